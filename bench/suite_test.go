@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gpuyard/gpuyard/internal/testrig"
+	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
 // The suite starts its own binary as gpuyard's contender.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
-	"github.com/gpuyard/gpuyard/internal/testrig"
+	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
 var leakyPairs = flag.Int("leaky-pairs", 1, "how many pairs of processes to end with leaked buffers, on each target")

@@ -9,7 +9,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
-	"github.com/gpuyard/gpuyard/internal/testrig"
+	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
 // place is one of the four kinds of memory that two devices have.

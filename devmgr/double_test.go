@@ -16,8 +16,8 @@ import (
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
-	"github.com/gpuyard/gpuyard/internal/cudadouble"
-	"github.com/gpuyard/gpuyard/internal/testrig"
+	"github.com/gpuyard/gpuyard/internal/testkit/cudadouble"
+	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
 // The tests in this file run on a test double of libcuda, and say nothing about hardware.

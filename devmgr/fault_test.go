@@ -15,8 +15,8 @@ import (
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
-	"github.com/gpuyard/gpuyard/internal/cudadouble"
-	"github.com/gpuyard/gpuyard/internal/testrig"
+	"github.com/gpuyard/gpuyard/internal/testkit/cudadouble"
+	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
 var errInjected = errors.New("injected")

@@ -19,7 +19,7 @@ import (
 	"github.com/gpuyard/gpuyard/backend/backendtest"
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
-	"github.com/gpuyard/gpuyard/internal/testrig"
+	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/gpuyard/gpuyard/backend/backendtest"
-	"github.com/gpuyard/gpuyard/internal/cudadouble"
+	"github.com/gpuyard/gpuyard/internal/testkit/cudadouble"
 )
 
 func TestGPUKeepsTheContract(t *testing.T) { backendtest.Run(t, gpu(t), 0) }

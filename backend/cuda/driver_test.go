@@ -13,7 +13,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/backend/cuda"
-	"github.com/gpuyard/gpuyard/internal/cudadouble"
+	"github.com/gpuyard/gpuyard/internal/testkit/cudadouble"
 )
 
 const describeVariable = "GPUYARD_TEST_DESCRIBE"

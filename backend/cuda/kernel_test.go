@@ -11,7 +11,7 @@ import (
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/backend/backendtest"
 	"github.com/gpuyard/gpuyard/backend/cuda"
-	"github.com/gpuyard/gpuyard/internal/cudadouble"
+	"github.com/gpuyard/gpuyard/internal/testkit/cudadouble"
 )
 
 func TestBuildMakesACubinThatAnOlderDriverLoads(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/backend/backendtest"
-	"github.com/gpuyard/gpuyard/internal/cudadouble"
+	"github.com/gpuyard/gpuyard/internal/testkit/cudadouble"
 )
 
 // onPlainAndMapped runs a check on an allocation, and on pages that the driver sees as many.

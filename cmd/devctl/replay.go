@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gpuyard/gpuyard/cmd/devctl/internal/replay"
 	"github.com/gpuyard/gpuyard/cmd/devctl/internal/ui"
 	"github.com/gpuyard/gpuyard/config"
-	"github.com/gpuyard/gpuyard/internal/replay"
 	"github.com/gpuyard/gpuyard/internal/trace"
 )
 

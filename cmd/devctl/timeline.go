@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gpuyard/gpuyard/cmd/devctl/internal/timelinepage"
+	"github.com/gpuyard/gpuyard/cmd/devctl/internal/timelinetext"
 	"github.com/gpuyard/gpuyard/cmd/devctl/internal/ui"
-	"github.com/gpuyard/gpuyard/internal/timelinepage"
-	"github.com/gpuyard/gpuyard/internal/timelinetext"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gpuyard/gpuyard/cmd/devctl/internal/replay"
 	"github.com/gpuyard/gpuyard/cmd/devctl/internal/ui"
-	"github.com/gpuyard/gpuyard/internal/replay"
 )
 
 func newTuneCommand() *cobra.Command {

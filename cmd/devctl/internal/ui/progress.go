@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/gpuyard/gpuyard/internal/timelinetext"
+	"github.com/gpuyard/gpuyard/cmd/devctl/internal/timelinetext"
 )
 
 const (

@@ -3,7 +3,7 @@ package ui
 import (
 	"strings"
 
-	"github.com/gpuyard/gpuyard/internal/timelinetext"
+	"github.com/gpuyard/gpuyard/cmd/devctl/internal/timelinetext"
 )
 
 // Table aligns rows of text. Every cell goes through Clean.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/gpuyard/gpuyard/internal/testrig"
+	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
 // TwoPoCLDevices is the environment that selects two CPU devices of PoCL, even beside a GPU.

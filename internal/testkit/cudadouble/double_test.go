@@ -10,7 +10,7 @@ import (
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/backend/backendtest"
 	"github.com/gpuyard/gpuyard/backend/cuda"
-	"github.com/gpuyard/gpuyard/internal/cudadouble"
+	"github.com/gpuyard/gpuyard/internal/testkit/cudadouble"
 )
 
 // The CUDA backend's tests show that the double takes right calls. These show that it catches wrong ones.

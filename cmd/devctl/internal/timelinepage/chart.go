@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpuyard/gpuyard/internal/timelinetext"
+	"github.com/gpuyard/gpuyard/cmd/devctl/internal/timelinetext"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 

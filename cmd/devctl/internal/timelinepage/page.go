@@ -8,7 +8,7 @@ import (
 	"html/template"
 	"io"
 
-	"github.com/gpuyard/gpuyard/internal/timelinetext"
+	"github.com/gpuyard/gpuyard/cmd/devctl/internal/timelinetext"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
