@@ -54,7 +54,7 @@ func (q *Queue) transferInChunks(op operation, w window, host []byte, first wind
 	}
 	t := &chunkedTransfer{queue: q, buffer: w, host: host, size: first.size}
 	// A ring that would take much of a small pinned.max has fewer workers.
-	room := q.device.plan.pinned.Limit / (4 * chunksPerWorker * first.size)
+	room := q.device.plan.Pinned.Limit / (4 * chunksPerWorker * first.size)
 	errs := make([]error, max(1, min(count, maxWorkers, int64(runtime.GOMAXPROCS(0)), room)))
 	var group sync.WaitGroup
 	for i := 1; i < len(errs); i++ {

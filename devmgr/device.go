@@ -10,12 +10,13 @@ import (
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/config"
+	"github.com/gpuyard/gpuyard/internal/selection"
 )
 
 // Device is one open device, with a pool of its memory and a pool of pinned host memory. Its manager owns it.
 type Device struct {
 	manager        *Manager
-	plan           plan
+	plan           selection.Plan
 	info           Info
 	driver         *boundary
 	context        *sharedContext
@@ -33,10 +34,10 @@ type Device struct {
 	service   *Queue
 }
 
-func newDevice(m *Manager, index int, p plan) *Device {
+func newDevice(m *Manager, index int, p selection.Plan) *Device {
 	return &Device{
-		manager: m, plan: p, info: describe(p.info, index), graphs: map[*Graph]struct{}{},
-		guard:  p.memory.Padding / 2,
+		manager: m, plan: p, info: describe(p.Info, index), graphs: map[*Graph]struct{}{},
+		guard:  p.Memory.Padding / 2,
 		driver: &boundary{device: index, faults: m.options.faults},
 	}
 }
@@ -44,13 +45,13 @@ func newDevice(m *Manager, index int, p plan) *Device {
 // open leaves whatever it made for the manager's Close.
 func (d *Device) open() (err error) {
 	cfg := d.manager.cfg
-	if d.context, err = acquireContext(d.plan.key(), d.driver); err != nil {
+	if d.context, err = acquireContext(contextKey{d.plan.Driver, d.info.Ordinal}, d.driver); err != nil {
 		return err
 	}
-	if d.memory, err = bufpool.New(&source{device: d}, d.plan.memory); err != nil {
+	if d.memory, err = bufpool.New(&source{device: d}, d.plan.Memory); err != nil {
 		return fmt.Errorf("taking pool.initial: %w", err)
 	}
-	if d.pinned, err = bufpool.New(&source{device: d, pinned: true}, d.plan.pinned); err != nil {
+	if d.pinned, err = bufpool.New(&source{device: d, pinned: true}, d.plan.Pinned); err != nil {
 		return fmt.Errorf("taking pinned.initial: %w", err)
 	}
 	if d.ledger, err = openLedger(d); err != nil {
@@ -163,7 +164,7 @@ func (d *Device) reaches(other *Device, pinned bool) bool {
 }
 
 func (d *Device) sharesEvents(other *Device) bool {
-	return d.context == other.context || d.plan.driver == other.plan.driver && d.plan.info.Unified
+	return d.context == other.context || d.plan.Driver == other.plan.Driver && d.plan.Info.Unified
 }
 
 func (d *Device) isOpenCL() bool { return d.info.Backend == backend.OpenCL }

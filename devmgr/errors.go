@@ -7,6 +7,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
 // The errors to test for with errors.Is.
@@ -20,9 +21,9 @@ var (
 	// ErrSealed is an allocation that would have grown a pool after [Device.Seal].
 	ErrSealed = bufpool.ErrSealed
 	// ErrNoDevice is a configuration that asks for a device or a backend that is not there.
-	ErrNoDevice = errors.New("no such device")
+	ErrNoDevice = errclass.ErrNoDevice
 	// ErrInvalid is an argument that is wrong whatever the state of the device.
-	ErrInvalid = errors.New("invalid argument")
+	ErrInvalid = errclass.ErrInvalid
 	// ErrQueueFailed is a failure on the device. It lasts as long as the queue.
 	ErrQueueFailed = errors.New("the queue has failed")
 	// ErrOverrun is a write outside a buffer, found by the debug setting.
@@ -79,16 +80,7 @@ func (q *Queue) wrap(op string, err error) error {
 	return &Error{Op: op, Device: q.device.String(), Queue: q.name, Err: err}
 }
 
-// classed is an error that matches a class without repeating its words.
-type classed struct {
-	class error
-	text  string
-}
-
-func (e *classed) Error() string { return e.text }
-func (e *classed) Unwrap() error { return e.class }
-
-func invalid(text string) error { return &classed{ErrInvalid, text} }
+func invalid(text string) error { return errclass.New(ErrInvalid, text) }
 
 // OutOfMemoryError is an allocation that failed after the pool had tried every means. Sizes are in bytes.
 type OutOfMemoryError struct {

@@ -43,7 +43,7 @@ func (q *Queue) fill(dst use, element []byte) error {
 		span := timeline.Span{Kind: timeline.KindFill, Name: "host fill", Bytes: dst.size}
 		return q.onHost(span, []use{dst}, func(uses []use) { repeat(uses[0].hostBytes(), pattern) })
 	}
-	period := shortestPeriod(element, q.device.plan.info.MaxPattern)
+	period := shortestPeriod(element, q.device.plan.Info.MaxPattern)
 	if period == 0 || dst.offset()%int64(period) != 0 {
 		return q.fillByDoubling(dst.window, element)
 	}

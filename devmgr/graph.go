@@ -111,7 +111,7 @@ func (g *Graph) add(c *command) error {
 func (g *Graph) seal() error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.state = graphReady; !g.device.plan.info.Graphs || len(g.commands) == 0 {
+	if g.state = graphReady; !g.device.plan.Info.Graphs || len(g.commands) == 0 {
 		return nil
 	}
 	return g.device.withService(func(q *Queue) error {

@@ -42,7 +42,7 @@ func (g Grid) resolve(k *Kernel, l *backend.Launch) (bool, error) {
 	if g.dims < 1 || g.dims > 3 || min(g.items[0], g.items[1], g.items[2]) < 0 {
 		return false, invalid("a Range takes 1 to 3 sizes, none negative")
 	}
-	device := &k.device.plan.info
+	device := &k.device.plan.Info
 	most := device.MaxGroupItems
 	if k.info.MaxGroupItems != 0 {
 		most = min(most, k.info.MaxGroupItems)

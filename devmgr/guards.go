@@ -10,7 +10,6 @@ import (
 
 // When debugging, each buffer lies between two guards, and its memory is poisoned when it is new and when it is freed.
 const (
-	minGuard    = 256
 	guardByte   = 0xA5
 	newPoison   = 0xFF // NaN as a float, -1 as an integer
 	freedPoison = 0xDD

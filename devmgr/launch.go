@@ -151,7 +151,7 @@ func (d *Device) checkArgument(w window) error {
 		return err
 	}
 	switch owner := w.device(); {
-	case w.isPinned() && (!d.plan.info.Unified || !d.sharesEvents(owner)):
+	case w.isPinned() && (!d.plan.Info.Unified || !d.sharesEvents(owner)):
 		return invalid("this device's kernels cannot address that pinned buffer; copy it to device memory")
 	case !w.isPinned() && owner != d:
 		return invalid(fmt.Sprintf("the buffer is on %s; copy it to this device", owner))

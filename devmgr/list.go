@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gpuyard/gpuyard/config"
+	"github.com/gpuyard/gpuyard/internal/selection"
 )
 
 // Listing is every device on this machine, and which of them a configuration selects.
@@ -35,21 +36,21 @@ func List(cfg config.Config) (Listing, error) {
 	if err := cfg.Validate(); err != nil {
 		return Listing{}, wrap("List", err)
 	}
-	node := newNode(cfg)
-	plans, err := node.plan()
-	listing := Listing{Devices: []ListedDevice{}, Notes: append([]string{}, node.notes...)}
-	var seen []candidate
-	for _, name := range backendOrder {
-		driver, problem := node.driver(name)
+	machine := selection.NewMachine(cfg)
+	plans, err := machine.Plan()
+	listing := Listing{Devices: []ListedDevice{}, Notes: append([]string{}, machine.Notes()...)}
+	var seen []selection.Device
+	for _, name := range selection.Backends {
+		driver, problem := machine.Driver(name)
 		if problem != nil {
 			listing.Backends = append(listing.Backends, BackendStatus{Name: name, Problem: problem.Error()})
 			continue
 		}
 		listing.Backends = append(listing.Backends, BackendStatus{Name: name, Available: true, Version: driver.Version()})
-		for _, c := range candidatesOf(driver) {
-			index := slices.IndexFunc(plans, func(p plan) bool { return p.key() == c.key() })
-			listed := ListedDevice{Info: describe(c.info, index), Selected: index >= 0}
-			if earlier := slices.IndexFunc(seen, c.sameCard); earlier >= 0 {
+		for _, c := range selection.DevicesOf(driver) {
+			index := slices.IndexFunc(plans, func(p selection.Plan) bool { return p.Is(c) })
+			listed := ListedDevice{Info: describe(c.Info, index), Selected: index >= 0}
+			if earlier := slices.IndexFunc(seen, c.SameCard); earlier >= 0 {
 				listed.SameAs = seen[earlier].String()
 			}
 			listing.Devices, seen = append(listing.Devices, listed), append(seen, c)

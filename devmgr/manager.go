@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/config"
+	"github.com/gpuyard/gpuyard/internal/selection"
 )
 
 // Manager owns a set of open devices and everything made on them.
@@ -43,12 +44,12 @@ func Open(cfg config.Config, opts ...Option) (*Manager, error) {
 			opt(&m.options)
 		}
 	}
-	node := newNode(cfg)
-	plans, err := node.plan()
+	machine := selection.NewMachine(cfg)
+	plans, err := machine.Plan()
 	if err != nil {
 		return nil, wrap("Open", err)
 	}
-	m.notes = node.notes
+	m.notes = machine.Notes()
 	if cfg.Debug {
 		m.debug = newDebugger()
 	}

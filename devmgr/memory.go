@@ -6,6 +6,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
@@ -62,7 +63,7 @@ func (s *source) grow(size int64, take func() error) error {
 
 func classifyShortage(err error) error {
 	if errors.Is(err, backend.ErrOutOfMemory) {
-		return &classed{ErrOutOfMemory, err.Error()}
+		return errclass.New(ErrOutOfMemory, err.Error())
 	}
 	return err
 }
@@ -124,9 +125,9 @@ func (d *Device) explain(err error, size int64, pinned bool) error {
 }
 
 func (d *Device) advise(e *OutOfMemoryError) string {
-	setting, options := "pool.max", d.plan.memory
+	setting, options := "pool.max", d.plan.Memory
 	if e.Pinned {
-		setting, options = "pinned.max", d.plan.pinned
+		setting, options = "pinned.max", d.plan.Pinned
 	}
 	switch {
 	case !e.Pinned && e.Requested > d.info.Memory-e.Live:

@@ -81,13 +81,13 @@ func (d *Device) build(src Source) (*Program, error) {
 	}
 	if d.info.Backend == backend.Host {
 		// Functions cannot be compared, and there is nothing to compile or to release.
-		built, err := compile.Build(d.driver, d.plan.info, full, "")
+		built, err := compile.Build(d.driver, d.plan.Info, full, "")
 		if err != nil {
 			return nil, err
 		}
 		return &Program{device: d, built: built, goes: maps.Clone(src.Go)}, nil
 	}
-	key, err := compile.Key(d.plan.info, full)
+	key, err := compile.Key(d.plan.Info, full)
 	if err != nil {
 		return nil, err
 	}
@@ -128,7 +128,7 @@ func (b *build) on(d *Device, src compile.Source) (*Program, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.built == nil {
-		built, err := compile.Build(d.driver, d.plan.info, src, d.manager.cacheDir())
+		built, err := compile.Build(d.driver, d.plan.Info, src, d.manager.cacheDir())
 		if err != nil {
 			return nil, err
 		}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gpuyard/gpuyard/cmd/devctl/internal/node"
 	"github.com/gpuyard/gpuyard/config"
+	"github.com/gpuyard/gpuyard/internal/selection"
 )
 
 const configFlag = "config"
@@ -65,7 +65,7 @@ func (v *deviceValue) Set(text string) error {
 func (v *deviceValue) loadConfig(cmd *cobra.Command) (config.Config, error) {
 	cfg, err := loadConfig(cmd)
 	if v.selector != nil {
-		cfg = node.Select(cfg, *v.selector)
+		cfg = selection.Replace(cfg, *v.selector)
 	}
 	return cfg, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/gpuyard/gpuyard/cmd/devctl/internal/ui"
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/selection"
 )
 
 // The values of Row.Memory.
@@ -124,7 +125,7 @@ func pooledPairs(q *devmgr.Queue, memory string, size int) func(int) error {
 
 // timeDriver completes rows.
 func timeDriver(ctx context.Context, cfg config.Config, d devmgr.Info, rows []Row, o Options) (err error) {
-	driver, err := node.Driver(cfg, d.Backend)
+	driver, err := selection.NewMachine(cfg).Driver(d.Backend)
 	if err != nil {
 		return err
 	}

@@ -12,13 +12,14 @@ import (
 	"github.com/gpuyard/gpuyard/cmd/devctl/internal/ui"
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/selection"
 )
 
 // checkDrivers reports whether every backend that cfg asks for is there.
 func (r *Report) checkDrivers(cfg config.Config, listing devmgr.Listing) (present bool) {
 	present = true
 	for _, b := range listing.Backends {
-		driver, err := node.Driver(cfg, b.Name)
+		driver, err := selection.NewMachine(cfg).Driver(b.Name)
 		if err != nil {
 			asked := asksFor(cfg, b.Name)
 			r.addError(b.Name, failedIf(asked), err, "")

@@ -9,6 +9,7 @@ import (
 	"github.com/gpuyard/gpuyard/cmd/devctl/internal/load"
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/selection"
 )
 
 // Profile is all that is known of one device. What could not be learnt is nil.
@@ -42,7 +43,7 @@ func Describe(cfg config.Config, progress func(string)) (*Profile, error) {
 		return nil, err
 	}
 	d := Selected(listing)[0]
-	driver, err := Driver(plain, d.Backend)
+	driver, err := selection.NewMachine(plain).Driver(d.Backend)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/selection"
 	"github.com/gpuyard/gpuyard/internal/trace"
 )
 
@@ -48,12 +49,11 @@ type player struct {
 func newPlayer(cfg config.Config, t trace.Trace, opts ...devmgr.Option) (*player, error) {
 	cfg.Pool.Log, cfg.Timeline.File = "", ""
 	cfg.Queues = config.Default().Queues // the job's own could leave no room for the streams'
+	var first config.Selector
 	if len(cfg.Devices.List) != 0 {
-		cfg.Devices.List = cfg.Devices.List[:1]
-	} else if !cfg.Devices.LocalRank {
-		cfg.Devices.List = []config.Selector{{Index: 0}}
+		first = cfg.Devices.List[0]
 	}
-	manager, err := devmgr.Open(cfg, opts...)
+	manager, err := devmgr.Open(selection.Narrow(cfg, first), opts...)
 	if err != nil {
 		return nil, err
 	}

@@ -1,4 +1,4 @@
-package devmgr
+package selection
 
 import (
 	"fmt"
@@ -6,40 +6,44 @@ import (
 	"github.com/gpuyard/gpuyard/backend/host"
 	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/config"
+	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
-// plan is a device to open, and the sizes of its pools.
-type plan struct {
-	candidate
-	memory, pinned bufpool.Options
+// MinGuard is the fewest bytes that the debug setting puts on each side of a buffer.
+const MinGuard = 256
+
+// Plan is a device to open, and the sizes of its pools.
+type Plan struct {
+	Device
+	Memory, Pinned bufpool.Options
 }
 
-// plan has an entry for each logical device. Its error may come with all of them, if only the limits are wrong.
-func (n *node) plan() (plans []plan, problem error) {
-	chosen, err := n.selected()
+// Plan has an entry for each logical device. Its error may come with all of them, if only the limits are wrong.
+func (m *Machine) Plan() (plans []Plan, problem error) {
+	chosen, err := m.selected()
 	if err != nil {
 		return nil, err
 	}
-	for _, c := range chosen {
+	for _, d := range chosen {
 		sharers := 0
 		for _, other := range chosen {
-			if c.sameCard(other) {
-				sharers += n.sharers
+			if d.SameCard(other) {
+				sharers += m.sharers
 			}
 		}
-		p, err := planPools(n.cfg, c, int64(sharers))
+		p, err := planPools(m.cfg, d, int64(sharers))
 		if err != nil && problem == nil {
-			problem = invalid(fmt.Sprintf("the configuration does not fit %s %q: %v", c, c.info.Name, err))
+			problem = errclass.Invalidf("the configuration does not fit %s %q: %v", d, d.Info.Name, err)
 		}
-		for range n.cfg.Split {
+		for range m.cfg.Split {
 			plans = append(plans, p)
 		}
 	}
 	return plans, problem
 }
 
-func planPools(cfg config.Config, c candidate, sharers int64) (plan, error) {
-	info, size := c.info, bufpool.FormatBytes
+func planPools(cfg config.Config, d Device, sharers int64) (Plan, error) {
+	info, size := d.Info, bufpool.FormatBytes
 	part := func(s config.Size) int64 {
 		if s.IsShare() {
 			return s.Of(info.Memory) / sharers
@@ -47,34 +51,34 @@ func planPools(cfg config.Config, c candidate, sharers int64) (plan, error) {
 		return s.Of(info.Memory)
 	}
 	limit, initial, split := part(cfg.Pool.Max), part(cfg.Pool.Initial), int64(cfg.Split)
-	p := plan{
-		candidate: c,
-		memory: bufpool.Options{
+	p := Plan{
+		Device: d,
+		Memory: bufpool.Options{
 			Limit: limit / split, Initial: initial / split, Alignment: info.Alignment, MaxSlab: info.MaxAllocation,
 		},
-		pinned: bufpool.Options{
+		Pinned: bufpool.Options{
 			Limit: cfg.Pinned.Max.Of(host.TotalMemory()), Initial: cfg.Pinned.Initial.Of(host.TotalMemory()),
 			Alignment: info.Alignment, HostMemory: true,
 		},
 	}
 	if cfg.Debug {
-		p.memory.Padding = 2 * max(minGuard, info.Alignment)
-		p.pinned.Padding = p.memory.Padding
+		p.Memory.Padding = 2 * max(MinGuard, info.Alignment)
+		p.Pinned.Padding = p.Memory.Padding
 	}
 	if !info.Unified {
-		p.pinned.MaxSlab = info.MaxAllocation
+		p.Pinned.MaxSlab = info.MaxAllocation
 	}
 	if cfg.Pool.Growth != config.GrowthSlabs {
-		p.memory.PageSize = info.PageSize
+		p.Memory.PageSize = info.PageSize
 	}
 	switch {
 	case limit > info.Memory:
 		return p, fmt.Errorf("pool.max is %s and the device has %s", size(limit), size(info.Memory))
 	case initial > limit:
 		return p, fmt.Errorf("pool.initial is %s and pool.max only %s", size(initial), size(limit))
-	case p.pinned.Initial > min(p.pinned.Limit, host.TotalMemory()):
+	case p.Pinned.Initial > min(p.Pinned.Limit, host.TotalMemory()):
 		return p, fmt.Errorf("pinned.initial is %s, pinned.max %s and the host's memory %s",
-			size(p.pinned.Initial), size(p.pinned.Limit), size(host.TotalMemory()))
+			size(p.Pinned.Initial), size(p.Pinned.Limit), size(host.TotalMemory()))
 	case cfg.Pool.Growth == config.GrowthPages && info.PageSize == 0:
 		return p, fmt.Errorf("pool.growth is %s and the device cannot map pages; use auto or slabs", cfg.Pool.Growth)
 	}

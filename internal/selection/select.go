@@ -1,0 +1,151 @@
+package selection
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/config"
+	"github.com/gpuyard/gpuyard/internal/errclass"
+)
+
+// Replace has cfg select one device in place of its own.
+func Replace(cfg config.Config, device config.Selector) config.Config {
+	if cfg.Devices = (config.Devices{List: []config.Selector{device}}); device.Backend != "" {
+		cfg.Backend = device.Backend
+	}
+	return cfg
+}
+
+// Narrow has cfg select only one of the devices that it selects. A rank has only one already, and keeps its share.
+func Narrow(cfg config.Config, device config.Selector) config.Config {
+	if cfg.Devices.LocalRank {
+		return cfg
+	}
+	return Replace(cfg, device)
+}
+
+// offered is every device of a backend, or for auto, the best kind that there is.
+func (m *Machine) offered(name string) ([]Device, error) {
+	if name != config.BackendAuto {
+		driver, err := m.Driver(name)
+		if err != nil {
+			return nil, fmt.Errorf("%w: the %s backend was asked for and is unavailable: %w (with backend: auto, "+
+				"gpuyard takes what there is)", errclass.ErrNoDevice, name, err)
+		}
+		return DevicesOf(driver), nil
+	}
+	var found []Device
+	var absent []string
+	for _, name := range []string{backend.CUDA, backend.OpenCL} {
+		if driver, err := m.Driver(name); err != nil {
+			absent = append(absent, err.Error())
+		} else {
+			found = append(found, DevicesOf(driver)...)
+		}
+	}
+	switch gpus := distinctGPUs(found); {
+	case len(gpus) != 0:
+		m.note("backend auto: using each GPU once, through CUDA where it can")
+		found = gpus
+		if gpus[0].Info.Backend == backend.CUDA {
+			absent = nil
+		}
+	case len(found) != 0:
+		m.note("backend auto: no GPU was found, so using OpenCL's CPU devices")
+	default:
+		m.note("backend auto: no CUDA or OpenCL device was found, so using the host backend")
+		found = DevicesOf(m.host)
+	}
+	for _, problem := range absent {
+		m.note(problem)
+	}
+	return found, nil
+}
+
+func (m *Machine) selected() ([]Device, error) {
+	if list := m.cfg.Devices.List; len(list) != 0 {
+		return m.listed(list)
+	}
+	all, err := m.offered(m.cfg.Backend)
+	if err != nil {
+		return nil, err
+	}
+	if gpus := distinctGPUs(all); len(gpus) != 0 {
+		all = gpus
+	}
+	if len(all) == 0 {
+		return nil, fmt.Errorf("%w: the %s backend has no devices", errclass.ErrNoDevice, m.cfg.Backend)
+	}
+	if m.cfg.Devices.LocalRank {
+		return m.ofLocalRank(all)
+	}
+	return all, nil
+}
+
+func (m *Machine) listed(list []config.Selector) (chosen []Device, err error) {
+	for _, selector := range list {
+		name := selector.Backend
+		if name == "" {
+			name = m.cfg.Backend
+		}
+		all, err := m.offered(name)
+		if err != nil {
+			return nil, err
+		}
+		d, err := match(selector, all)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(chosen, d.Is) {
+			return nil, errclass.Invalidf("devices names %s twice; split makes several devices of one", d)
+		}
+		chosen = append(chosen, d)
+	}
+	return chosen, nil
+}
+
+func match(selector config.Selector, all []Device) (Device, error) {
+	var matches []Device
+	var names []string
+	for index, d := range all {
+		names = append(names, fmt.Sprintf("%d is %s %q", index, d, d.Info.Name))
+		found := index == selector.Index
+		if selector.UUID != "" {
+			found = strings.HasPrefix(d.Info.UUID, selector.UUID)
+		} else if selector.PCI != "" {
+			found = d.Info.PCI == selector.PCI
+		}
+		if found && !slices.ContainsFunc(matches, d.SameCard) {
+			matches = append(matches, d)
+		}
+	}
+	switch len(matches) {
+	case 0:
+		return Device{}, fmt.Errorf("%w: nothing matches %q (%s); devctl list shows every device",
+			errclass.ErrNoDevice, selector, strings.Join(names, ", "))
+	case 1:
+		return matches[0], nil
+	}
+	return Device{}, errclass.Invalidf("%q matches both %s and %s; give a whole UUID",
+		selector, matches[0], matches[1])
+}
+
+func (m *Machine) ofLocalRank(all []Device) ([]Device, error) {
+	rank, err := config.DetectRank()
+	if err != nil {
+		return nil, fmt.Errorf("devices is local-rank: %w", err)
+	}
+	index := rank.Local % len(all)
+	m.note(fmt.Sprintf("local rank %d, from %s, uses %s", rank.Local, rank.Variable, all[index]))
+	// A launcher that binds GPUs to tasks shows each rank only its own, and host devices belong to their process.
+	if all[index].Info.Backend != backend.Host && os.Getenv("SLURM_GPUS_PER_TASK") == "" {
+		m.sharers = (max(rank.LocalSize, rank.Local+1) - index + len(all) - 1) / len(all)
+	}
+	if m.sharers > 1 {
+		m.note(fmt.Sprintf("%d ranks share %s, and divide a percentage pool.max", m.sharers, all[index]))
+	}
+	return all[index : index+1], nil
+}
