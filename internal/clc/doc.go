@@ -34,6 +34,8 @@ type Input struct {
 	FastMath bool
 	// NoDoubles leaves cl_khr_fp64 undefined.
 	NoDoubles bool
+	// LocalMemory is the most bytes that a group may have on the device. Zero sets no limit.
+	LocalMemory int64
 }
 
 // Error is a fault in a source, or something that the subset lacks.

@@ -13,6 +13,14 @@ type Kernel struct {
 	Symbol        string // its name in the code built from a translation or from CUDA C++; empty if C++ mangles it
 	Params        []Param
 	RequiredGroup [3]int
+
+	// Refusal is an *Error if the kernel reaches something that cannot be translated. It then has only a name.
+	Refusal error
+	// Shared is the bytes at the start of dynamic shared memory that hold the translated kernel's local variables.
+	Shared int64
+	// TakesDims means that the translated kernel has one more parameter than Params: the launch's number of dimensions,
+	// as a uint32.
+	TakesDims bool
 }
 
 // Param is a parameter of a kernel. What is unknown is zero.
@@ -23,6 +31,8 @@ type Param struct {
 	Float  bool // of that number
 	// Aggregate means that the value is a vector or a struct.
 	Aggregate bool
+	// Pointee is the size of what a pointer points at, or of its elements if that is an array.
+	Pointee int
 }
 
 // ErrDriverDependent means that what a source declares may depend on macros that only the driver knows.
@@ -64,7 +74,7 @@ func describe(name string, t *ctype) Param {
 	param := Param{ParamInfo: backend.ParamInfo{Name: name, Type: t.String(), Kind: backend.ArgValue}}
 	if t.kind == pointerKind {
 		t = t.elem.innermost()
-		param.Kind, param.Const = backend.ArgBuffer, t.readOnly()
+		param.Kind, param.Const, param.Pointee = backend.ArgBuffer, t.readOnly(), int(t.size())
 		if t.space == localSpace {
 			param.Kind = backend.ArgLocal
 		}
