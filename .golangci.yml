@@ -18,6 +18,8 @@ linters:
       rules:
         leaves:
           files: ["**/config/*.go", "**/timeline/*.go", "**/bufpool/*.go", "**/backend/*.go", "!$test"]
+          list-mode: lax
+          allow: [github.com/gpuyard/gpuyard/internal/textfile]
           deny:
             - {pkg: github.com/gpuyard/gpuyard, desc: "this package imports nothing else of gpuyard"}
         backends:
@@ -37,6 +39,8 @@ linters:
             - {pkg: github.com/spf13/cobra, desc: "only devctl links this"}
             - {pkg: github.com/NVIDIA/go-nvml, desc: "only devctl links this"}
             - {pkg: golang.org/x/term, desc: "only devctl links this"}
+            - {pkg: github.com/charmbracelet, desc: "only devctl links this"}
+            - {pkg: charm.land, desc: "only devctl links this"}
         viper:
           files: ["$all", "!**/config/*.go"]
           deny:

@@ -9,8 +9,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/gpuyard/gpuyard/internal/textfile"
 )
 
 // maxNodes bounds a document with its aliases expanded, which can be exponentially larger than its file.
@@ -70,15 +70,9 @@ var tidy = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\ufeff"
 
 // plainText returns data as UTF-8 with plain line ends and no line of spaces alone.
 func plainText(data []byte) (string, error) {
-	fallback := transform.Transformer(transform.Nop)
-	if zero := bytes.IndexByte(data[:min(2, len(data))], 0); zero >= 0 { // UTF-16 without a byte-order mark
-		order := unicode.LittleEndian
-		if zero == 0 {
-			order = unicode.BigEndian
-		}
-		fallback = unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder()
-	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(fallback), data)
+	// The manual promises UTF-16 without a byte-order mark, whose first character's zero tells the order.
+	mark := map[int]string{0: "\xfe\xff", 1: "\xff\xfe"}[bytes.IndexByte(data, 0)]
+	data, err := io.ReadAll(textfile.NewReader(strings.NewReader(mark + string(data))))
 	if err != nil {
 		return "", fmt.Errorf("not text: %w", err)
 	}

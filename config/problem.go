@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hbollon/go-edlib"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -88,32 +89,10 @@ func nearest(word string, choices []string) string {
 		if len(word) > len(choice)+allowed {
 			continue
 		}
-		if slips := editDistance(word, strings.ToLower(choice)); slips <= allowed && slips < fewest {
+		slips := edlib.OSADamerauLevenshteinDistance(word, strings.ToLower(choice)) // a swap is one slip
+		if slips <= allowed && slips < fewest {
 			best, fewest = choice, slips
 		}
 	}
 	return best
-}
-
-// editDistance counts the insertions, deletions, changes and swaps of neighbours that turn a into b.
-func editDistance(a, b string) int {
-	d := make([][]int, len(a)+1)
-	for i := range d {
-		d[i] = make([]int, len(b)+1)
-		for j := range d[i] {
-			if i == 0 || j == 0 {
-				d[i][j] = i + j
-				continue
-			}
-			change := d[i-1][j-1]
-			if a[i-1] != b[j-1] {
-				change++
-			}
-			d[i][j] = min(change, d[i-1][j]+1, d[i][j-1]+1)
-			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
-				d[i][j] = min(d[i][j], d[i-2][j-2]+1)
-			}
-		}
-	}
-	return d[len(a)][len(b)]
 }

@@ -20,6 +20,6 @@ func TestProgramsLinkNoToolingThatTheyDidNotAskFor(t *testing.T) {
 	linked := strings.Fields(string(out))
 	require.Contains(t, linked, module+"bufpool")
 	for _, pkg := range linked {
-		assert.NotRegexp(t, `prometheus|nvml|cobra|/pprof($|/profile)|golang.org/x/term|tcell|termbox|charmbracelet`, pkg)
+		assert.NotRegexp(t, `prometheus|nvml|cobra|/pprof($|/profile)|golang.org/x/term|tcell|termbox|charm`, pkg)
 	}
 }

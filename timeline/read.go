@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+
+	"github.com/gpuyard/gpuyard/internal/textfile"
 )
 
 // Trace is one process's recording, held in memory.
@@ -83,7 +85,7 @@ func read(r io.Reader) (*Trace, error) {
 	return b.finish(), nil
 }
 
-// openText undoes compression and skips a byte order mark.
+// openText undoes compression.
 func openText(r io.Reader) (io.Reader, error) {
 	in := bufio.NewReaderSize(r, 64<<10)
 	if magic, _ := in.Peek(2); string(magic) == "\x1f\x8b" {
@@ -93,18 +95,12 @@ func openText(r io.Reader) (io.Reader, error) {
 		}
 		in = bufio.NewReaderSize(unzipped, 64<<10)
 	}
-	head, err := in.Peek(3)
-	switch {
-	case err != nil && !errors.Is(err, io.EOF):
-		return nil, err
-	case len(head) == 0:
+	if _, err := in.Peek(1); errors.Is(err, io.EOF) {
 		return nil, errors.New("the file is empty")
-	case string(head) == "\xef\xbb\xbf":
-		_, _ = in.Discard(len(head))
-	case bytes.HasPrefix(head, []byte("\xff\xfe")), bytes.HasPrefix(head, []byte("\xfe\xff")):
-		return nil, errors.New("the file is UTF-16 text, but a timeline is UTF-8: convert it")
+	} else if err != nil {
+		return nil, err
 	}
-	return &untilNUL{in: in}, nil
+	return &untilNUL{in: textfile.NewReader(in)}, nil
 }
 
 // untilNUL ends at the first zero byte, which JSON never has. A node that crashes leaves them for unwritten blocks.

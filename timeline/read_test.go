@@ -158,7 +158,6 @@ func TestBadFilesGetAnErrorThatNamesTheCause(t *testing.T) {
 		{`{"devices":[]}`, "it has no trace events"},
 		{`{"traceEvents":7}`, "is not a list"},
 		{`{"traceEvents":[{"ph":"X","pid":"GPU 0"}]}`, "open other tools' traces in Perfetto"},
-		{"\xff\xfe{\x00", "UTF-16"},
 		{"\x1f\x8bnot really gzip", "damaged gzip"},
 		{edit(`"version":1,"rank":3`, `"version":2,"rank":[]`), "format version 2"},
 		{edit(`"version":1,`, ""), "no format version"},

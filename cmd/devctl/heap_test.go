@@ -107,7 +107,7 @@ func TestHeapJoinsManagersAndNamesThoseLeftOut(t *testing.T) {
 	}
 	path, o := saveTestHeap(t, os.Getpid())
 	assert.Contains(t, o.stderr, "is left out")
-	assert.Contains(t, o.stderr, "6.00 MiB of device memory and 12.0 MiB of pinned memory")
+	assert.Contains(t, o.stderr, "6 MiB of device memory and 12 MiB of pinned memory")
 	managers := map[string]bool{}
 	for _, sample := range readTestHeap(t, path).Sample {
 		managers[sample.Label["manager"][0]] = true

@@ -60,7 +60,7 @@ func TestNVMLTellsOfOtherUsers(t *testing.T) {
 		object{"pid": 5000002.0, "name": "job\x1b[2J", "memory_bytes": nil},
 	}}, info["load"])
 	assert.Subset(t, info["context"], object{"device_bytes": float64(5 << 20)})
-	assert.Regexp(t, `Process 5000001 +job\\x1b\[2J, 1.00 MiB`, devctl(t, env, "info", "0").exits(t, 0).stdout)
+	assert.Regexp(t, `Process 5000001 +job\\x1b\[2J, 1 MiB`, devctl(t, env, "info", "0").exits(t, 0).stdout)
 
 	checks := diagnose(t, 0, env)
 	assert.Regexp(t, "^ok: driver version 580.1", checks["nvml"])
@@ -118,6 +118,6 @@ func TestBenchComparesWhatFitsAndNamesWhatDoesNot(t *testing.T) {
 	for _, row := range rows {
 		assert.InEpsilon(t, row["raw_ns_per_pair"].(float64)/row["pooled_ns_per_pair"].(float64), row["ratio"], 1e-9)
 	}
-	assert.Contains(t, o.stderr, "skipped 32.0 MiB of device memory on cuda:0: out of device memory")
+	assert.Contains(t, o.stderr, "skipped 32 MiB of device memory on cuda:0: out of device memory")
 	assert.Contains(t, devctl(t, nil, "bench", "--sizes", "1000TiB").exits(t, exitFailure).stderr, "no size fits")
 }

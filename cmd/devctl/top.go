@@ -92,7 +92,7 @@ func (p *topPrinter) print(sample topSample) error {
 	case len(sample.Processes) == 0:
 		return nil
 	}
-	text := topTable(sample, terminalWidth(p.out)).Text(ui.PaletteFor(p.out))
+	text := topTable(sample, ui.Columns(p.out)).Text(ui.PaletteFor(p.out))
 	if !p.once {
 		text += "\n"
 	}

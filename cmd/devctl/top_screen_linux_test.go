@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/charmbracelet/x/ansi"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -54,7 +55,7 @@ func TestTopRestoresTheTerminalHoweverItEnds(t *testing.T) {
 			top.Stdin, top.Stdout = program, program
 			require.NoError(t, top.Start())
 			await("No running job found")
-			assert.True(t, strings.HasPrefix(shown, enterScreen), shown)
+			assert.Contains(t, shown, ansi.SetModeAltScreenSaveCursor)
 			assert.NotEqual(t, before, modes())
 
 			if key == "" {
@@ -63,7 +64,7 @@ func TestTopRestoresTheTerminalHoweverItEnds(t *testing.T) {
 				_, err := person.WriteString(key)
 				require.NoError(t, err)
 			}
-			await(leaveScreen)
+			await(ansi.ResetModeAltScreenSaveCursor)
 			assert.Equal(t, key != "", top.Wait() == nil, top.ProcessState)
 			assert.Equal(t, before, modes())
 		})

@@ -6,9 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
-	"golang.org/x/text/width"
+	"github.com/charmbracelet/x/ansi"
 
 	"github.com/gpuyard/gpuyard/cmd/devctl/internal/ui"
 )
@@ -72,8 +71,7 @@ func topTable(sample topSample, room int) *ui.Table {
 	}
 	table := layOutTop(sample, columns, terse)
 	for _, economy := range topEconomies {
-		lines := strings.Split(table.Text(ui.Palette{}), "\n")
-		if !slices.ContainsFunc(lines, func(line string) bool { return clipToColumns(line, room) != line }) {
+		if table.Width() <= room {
 			break
 		}
 		if economy == ">DEV" && slices.ContainsFunc(sample.Processes, hasSeveralDevices) {
@@ -129,10 +127,7 @@ func commandCell(p topProcess) topCell {
 		return plainCell(noFigure)
 	}
 	name := ui.Clean(p.Command)
-	if clipToColumns(name, terseCommandMax) == name {
-		return plainCell(name)
-	}
-	return topCell{name, clipToColumns(name, terseCommandMax-1) + "+"}
+	return topCell{name, ansi.Truncate(name, terseCommandMax, "+")}
 }
 
 var terseUnits = strings.NewReplacer(" ", "", "iB", "")
@@ -153,19 +148,4 @@ func callsCell(d topDevice) topCell {
 		return plainCell(noFigure)
 	}
 	return plainCell(fmt.Sprintf("%.0f", *d.CallRate))
-}
-
-// clipToColumns cuts clean text to what a terminal draws within so many columns.
-func clipToColumns(text string, room int) string {
-	for end := 0; end < len(text); {
-		r, size := utf8.DecodeRuneInString(text[end:])
-		if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
-			room--
-		}
-		if room--; room < 0 {
-			return text[:end]
-		}
-		end += size
-	}
-	return text
 }

@@ -54,7 +54,7 @@ func crowdedTopSample(command string) topSample {
 func TestTopKeepsEveryFigureAt80Columns(t *testing.T) {
 	lines := strings.Split(topTable(crowdedTopSample("simulation"), 80).Text(ui.Palette{}), "\n")
 	assert.Subset(t, strings.Fields(lines[1]),
-		[]string{"4000000", "1023", "simulat+", "60.0G", "64.0G", "300M", "3.00G", "100%", "123456", "12"})
+		[]string{"4000000", "1023", "simulat+", "60G", "64G", "300M", "3G", "100%", "123456", "12"})
 }
 
 func TestTopFitsAnyTerminalAndKeepsNamesAsText(t *testing.T) {

@@ -69,5 +69,5 @@ func rateText(bytesPerSecond *float64) string {
 	if bytesPerSecond == nil {
 		return ""
 	}
-	return ui.Figure(*bytesPerSecond/1e9) + " GB/s"
+	return ui.Bandwidth(*bytesPerSecond)
 }

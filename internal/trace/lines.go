@@ -7,11 +7,10 @@ import (
 	"fmt"
 	"io"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/gpuyard/gpuyard/internal/textfile"
 )
 
-// lineReader yields UTF-8 lines of bounded length, whatever the file's encoding and line ends. As an io.Reader it
+// lineReader yields UTF-8 lines of bounded length, whatever the file's line ends. As an io.Reader it
 // gives the remaining lines, each ended by \n, and never more than one at a time.
 type lineReader struct {
 	scanner *bufio.Scanner
@@ -30,12 +29,7 @@ func newLineReader(r io.Reader) (*lineReader, error) {
 	if bytes.HasPrefix(start, []byte("\x1f\x8b")) || string(start) == "PK\x03\x04" {
 		return nil, errors.New("this is a compressed file or a workbook; unpack it, or save it as CSV")
 	}
-	fallback := transform.Transformer(transform.Nop)
-	// UTF-16 without a byte-order mark: a zero comes first if it is big-endian, and second if little-endian.
-	if zero := bytes.IndexByte(start, 0); zero == 0 || zero == 1 {
-		fallback = unicode.UTF16(zero == 1, unicode.IgnoreBOM).NewDecoder()
-	}
-	l := &lineReader{scanner: bufio.NewScanner(transform.NewReader(buffered, unicode.BOMOverride(fallback)))}
+	l := &lineReader{scanner: bufio.NewScanner(textfile.NewReader(buffered))}
 	l.scanner.Buffer(nil, MaxLineBytes+len("\r\n"))
 	l.scanner.Split(l.split)
 	return l, nil

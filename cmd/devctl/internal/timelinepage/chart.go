@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gpuyard/gpuyard/cmd/devctl/internal/timelinetext"
+	"github.com/gpuyard/gpuyard/cmd/devctl/internal/ui"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
@@ -89,7 +90,7 @@ func newChart(traces []*timeline.Trace, report *timeline.Report) chart {
 		for ; len(devices) > 0 && devices[0].Source == source; devices = devices[1:] {
 			d := &devices[0]
 			g := group{
-				Title: timelinetext.DeviceLabel(report, d.DeviceRef), Detail: timelinetext.Plain(d.Name),
+				Title: timelinetext.DeviceLabel(report, d.DeviceRef), Detail: ui.Clean(d.Name),
 				Source: source, Lanes: []lane{},
 			}
 			c.addQueueLanes(&g, queues[d.Device], spans[d.Device])
@@ -130,7 +131,7 @@ func (c *chart) addQueueLanes(g *group, queues []timeline.Queue, spans []*timeli
 	}
 	names := map[int]string{}
 	for _, q := range queues {
-		names[q.ID] = timelinetext.Plain(q.Name)
+		names[q.ID] = ui.Clean(q.Name)
 	}
 	for _, id := range slices.Sorted(maps.Keys(rows)) {
 		label := cmp.Or(names[id], fmt.Sprintf("queue %d", id))
@@ -210,7 +211,7 @@ func (c *chart) addSpan(r *row, s *timeline.Span, kind string) {
 	if !known {
 		index = len(c.Styles)
 		c.styleIndex[key] = index
-		c.Styles = append(c.Styles, spanStyle{key.Kind, timelinetext.Plain(key.Name), key.Cause})
+		c.Styles = append(c.Styles, spanStyle{key.Kind, ui.Clean(key.Name), key.Cause})
 	}
 	queued := time.Duration(-1)
 	if s.Submitted > 0 {

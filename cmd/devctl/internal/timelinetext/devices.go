@@ -7,6 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
+	"github.com/gpuyard/gpuyard/cmd/devctl/internal/ui"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
@@ -27,12 +30,12 @@ func Tables(r *timeline.Report) []Table {
 }
 
 func deviceTable(r *timeline.Report) Table {
-	t := newTable("Devices", words("Device", "Name"),
-		figures("Busy", "Compute", "Hidden", "Exposed", "Overlap", "Idle", "Gaps", "Longest gap"))
+	t := newTable("Devices", "Device", "Name",
+		">Busy", ">Compute", ">Hidden", ">Exposed", ">Overlap", ">Idle", ">Gaps", ">Longest gap")
 	for i := range r.Devices {
 		d := &r.Devices[i]
-		t.add(DeviceLabel(r, d.DeviceRef), name(d.Name), duration(d.Busy), duration(d.Compute), duration(d.Hidden),
-			duration(d.Exposed), percent(d.Hidden, d.Copy), duration(d.Idle), count(d.Gaps), duration(d.LongestGap))
+		t.Row(DeviceLabel(r, d.DeviceRef), name(d.Name), ui.Duration(d.Busy), ui.Duration(d.Compute), ui.Duration(d.Hidden),
+			ui.Duration(d.Exposed), percent(d.Hidden, d.Copy), ui.Duration(d.Idle), humanize.Comma(d.Gaps), ui.Duration(d.LongestGap))
 	}
 	return t
 }
@@ -44,13 +47,13 @@ func transfers(a *timeline.Activity) [len(directions)]timeline.Transfer {
 }
 
 func transferTable(r *timeline.Report) Table {
-	t := newTable("Copies", words("Device", "Direction"), figures("Count", "Size", "Time", "Bandwidth"))
+	t := newTable("Copies", "Device", "Direction", ">Count", ">Size", ">Time", ">Bandwidth")
 	for i := range r.Devices {
 		d := &r.Devices[i]
 		for direction, x := range transfers(&d.Activity) {
 			if x.Count > 0 {
-				t.add(DeviceLabel(r, d.DeviceRef), directions[direction], count(x.Count), size(x.Bytes),
-					duration(x.Time), bandwidth(x.Bytes, x.Time))
+				t.Row(DeviceLabel(r, d.DeviceRef), directions[direction], humanize.Comma(x.Count), ui.Bytes(x.Bytes),
+					ui.Duration(x.Time), bandwidth(x.Bytes, x.Time))
 			}
 		}
 	}
@@ -72,11 +75,11 @@ var meanings = map[timeline.Reason]string{
 func reasonName(r timeline.Reason) string { return strings.ReplaceAll(string(r), "_", " ") }
 
 func stallTable(r *timeline.Report) Table {
-	t := newTable("Why work serialised", words("Device", "Reason"), figures("Exposed", "Idle"), words("Meaning"))
+	t := newTable("Why work serialised", "Device", "Reason", ">Exposed", ">Idle", "Meaning")
 	for i := range r.Devices {
 		d := &r.Devices[i]
 		for _, s := range d.Serialised {
-			t.add(DeviceLabel(r, d.DeviceRef), reasonName(s.Reason), duration(s.Exposed), duration(s.Idle),
+			t.Row(DeviceLabel(r, d.DeviceRef), reasonName(s.Reason), ui.Duration(s.Exposed), ui.Duration(s.Idle),
 				meanings[s.Reason])
 		}
 	}
@@ -84,9 +87,9 @@ func stallTable(r *timeline.Report) Table {
 }
 
 func nameTable(title string, totals []timeline.NameTotal) Table {
-	t := newTable(title, words("Name"), figures("Count", "Total", "Mean"))
+	t := newTable(title, "Name", ">Count", ">Total", ">Mean")
 	for _, n := range totals[:min(len(totals), mostNames)] {
-		t.add(name(n.Name), count(n.Count), duration(n.Total), duration(n.Total/time.Duration(cmp.Or(n.Count, 1))))
+		t.Row(name(n.Name), humanize.Comma(n.Count), ui.Duration(n.Total), ui.Duration(n.Total/time.Duration(cmp.Or(n.Count, 1))))
 	}
 	t.noteOmitted(len(totals)-mostNames, "name")
 	return t
@@ -94,17 +97,17 @@ func nameTable(title string, totals []timeline.NameTotal) Table {
 
 func (t *Table) noteOmitted(n int, noun string) {
 	if n > 0 {
-		t.Notes = append(t.Notes, fmt.Sprintf("%s with less time; --json has all.", plural(int64(n), "more "+noun)))
+		t.Notes = append(t.Notes, fmt.Sprintf("%s with less time; --json has all.", ui.Count(n, "more "+noun)))
 	}
 }
 
 func memoryTable(r *timeline.Report) Table {
-	t := newTable("Memory (peaks)", words("Device"),
-		figures("Live", "Reserved", "Pinned live", "Pinned reserved", "Growths", "Growth time"))
+	t := newTable("Memory (peaks)", "Device",
+		">Live", ">Reserved", ">Pinned live", ">Pinned reserved", ">Growths", ">Growth time")
 	for i := range r.Devices {
 		if d := &r.Devices[i]; d.PeakReserved > 0 || d.PeakPinnedReserved > 0 || d.Growths > 0 {
-			t.add(DeviceLabel(r, d.DeviceRef), size(d.PeakLive), size(d.PeakReserved), size(d.PeakPinnedLive),
-				size(d.PeakPinnedReserved), count(d.Growths), duration(d.Growth))
+			t.Row(DeviceLabel(r, d.DeviceRef), ui.Bytes(d.PeakLive), ui.Bytes(d.PeakReserved), ui.Bytes(d.PeakPinnedLive),
+				ui.Bytes(d.PeakPinnedReserved), humanize.Comma(d.Growths), ui.Duration(d.Growth))
 		}
 	}
 	return t

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
+	"github.com/gpuyard/gpuyard/cmd/devctl/internal/ui"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
@@ -123,20 +126,20 @@ func byName(steps []*timeline.StepReport) []*stepGroup {
 		named[key].add(step)
 	}
 	for _, g := range groups {
-		g.label += " ×" + count(g.steps)
+		g.label += " ×" + humanize.Comma(g.steps)
 	}
 	slices.SortStableFunc(groups, func(a, b *stepGroup) int { return cmp.Compare(b.busy, a.busy) })
 	return groups
 }
 
 func stepTable(r *timeline.Report, title string, groups []*stepGroup) Table {
-	t := newTable(title, words("Step", "Device"),
-		figures("Busy", "Hidden", "Exposed", "Overlap", "Idle", "Upload", "Download", "To device"),
-		words("Main reason"))
+	t := newTable(title, "Step", "Device",
+		">Busy", ">Hidden", ">Exposed", ">Overlap", ">Idle", ">Upload", ">Download", ">To device",
+		"Main reason")
 	marked, cut := false, false
 	for _, g := range groups {
 		if len(g.devices) == 0 {
-			t.add(append([]string{g.label, "no work"}, slices.Repeat([]string{absent}, len(t.Columns)-2)...)...)
+			t.Row(append([]string{g.label, "no work"}, slices.Repeat([]string{absent}, len(t.Columns)-2)...)...)
 			continue
 		}
 		shown, slowest := g.slowestDevices()
@@ -147,7 +150,7 @@ func stepTable(r *timeline.Report, title string, groups []*stepGroup) Table {
 			if ref == slowest && len(shown) > 1 {
 				device, marked = device+" *", true
 			}
-			t.add(append([]string{label, device}, g.devices[ref].cells(time.Duration(g.steps))...)...)
+			t.Row(append([]string{label, device}, g.devices[ref].cells(time.Duration(g.steps))...)...)
 			label = ""
 		}
 	}
@@ -175,8 +178,8 @@ func (g *stepGroup) slowestDevices() (shown []timeline.DeviceRef, slowest timeli
 
 func (s *deviceSum) cells(steps time.Duration) []string {
 	cells := []string{
-		duration(s.busy / steps), duration(s.hidden / steps), duration(s.exposed / steps),
-		percent(s.hidden, s.hidden+s.exposed), duration(s.idle / steps),
+		ui.Duration(s.busy / steps), ui.Duration(s.hidden / steps), ui.Duration(s.exposed / steps),
+		percent(s.hidden, s.hidden+s.exposed), ui.Duration(s.idle / steps),
 	}
 	for _, x := range s.transfers {
 		cells = append(cells, bandwidth(x.Bytes, x.Time))

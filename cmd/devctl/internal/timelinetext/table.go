@@ -1,43 +1,32 @@
 package timelinetext
 
 import (
+	"fmt"
 	"slices"
 	"strings"
-	"unicode"
+	"time"
 
-	"golang.org/x/text/width"
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/gpuyard/gpuyard/cmd/devctl/internal/ui"
 )
 
-// Table is one part of a report. Its cells are free of control characters, but not escaped for any markup.
+const (
+	absent      = "-" // fills a cell that has no figure
+	longestName = 48
+)
+
+// Table is one part of a report.
 type Table struct {
-	Title   string
-	Columns []Column
-	Rows    [][]string
-	Notes   []string
+	*ui.Table
+	Title string
+	Notes []string
 }
 
-// Column is the heading of a column.
-type Column struct {
-	Name    string
-	Numeric bool
+// newTable takes headings as ui.NewTable does.
+func newTable(title string, headings ...string) Table {
+	return Table{Table: ui.NewTable(headings...), Title: title}
 }
-
-func newTable(title string, columns ...[]Column) Table {
-	return Table{Title: title, Columns: slices.Concat(columns...)}
-}
-
-func words(names ...string) []Column   { return columns(names, false) }
-func figures(names ...string) []Column { return columns(names, true) }
-
-func columns(names []string, numeric bool) []Column {
-	list := make([]Column, len(names))
-	for i, name := range names {
-		list[i] = Column{name, numeric}
-	}
-	return list
-}
-
-func (t *Table) add(cells ...string) { t.Rows = append(t.Rows, cells) }
 
 func (t *Table) dropEmptyColumns() {
 	for i := len(t.Columns) - 1; i >= 0; i-- {
@@ -51,49 +40,39 @@ func (t *Table) dropEmptyColumns() {
 	}
 }
 
-// print lays the table out itself, because text/tabwriter aligns every column the same way.
 func (t *Table) print(b *strings.Builder) {
-	heading := make([]string, len(t.Columns))
-	for i, c := range t.Columns {
-		heading[i] = strings.ToUpper(c.Name)
+	for i := range t.Columns {
+		t.Columns[i].Name = strings.ToUpper(t.Columns[i].Name)
 	}
-	rows := append([][]string{heading}, t.Rows...)
-	widths := make([]int, len(t.Columns))
-	for _, row := range rows {
-		for i, cell := range row {
-			widths[i] = max(widths[i], Width(cell))
-		}
-	}
-
 	b.WriteString("\n" + t.Title + "\n")
-	for _, row := range rows {
-		var line strings.Builder
-		for i, cell := range row {
-			padding := strings.Repeat(" ", widths[i]-Width(cell))
-			if t.Columns[i].Numeric {
-				line.WriteString("  " + padding + cell)
-			} else {
-				line.WriteString("  " + cell + padding)
-			}
-		}
-		b.WriteString(strings.TrimRight(line.String(), " ") + "\n")
+	for line := range strings.Lines(t.Text(ui.Palette{})) {
+		b.WriteString("  " + line)
 	}
 	for _, note := range t.Notes {
 		b.WriteString("  " + note + "\n")
 	}
 }
 
-// Width counts the terminal columns that s takes.
-func Width(s string) int {
-	n := 0
-	for _, r := range s {
-		switch kind := width.LookupRune(r).Kind(); {
-		case unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf):
-		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
-			n += 2
-		default:
-			n++
-		}
+// name fits a user's text into a cell. It keeps both ends, since similar names tend to differ at either.
+func name(s string) string {
+	const tail = longestName / 3
+	s = ui.Clean(s)
+	if width := ansi.StringWidth(s); width > longestName {
+		return ansi.Truncate(s, longestName-tail, "…") + ansi.TruncateLeft(s, width-tail, "")
 	}
-	return n
+	return s
+}
+
+func bandwidth(bytes int64, d time.Duration) string {
+	if d <= 0 {
+		return absent
+	}
+	return ui.Bandwidth(float64(bytes) / d.Seconds())
+}
+
+func percent(part, whole time.Duration) string {
+	if whole <= 0 {
+		return absent
+	}
+	return fmt.Sprintf("%.1f%%", 100*float64(part)/float64(whole))
 }

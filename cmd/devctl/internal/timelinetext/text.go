@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/gpuyard/gpuyard/cmd/devctl/internal/ui"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
@@ -28,21 +29,21 @@ func Write(w io.Writer, r *timeline.Report) error {
 
 // Headlines says what was recorded and gives the main results.
 func Headlines(r *timeline.Report) []string {
-	what := plural(int64(len(r.Sources)), "file")
+	what := ui.Count(len(r.Sources), "file")
 	if len(r.Sources) == 1 {
 		what = SourceLabel(r, 0)
 	}
-	lines := []string{fmt.Sprintf("%s: %s over %s, %s, %s.", what, plural(r.Spans, "span"), duration(r.End-r.Start),
-		plural(int64(len(r.Devices)), "device"), plural(int64(len(r.Steps)), "step"))}
+	lines := []string{fmt.Sprintf("%s: %s over %s, %s, %s.", what, ui.Count(r.Spans, "span"), ui.Duration(r.End-r.Start),
+		ui.Count(len(r.Devices), "device"), ui.Count(len(r.Steps), "step"))}
 	if r.Overlap == nil {
 		lines = append(lines, "Overlap: no copies were recorded.")
 	} else {
 		lines = append(lines, fmt.Sprintf("Overlap: %s of copy time was hidden behind kernels (%s hidden, %s exposed).",
-			percent(r.Hidden, r.Copy), duration(r.Hidden), duration(r.Exposed)))
+			percent(r.Hidden, r.Copy), ui.Duration(r.Hidden), ui.Duration(r.Exposed)))
 	}
 	if s := r.Slowest; s != nil {
 		lines = append(lines, fmt.Sprintf("Slowest: %s, busy for %s, which is %.2f times the mean.",
-			DeviceLabel(r, s.DeviceRef), duration(s.Busy), s.Imbalance))
+			DeviceLabel(r, s.DeviceRef), ui.Duration(s.Busy), s.Imbalance))
 	}
 	return lines
 }
@@ -56,7 +57,7 @@ func Warnings(r *timeline.Report) []string {
 		}
 		if s.Dropped > 0 {
 			lines = append(lines, fmt.Sprintf("%s lacks %s, so busy time is too low; raise timeline.spans.",
-				SourceLabel(r, i), plural(s.Dropped, "dropped span")))
+				SourceLabel(r, i), ui.Count(s.Dropped, "dropped span")))
 		}
 	}
 	return lines
@@ -70,12 +71,12 @@ func SourceLabel(r *timeline.Report, index int) string {
 		process = fmt.Sprintf("rank %d", s.Rank)
 	}
 	if s.Host != "" {
-		process += " on " + Plain(s.Host)
+		process += " on " + ui.Clean(s.Host)
 	}
 	if s.Path == "" {
 		return process
 	}
-	return Plain(s.Path) + " (" + process + ")"
+	return ui.Clean(s.Path) + " (" + process + ")"
 }
 
 // DeviceLabel names a device in as few words as tell it from the report's others.

@@ -43,8 +43,8 @@ Devices
   device 1  other   2.00 ms        0        0        0        -     0     0            0
 
 Copies
-  DEVICE    DIRECTION  COUNT      SIZE     TIME  BANDWIDTH
-  device 0  upload         1  38.1 MiB  4.00 ms  10.0 GB/s
+  DEVICE    DIRECTION  COUNT       SIZE     TIME  BANDWIDTH
+  device 0  upload         1  38.15 MiB  4.00 ms  10.0 GB/s
 
 Why work serialised
   DEVICE    REASON     EXPOSED  IDLE  MEANING
@@ -62,7 +62,7 @@ Kernels
 
 Memory (peaks)
   DEVICE     LIVE  RESERVED  PINNED LIVE  PINNED RESERVED  GROWTHS  GROWTH TIME
-  device 0  512 B  2.00 MiB            0                0        0            0
+  device 0  512 B     2 MiB          0 B              0 B        0            0
 `, text(t, &timeline.Trace{
 		Header: timeline.Header{Rank: -1, Host: "node1", PID: 7}, Path: "run.json",
 		Devices: []timeline.Device{{Name: "加速器"}, {ID: 1, Name: "other"}},
@@ -134,15 +134,6 @@ func TestNamesCannotControlTheTerminal(t *testing.T) {
 	assert.Equal(t, 8, strings.Count(got, `a\x1b[2J\r\n\t\u009b\u202e`))
 	assert.False(t, strings.ContainsFunc(got, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }))
 	assert.Regexp(t, `x…x{13}end `, got)
-}
-
-func TestFiguresRoundIntoTheRightUnit(t *testing.T) {
-	for d, want := range map[time.Duration]string{
-		0: "0", 999: "999 ns", 1000: "1.00 µs", 9996: "10.0 µs", 999_600: "1.00 ms", time.Hour: "3600 s",
-	} {
-		assert.Equal(t, want, duration(d))
-	}
-	assert.Equal(t, "1,234,567", count(1234567))
 }
 
 func TestAFailedWriteIsReturned(t *testing.T) {

@@ -2,8 +2,10 @@ package ui
 
 import (
 	"io"
+	"math"
 	"os"
 
+	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 )
 
@@ -12,6 +14,23 @@ func IsTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)
 	return ok && os.Getenv("TERM") != "dumb" && term.IsTerminal(int(file.Fd())) && obeysEscapes(file)
 }
+
+// Columns is the width of a terminal. A pipe or a file has no limit.
+func Columns(w io.Writer) int {
+	if !IsTerminal(w) {
+		return math.MaxInt
+	}
+	if columns, _, err := term.GetSize(int(w.(*os.File).Fd())); err == nil && columns > 0 {
+		return columns
+	}
+	return DefaultColumns
+}
+
+// The customary size, for a terminal that tells none.
+const (
+	DefaultColumns = 80
+	DefaultRows    = 24
+)
 
 // Palette colours text for one destination. The zero Palette leaves text as it is.
 type Palette struct{ on bool }
@@ -22,20 +41,26 @@ func PaletteFor(w io.Writer) Palette {
 }
 
 // Bold is for headings.
-func (p Palette) Bold(text string) string { return p.paint("1", text) }
+func (p Palette) Bold(text string) string { return p.paint(ansi.Style{}.Bold(), text) }
 
 // Good is green.
-func (p Palette) Good(text string) string { return p.paint("32", text) }
+func (p Palette) Good(text string) string {
+	return p.paint(ansi.Style{}.ForegroundColor(ansi.Green), text)
+}
 
 // Warn is yellow.
-func (p Palette) Warn(text string) string { return p.paint("33", text) }
+func (p Palette) Warn(text string) string {
+	return p.paint(ansi.Style{}.ForegroundColor(ansi.Yellow), text)
+}
 
 // Bad is red.
-func (p Palette) Bad(text string) string { return p.paint("31", text) }
+func (p Palette) Bad(text string) string {
+	return p.paint(ansi.Style{}.ForegroundColor(ansi.Red), text)
+}
 
-func (p Palette) paint(code, text string) string {
+func (p Palette) paint(style ansi.Style, text string) string {
 	if !p.on {
 		return text
 	}
-	return "\x1b[" + code + "m" + text + "\x1b[0m"
+	return style.Styled(text)
 }

@@ -8,14 +8,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/term"
-
-	"github.com/gpuyard/gpuyard/cmd/devctl/internal/timelinetext"
+	"github.com/charmbracelet/x/ansi"
 )
 
 const (
 	progressInterval = 200 * time.Millisecond // quick work ends before the first drawing
-	eraseLine        = "\r\x1b[K"
+	eraseLine        = "\r" + ansi.EraseLineRight
 )
 
 // Progress keeps one line on a terminal that says what is being done and for how long. Elsewhere it prints nothing.
@@ -56,13 +54,8 @@ func (p *Progress) draw(terminal *os.File, stopped <-chan struct{}) {
 			return
 		case <-ticker.C:
 		}
-		line := []rune(fmt.Sprintf("%.0fs %s", time.Since(start).Seconds(), Clean(*p.doing.Load())))
+		line := fmt.Sprintf("%.0fs %s", time.Since(start).Seconds(), Clean(*p.doing.Load()))
 		// A line that wraps could not be erased.
-		if room, _, err := term.GetSize(int(terminal.Fd())); err == nil && room > 0 {
-			for timelinetext.Width(string(line)) >= room {
-				line = line[:min(len(line)-1, room)]
-			}
-		}
-		fmt.Fprint(terminal, eraseLine, string(line))
+		fmt.Fprint(terminal, eraseLine, ansi.Truncate(line, Columns(terminal)-1, ""))
 	}
 }

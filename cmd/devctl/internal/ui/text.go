@@ -6,11 +6,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/gpuyard/gpuyard/bufpool"
 )
 
 // Clean spells out what a terminal would obey rather than show: control characters, line ends, marks that reverse
@@ -63,17 +68,8 @@ func JSON[T any](w io.Writer, v T) error {
 	return err
 }
 
-// Bytes rounds a size to three or four figures in a binary unit, as in "1.50 GiB".
-func Bytes(n int64) string {
-	if n > -1024 && n < 1024 {
-		return fmt.Sprintf("%d B", n)
-	}
-	value, units := float64(n)/1024, "KMGTPE"
-	for value >= 1023.5 || value <= -1023.5 {
-		value, units = value/1024, units[1:]
-	}
-	return fmt.Sprintf("%s %ciB", Figure(value), units[0])
-}
+// Bytes spells a size as the library's errors do, as in "1.5 GiB".
+func Bytes(n int64) string { return bufpool.FormatBytes(n) }
 
 // Figure rounds a number to three figures, or to a whole number if it has more.
 func Figure(value float64) string {
@@ -86,27 +82,29 @@ func Figure(value float64) string {
 	return fmt.Sprintf("%.0f", value)
 }
 
+// scaled rounds a number in the largest unit that leaves it at 1 or more. Each unit is 1,000 of the one before.
+func scaled(value float64, units ...string) string {
+	for ; math.Abs(value) >= 999.5 && len(units) > 1; units = units[1:] {
+		value /= 1000
+	}
+	return Figure(value) + " " + units[0]
+}
+
 // Nanoseconds rounds a time to three figures in a unit that suits it, as in "41.2 ns".
-func Nanoseconds(ns float64) string {
-	for _, unit := range []string{"ns", "µs", "ms"} {
-		if ns < 999.5 {
-			return Figure(ns) + " " + unit
-		}
-		ns /= 1000
+func Nanoseconds(ns float64) string { return scaled(ns, "ns", "µs", "ms", "s") }
+
+// Duration is Nanoseconds for a time.Duration. No time at all is "0".
+func Duration(d time.Duration) string {
+	if d == 0 {
+		return "0"
 	}
-	return Figure(ns) + " s"
+	return Nanoseconds(float64(d))
 }
 
-// Duration is Nanoseconds for a time.Duration.
-func Duration(d time.Duration) string { return Nanoseconds(float64(d)) }
-
-// Count gives a number with its noun, as in "1 queue" and "2 queues".
-func Count[N int | int64](n N, noun string) string {
-	switch {
-	case n == 1:
-		return "1 " + noun
-	case strings.HasSuffix(noun, "s"):
-		return fmt.Sprintf("%d %ses", n, noun)
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
+// Bandwidth rounds bytes a second to three figures in a decimal unit, as in "52.1 GB/s".
+func Bandwidth(bytesPerSecond float64) string {
+	return scaled(bytesPerSecond, "B/s", "kB/s", "MB/s", "GB/s", "TB/s")
 }
+
+// Count gives a number with its noun, as in "1 queue" and "1,024 queues".
+func Count[N int | int64](n N, noun string) string { return english.Plural(int(n), noun, "") }

@@ -27,11 +27,6 @@ func TestJSONIsSafeToShowAndReadsBack(t *testing.T) {
 }
 
 func TestFiguresRoundIntoTheNextUnit(t *testing.T) {
-	for bytes, want := range map[int64]string{
-		0: "0 B", 1023: "1023 B", 1536: "1.50 KiB", 1<<20 - 1: "1.00 MiB", 80 << 30: "80.0 GiB", 1<<63 - 1: "8.00 EiB",
-	} {
-		assert.Equal(t, want, Bytes(bytes))
-	}
 	for ns, want := range map[float64]string{41.24: "41.2 ns", 999.7: "1.00 µs", 2.5e8: "250 ms", 3e12: "3000 s"} {
 		assert.Equal(t, want, Nanoseconds(ns))
 	}
@@ -41,5 +36,6 @@ func TestTablesAlignWideAndHostileText(t *testing.T) {
 	table := NewTable("NAME", ">SIZE")
 	table.Row("計算機", "1")
 	table.Row("a\nb", "12345")
-	assert.Equal(t, "NAME     SIZE\n計算機      1\na\\nb    12345\n", table.Text(Palette{}))
+	table.Row("e\u0301", "2")
+	assert.Equal(t, "NAME     SIZE\n計算機      1\na\\nb    12345\ne\u0301           2\n", table.Text(Palette{}))
 }
