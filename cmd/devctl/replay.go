@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -25,8 +26,8 @@ TRACE is a CSV file, or - for standard input, with one of these headers:
   id,lower,upper,size                     lifetimes
   Thread,Time,Action,Pointer,Size,Stream  a log of the RAPIDS Memory Manager
 
-It fails if the trace does not fit. With --memory it simulates a card of that size, and needs neither the card nor
-the memory. It writes neither pool.log nor timeline.file.`, replay.MaxQueues),
+It fails if the trace does not fit, or the failed request at which an RMM log ends. With --memory it simulates a card
+of that size, and needs neither the card nor the memory. It writes neither pool.log nor timeline.file.`, replay.MaxQueues),
 		Example: `  devctl replay run.csv
   devctl replay run.csv --memory 80GiB
   GPUYARD_POOL_GROWTH=slabs devctl replay run.csv --device cuda:1 --json`,
@@ -54,12 +55,15 @@ the memory. It writes neither pool.log nor timeline.file.`, replay.MaxQueues),
 		if err != nil {
 			return err
 		}
-		warnOfGaps(cmd, r.Summary)
+		warnOfGaps(cmd, "", r.Summary)
 		if err := show(cmd, *asJSON, r, replayText); err != nil || r.Fits {
 			return err
 		}
-		err = fmt.Errorf("the trace does not fit: at event %d of %d in pass %d, %s",
-			r.Failure.Event, r.Events, r.Failure.Pass, r.Failure.Message)
+		where := fmt.Sprintf("event %d of %d in pass %d", r.Failure.Event, r.Events, r.Failure.Pass)
+		if r.Failure.Line != 0 {
+			where = fmt.Sprintf("the request on line %d, which ended the logged run", r.Failure.Line)
+		}
+		err = fmt.Errorf("the trace does not fit: at %s, %s", where, r.Failure.Message)
 		if r.Device.Backend == config.BackendHost && *memory == "" {
 			err = fmt.Errorf("%w\n(a host device has host.memory; --memory tries another size)", err)
 		}
@@ -91,18 +95,19 @@ func readTrace(cmd *cobra.Command, path string, progress func(string)) (trace.Tr
 	return trace.ReadFile(path)
 }
 
-func warnOfGaps(cmd *cobra.Command, s replay.Summary) {
+// warnOfGaps begins each warning with prefix.
+func warnOfGaps(cmd *cobra.Command, prefix string, s replay.Summary) {
 	if s.Events == 0 {
-		warn(cmd, "the trace has no events")
+		warn(cmd, prefix+"the trace has no events")
 	}
 	if s.Truncated {
-		warn(cmd, "the trace is truncated: it ends part-way through a row, and the run may have needed more")
+		warn(cmd, prefix+"the trace is truncated: it ends part-way through a row, and the run may have needed more")
 	}
 	if s.Skipped != 0 {
-		warn(cmd, fmt.Sprintf("skipped %s that gave no event", ui.Count(s.Skipped, "row")))
+		warn(cmd, prefix+fmt.Sprintf("skipped %s that gave no event", ui.Count(s.Skipped, "row")))
 	}
 	if s.Streams > replay.MaxQueues {
-		warn(cmd, fmt.Sprintf("the trace's %d streams share %d queues", s.Streams, replay.MaxQueues))
+		warn(cmd, prefix+fmt.Sprintf("the trace's %d streams share %d queues", s.Streams, replay.MaxQueues))
 	}
 }
 
@@ -118,7 +123,12 @@ func replayText(r replay.Result, palette ui.Palette) string {
 		ui.Count(r.Events, "event"), ui.Count(r.Buffers, "buffer"), ui.Count(r.Streams, "stream"), r.Format))
 	t.Row("Device", fmt.Sprintf("%s, %s", r.Device, ui.Bytes(r.Device.Memory)))
 	t.Row("Pool limit", ui.Bytes(r.Limit))
-	t.Row("Fits", yesOrNo(r.Fits))
+	fits := yesOrNo(r.Fits)
+	if r.Fits && slices.ContainsFunc(r.LoggedFailures, func(f replay.LoggedFailure) bool { return f.Fatal }) {
+		fits = "so far: the logged run ended at a failed request, and may have needed more"
+	}
+	t.Row("Fits", fits)
+	addLoggedFailures(t, r.LoggedFailures)
 	t.Row("Peak live", ui.Bytes(r.PeakLive))
 	if !r.Fits {
 		return t.Text(palette)
@@ -130,6 +140,23 @@ func replayText(r replay.Result, palette ui.Palette) string {
 	t.Row("Alloc + Free", ui.Nanoseconds(r.NsPerPair))
 	t.Row("Driver calls", callsByPass(r.Passes))
 	return t.Text(palette)
+}
+
+// addLoggedFailures shows the last few, since a program that spills its memory and tries again may log thousands.
+func addLoggedFailures(t *ui.Table, failures []replay.LoggedFailure) {
+	const shown = 3
+	if hidden := len(failures) - shown; hidden > 0 {
+		t.Row("Failed in the log", ui.Count(hidden, "earlier request")+" (--json has all)")
+		failures = failures[hidden:]
+	}
+	for _, f := range failures {
+		verdict := "it would not fit here"
+		if f.Fits {
+			verdict = "it would fit here"
+		}
+		t.Row("Failed in the log", fmt.Sprintf("line %d asked for %s with %s live; %s",
+			f.Line, ui.Bytes(f.Requested), ui.Bytes(f.Live), verdict))
+	}
 }
 
 // callsByPass joins neighbouring passes that made as many calls.

@@ -72,3 +72,56 @@ func TestTunePrintsAConfigurationThatNeverGrows(t *testing.T) {
 	assert.Equal(t, object{"initial": float64(14 << 20), "max": float64(14 << 20), "growth": "auto"},
 		decoded[object](t, devctl(t, nil, "tune", log, "--json"))["pool"])
 }
+
+// diedAt is the log of a run that held 3 GB, was refused a request, and freed its memory as it unwound.
+func diedAt(size string) string {
+	return "Thread,Time,Action,Pointer,Size,Stream\n1,0,allocate,0x10,3000000000,0x0\n" +
+		"1,0,allocate failure,(nil)," + size + ",0x0\n1,0,free,0x10,3000000000,0x0\n"
+}
+
+func TestReplayTriesTheRequestThatEndedAnRMMLog(t *testing.T) {
+	replay := func(log, memory string, more ...string) outcome {
+		return devctl(t, nil, append([]string{"replay", tempFile(t, "t.csv", log), "--memory", memory}, more...)...)
+	}
+	o := replay(diedAt("6442450944"), "8GiB").exits(t, exitFailure)
+	assert.Regexp(t, `Fits +no\nFailed in the log +line 3 asked for 6 GiB with 2.794 GiB live; it would not fit`, o.stdout)
+	assert.Regexp(t, `line 3, which ended the logged run, out of device memory: requested 6 GiB`, o.stderr)
+	assert.Regexp(t, `Fits +so far.*\n.*it would fit here`, replay(diedAt("6442450944"), "16GiB").exits(t, 0).stdout)
+	assert.Contains(t, replay(diedAt("18446744073709551615"), "16GiB").exits(t, exitFailure).stdout, "8 EiB")
+	assert.Contains(t, replay(diedAt("1"), "1GiB").exits(t, exitFailure).stderr, "at event 1 of 2")
+
+	survived := diedAt("6442450944") + "1,0,allocate,0x10,6442450944,0x0\n"
+	r := decoded[object](t, replay(survived, "8GiB", "--json").exits(t, 0))
+	assert.Subset(t, r, object{"fits": true, "events": 3.0, "skipped": 1.0, "peak_live_bytes": float64(6 << 30)})
+	assert.Subset(t, objects(r["logged_failures"])[0],
+		object{"line": 3.0, "requested_bytes": float64(6 << 30), "live_bytes": 3e9, "fatal": false, "fits": false})
+
+	onlyAFailure := "Action,Pointer,Size,Stream\nallocate failure,(nil),2000000000,0x5\n"
+	assert.Regexp(t, `Fits +no`, replay(onlyAFailure, "1GiB").exits(t, exitFailure).stdout)
+}
+
+func TestTuneServesEveryLogOfARun(t *testing.T) {
+	const header = "op,id,size,stream\n"
+	// The log with the highest peak is not the one that needs the largest pool.
+	logs := []string{
+		tempFile(t, "idle.csv", header), tempFile(t, "holes\n.csv", smallTrace),
+		tempFile(t, "peak.csv", header+"alloc,1,10000000,0\n"),
+	}
+	o := devctl(t, nil, append([]string{"tune"}, logs...)...).exits(t, 0)
+	assert.Contains(t, o.stderr, "idle.csv: the trace has no events")
+	tuned := tempFile(t, "pool.yaml", o.stdout)
+	for _, log := range logs {
+		r := decoded[object](t, devctl(t, onHost, "replay", log, "--config", tuned, "--json").exits(t, 0))
+		assert.Equal(t, float64(14<<20), r["limit_bytes"])
+		assert.Equal(t, 0.0, objects(r["passes"])[0]["driver_calls"])
+	}
+	r := decoded[object](t, devctl(t, nil, append([]string{"tune", "--json"}, logs...)...))
+	assert.Equal(t, 1e7, r["peak_live_bytes"])
+	assert.Len(t, r["logs"], 3)
+}
+
+func TestTuneServesTheRequestThatEndedALog(t *testing.T) {
+	o := devctl(t, nil, "tune", tempFile(t, "t.csv", diedAt("1000000000"))).exits(t, 0)
+	assert.Contains(t, o.stdout, "max: 3816MiB")
+	assert.Contains(t, o.stderr, "failed request for 953.7 MiB")
+}

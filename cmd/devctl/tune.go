@@ -12,17 +12,18 @@ import (
 
 func newTuneCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "tune LOG",
-		Short: "Find the smallest pool that serves an allocation log without growing",
-		Long: `Tune prints, as YAML, the smallest pool.initial and pool.max with which LOG asks the driver for no memory
-after start-up, and proves them by replaying it. It needs no GPU. LOG is any trace that 'devctl replay' reads.
+		Use:   "tune LOG...",
+		Short: "Find the smallest pool that serves a run's allocation logs without growing",
+		Long: `Tune prints, as YAML, the smallest pool.initial and pool.max with which no LOG asks the driver for memory
+after start-up, and proves them by replaying each. It needs no GPU. Give it the log of every device and rank of a run.
+A LOG is any trace that 'devctl replay' reads.
 
 It heeds the configuration's pool.growth and split. The figures leave no margin: a job whose queues hold freed
 buffers for long, or whose sizes vary between runs, needs a higher pool.max.`,
 		Example: `  GPUYARD_POOL_LOG=run.csv ./simulation
-  devctl tune run.csv > pool.yaml
-  devctl replay run.csv --config pool.yaml`,
-		Args: arguments("LOG"),
+  devctl tune run*.csv > pool.yaml
+  devctl replay run.device0.csv --config pool.yaml`,
+		Args: arguments("LOG..."),
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -31,29 +32,42 @@ buffers for long, or whose sizes vary between runs, needs a higher pool.max.`,
 			return err
 		}
 		tuning, err := withProgress(cmd, func(ctx context.Context, progress func(string)) (replay.Tuning, error) {
-			t, err := readTrace(cmd, args[0], progress)
-			if err != nil {
-				return replay.Tuning{}, err
+			logs := make([]replay.Log, len(args))
+			for i, path := range args {
+				t, err := readTrace(cmd, path, progress)
+				if err != nil {
+					return replay.Tuning{}, err
+				}
+				logs[i] = replay.Log{Path: path, Trace: t}
 			}
-			return replay.Tune(ctx, cfg, t, progress)
+			return replay.Tune(ctx, cfg, logs, progress)
 		})
 		if err != nil {
 			return err
 		}
-		warnOfGaps(cmd, tuning.Summary)
+		for _, l := range tuning.Logs {
+			warnOfGaps(cmd, l.Path+": ", l.Summary)
+			if l.FatalRequest != 0 {
+				warn(cmd, fmt.Sprintf("%s: the run ended at a failed request for %s; the pool serves that, but the "+
+					"run may have needed more", l.Path, ui.Bytes(l.FatalRequest)))
+			}
+		}
 		return show(cmd, *asJSON, tuning, tuningText)
 	}
 	return cmd
 }
 
 func tuningText(t replay.Tuning, _ ui.Palette) string {
-	text := fmt.Sprintf("# Replayed with no growth: %s, with a peak of %s live.\n",
-		ui.Count(t.Events, "event"), ui.Bytes(t.PeakLive))
+	var text string
+	for _, l := range t.Logs {
+		text += fmt.Sprintf("# Replayed with no growth: %+q, %s, with a peak of %s live.\n",
+			l.Path, ui.Count(l.Events, "event"), ui.Bytes(l.PeakLive))
+	}
 	if !t.Exhaustive {
 		text += fmt.Sprintf("# %s less is too little; not every smaller size was tried.\n", ui.Bytes(replay.Step))
 	}
 	if t.Split > 1 {
-		text += fmt.Sprintf("# Each of the %d logical devices gets enough for the log.\nsplit: %[1]d\n", t.Split)
+		text += fmt.Sprintf("# Each of the %d logical devices gets enough for any one log.\nsplit: %[1]d\n", t.Split)
 	}
 	return text + t.Pool.YAML()
 }

@@ -3,6 +3,8 @@ package trace
 import (
 	"cmp"
 	"fmt"
+	"math"
+	"strconv"
 	"strings"
 )
 
@@ -97,8 +99,7 @@ func readRMM(t *table, b *builder) error {
 	return t.each(func(r row) error {
 		action := strings.ToLower(r[logAction])
 		if action == "allocate failure" {
-			b.Skipped++
-			return nil
+			return readFailure(t, b, r)
 		}
 		if err := t.require(r, logAction, logBuffer, logSize, logStream); err != nil {
 			return err
@@ -129,4 +130,14 @@ func readRMM(t *table, b *builder) error {
 		}
 		return buffers.alloc(pointer, stream, size, r[logBuffer], t.line)
 	})
+}
+
+func readFailure(t *table, b *builder, r row) error {
+	size, err := t.size(r[logSize])
+	if _, unsignedErr := strconv.ParseUint(r[logSize], 10, 64); err != nil && unsignedErr == nil {
+		size, err = math.MaxInt64, nil
+	}
+	b.Skipped++
+	b.Failures = append(b.Failures, Failure{Line: t.line, After: len(b.Events), Size: size, Live: b.live})
+	return cmp.Or(t.require(r, logSize), err)
 }

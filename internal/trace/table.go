@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"bytes"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -59,6 +60,9 @@ func openTable(r io.Reader) (*table, error) {
 			break
 		} else if err != nil {
 			return nil, err
+		}
+		if bytes.IndexByte(line, 0) >= 0 && nearMiss == nil {
+			nearMiss = errors.New("not text, or UTF-16 with no byte-order mark; save it as UTF-8")
 		}
 		text := strings.TrimLeft(string(line), "#\ufeff") // NumPy writes a header as a comment
 		if strings.Trim(text, ` "`+delimiters) == "" {

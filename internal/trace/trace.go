@@ -38,13 +38,23 @@ type Event struct {
 	Size   int64 // the buffer's bytes, in a free too; may be 0
 }
 
+// Failure is a request that the logged run was refused.
+type Failure struct {
+	Line  int
+	After int   // how many events come before it
+	Size  int64 // a size beyond 63 bits, as an underflow gives, counts as the largest
+	Live  int64 // the bytes that were live
+	Fatal bool  // the run allocated nothing afterwards
+}
+
 // Trace is a whole trace in the order in which to replay it.
 type Trace struct {
 	Format   string
 	Events   []Event
-	Buffers  int   // one more than the highest Event.Buffer
-	Streams  int   // one more than the highest Event.Stream
-	PeakLive int64 // the most bytes that are live at once
+	Failures []Failure // only RMM logs these
+	Buffers  int       // one more than the highest Event.Buffer
+	Streams  int       // one more than the highest Event.Stream
+	PeakLive int64     // the most bytes that are live at once
 	// Skipped counts rows that gave no event: RMM's failures, null allocations and frees of memory that it never
 	// allocated, empty lifetimes, and a row that was cut short.
 	Skipped int
@@ -90,6 +100,9 @@ func read(r io.Reader) (Trace, error) {
 	if b.Truncated = rows.truncated; b.Truncated {
 		b.Skipped++
 	}
+	for i := b.survived; i < len(b.Failures); i++ {
+		b.Failures[i].Fatal = true
+	}
 	return b.Trace, nil
 }
 
@@ -101,14 +114,15 @@ type lineError struct {
 // builder numbers the buffers and keeps the totals as events are added.
 type builder struct {
 	Trace
-	live int64
+	live     int64
+	survived int // the failures that an allocation followed
 }
 
 func (b *builder) alloc(size int64, stream int) (buffer int, err error) {
 	if size > math.MaxInt64-b.live {
 		return 0, fmt.Errorf("a further %d bytes would make more than 8 EiB live; check the sizes", size)
 	}
-	b.live += size
+	b.live, b.survived = b.live+size, len(b.Failures)
 	b.PeakLive = max(b.PeakLive, b.live)
 	b.add(Event{Buffer: b.Buffers, Stream: stream, Size: size})
 	b.Buffers++

@@ -64,7 +64,8 @@ func TestWithinATickFreesComeFirstAndThenRowOrder(t *testing.T) {
 
 func TestAnRMMLogMayReuseAddressesAndFreeWhatItNeverAllocated(t *testing.T) {
 	want := Trace{
-		Format: FormatRMM, Buffers: 3, Streams: 2, PeakLive: 1<<20 + 4096, Skipped: 3,
+		Failures: []Failure{{Line: 5, After: 2, Size: 99999999999, Live: 1052672}},
+		Format:   FormatRMM, Buffers: 3, Streams: 2, PeakLive: 1<<20 + 4096, Skipped: 3,
 		Events: []Event{{false, 0, 0, 1 << 20}, {false, 1, 1, 4096}, {true, 0, 0, 1 << 20}, {false, 2, 1, 2048}},
 	}
 	assert.Equal(t, want, mustRead(t, sampleRMM))
@@ -207,4 +208,9 @@ func BenchmarkRead(b *testing.B) {
 			})
 		}
 	}
+}
+
+func TestUTF16WithNoMarkIsRefusedByName(t *testing.T) {
+	_, err := Read(strings.NewReader(strings.Join(strings.Split(eventsHeader, ""), "\x00")), "t.csv")
+	assert.ErrorContains(t, err, "UTF-16 with no byte-order mark; save it as UTF-8")
 }

@@ -88,9 +88,22 @@ func unfreed(t trace.Trace) (buffers []int) {
 }
 
 // pass replays every event, then frees what is left. After an error the player can only be closed.
-func (p *player) pass(ctx context.Context) (err error) {
+func (p *player) pass(ctx context.Context) error {
 	p.passes++
-	for i, e := range p.events {
+	if err := p.play(ctx, 0, len(p.events)); err != nil {
+		return err
+	}
+	for _, buffer := range p.unfreed {
+		if err := p.free(buffer); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// play replays the events from first up to end.
+func (p *player) play(ctx context.Context, first, end int) (err error) {
+	for i, e := range p.events[first:end] {
 		if i%cancelEvery == 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -100,15 +113,16 @@ func (p *player) pass(ctx context.Context) (err error) {
 			p.buffers[e.Buffer], err = devmgr.Alloc[byte](p.queues[e.Stream], int(min(e.Size, math.MaxInt)))
 		}
 		if err != nil {
-			return &EventError{Pass: p.passes, Event: i + 1, Err: err}
-		}
-	}
-	for _, buffer := range p.unfreed {
-		if err := p.free(buffer); err != nil {
-			return err
+			return &EventError{Pass: p.passes, Event: first + i + 1, Err: err}
 		}
 	}
 	return nil
+}
+
+// try allocates, and frees at once.
+func (p *player) try(size int64) error {
+	buffer, err := devmgr.Alloc[byte](p.queues[0], int(min(size, math.MaxInt)))
+	return errors.Join(err, buffer.Free())
 }
 
 func (p *player) free(buffer int) error {

@@ -114,7 +114,7 @@ func TestCancellingEndsARunAndASearch(t *testing.T) {
 	cancel()
 	_, err := Run(ctx, card(1<<30), churn(t, 1), 3, quiet)
 	assert.ErrorIs(t, err, context.Canceled)
-	_, err = Tune(ctx, config.Default(), churn(t, 1), quiet)
+	_, err = Tune(ctx, config.Default(), []Log{{Trace: churn(t, 1)}}, quiet)
 	assert.ErrorIs(t, err, context.Canceled)
 }
 
@@ -134,7 +134,7 @@ func TestTuneFindsTheSmallestPoolThatNeverGrows(t *testing.T) {
 		for seed := range uint64(4) {
 			cfg, events := config.Default(), churn(t, seed)
 			cfg.Pool.Growth = growth
-			tuning, err := Tune(t.Context(), cfg, events, quiet)
+			tuning, err := Tune(t.Context(), cfg, []Log{{Trace: events}}, quiet)
 			require.NoError(t, err)
 			size := tuning.Pool.Max.Of(0)
 			assert.True(t, tuning.Exhaustive)
@@ -149,15 +149,15 @@ func TestTuneFindsTheSmallestPoolThatNeverGrows(t *testing.T) {
 func TestTuneHeedsSplitAndOpenCLsSlabs(t *testing.T) {
 	cfg := config.Default()
 	cfg.Backend, cfg.Split = config.BackendOpenCL, 3
-	tuning, err := Tune(t.Context(), cfg, parse(t, header+"alloc,1,3000000,0\n"), quiet)
+	tuning, err := Tune(t.Context(), cfg, []Log{{Trace: parse(t, header+"alloc,1,3000000,0\n")}}, quiet)
 	require.NoError(t, err)
 	assert.Equal(t, "pool:\n  initial: 12MiB\n  max: 12MiB\n  growth: slabs\n", tuning.Pool.YAML())
 }
 
 func TestTuneRefusesWhatItCannotSize(t *testing.T) {
-	_, err := Tune(t.Context(), config.Default(), parse(t, header), quiet)
+	_, err := Tune(t.Context(), config.Default(), []Log{{Trace: parse(t, header)}}, quiet)
 	assert.ErrorContains(t, err, "allocates nothing")
-	_, err = Tune(t.Context(), config.Default(), parse(t, header+"alloc,1,4000000000000000000,0\n"), quiet)
+	_, err = Tune(t.Context(), config.Default(), []Log{{Trace: parse(t, header+"alloc,1,4000000000000000000,0\n")}}, quiet)
 	assert.ErrorContains(t, err, "more than 16TiB")
 }
 

@@ -43,6 +43,8 @@ type Result struct {
 
 	Fits    bool     `json:"fits"`
 	Failure *Failure `json:"failure"` // nil if it fits
+	// LoggedFailures are the requests that failed in the run that wrote the log.
+	LoggedFailures []LoggedFailure `json:"logged_failures"`
 
 	// PeakReserved is of the first pass, on a fresh pool. WarmPeakReserved is of all passes, and may be higher,
 	// because repeated work keeps the pages that it touches.
@@ -67,6 +69,8 @@ type Failure struct {
 	Event     int    `json:"event"`
 	Requested int64  `json:"requested_bytes"`
 	Message   string `json:"message"`
+	// Line is set if the allocation is the request that ended the logged run. Event is then the place that it would have.
+	Line int `json:"line,omitempty"`
 }
 
 // Run replays t a number of times on a fresh pool of the first device that cfg selects, and blocks meanwhile. It
@@ -81,23 +85,41 @@ func Run(ctx context.Context, cfg config.Config, t trace.Trace, passes int, prog
 	if err != nil {
 		return Result{}, err
 	}
-	r := Result{Summary: summarise(t), Device: p.device.Info(), Queues: min(t.Streams, MaxQueues), Passes: []Pass{}}
+	r := Result{
+		Summary: summarise(t), Device: p.device.Info(), Queues: min(t.Streams, MaxQueues), Passes: []Pass{},
+		LoggedFailures: []LoggedFailure{},
+	}
 	for err == nil && len(r.Passes) < passes {
 		progress(fmt.Sprintf("pass %d of %d", len(r.Passes)+1, passes))
 		err = r.addPass(ctx, p)
 	}
 	var refused *EventError
-	var shortage *devmgr.OutOfMemoryError
-	switch {
-	case r.Device.Backend == config.BackendHost && errors.As(err, &shortage) && shortage.Driver != nil:
-		// A host device has all that its pool may ask for, so the refusal is the system's and says nothing of the fit.
-		err = fmt.Errorf("replay: this process has too few addresses to simulate the device (see ulimit -v): %w",
-			shortage.Driver)
-	case errors.Is(err, devmgr.ErrOutOfMemory) && errors.As(err, &refused):
-		r.Failure, err = describe(refused, t), nil
+	if unfounded := cannotSimulate(r.Device, err); unfounded != nil {
+		err = unfounded
+	} else if errors.Is(err, devmgr.ErrOutOfMemory) && errors.As(err, &refused) {
+		r.Failure, err = &Failure{
+			Pass: refused.Pass, Event: refused.Event, Requested: t.Events[refused.Event-1].Size,
+			Message: poolsWords(refused.Err),
+		}, nil
 	}
 	r.conclude(p.device.Stats().Device)
-	return r, errors.Join(err, p.close())
+	if err = errors.Join(err, p.close()); err == nil && len(t.Failures) != 0 {
+		progress("making the failed requests again")
+		err = r.retryFailures(ctx, cfg, t)
+	}
+	r.Fits = r.Failure == nil
+	return r, err
+}
+
+// cannotSimulate is an error if a host device was refused memory. It has all that its pool may ask for, so the refusal
+// is the system's, and says nothing of the fit.
+func cannotSimulate(device devmgr.Info, err error) error {
+	shortage, ok := errors.AsType[*devmgr.OutOfMemoryError](err)
+	if !ok || shortage.Driver == nil || device.Backend != config.BackendHost {
+		return nil
+	}
+	return fmt.Errorf("replay: this process has too few addresses to simulate the device (see ulimit -v): %w",
+		shortage.Driver)
 }
 
 func (r *Result) addPass(ctx context.Context, p *player) error {
@@ -117,18 +139,16 @@ func (r *Result) addPass(ctx context.Context, p *player) error {
 	return ctx.Err()
 }
 
-func describe(refused *EventError, t trace.Trace) *Failure {
-	cause := refused.Err
-	if call := (*devmgr.Error)(nil); errors.As(cause, &call) {
-		cause = call.Err
+// poolsWords leaves out the call and the queue, which are the player's and not the traced program's.
+func poolsWords(refusal error) string {
+	if call, ok := errors.AsType[*devmgr.Error](refusal); ok {
+		refusal = call.Err
 	}
-	return &Failure{
-		Pass: refused.Pass, Event: refused.Event, Requested: t.Events[refused.Event-1].Size, Message: cause.Error(),
-	}
+	return refusal.Error()
 }
 
 func (r *Result) conclude(pool devmgr.PoolStats) {
-	r.Fits, r.Limit = r.Failure == nil, pool.Limit
+	r.Limit = pool.Limit
 	r.PeakReserved, r.WarmPeakReserved = pool.PeakReserved, pool.PeakReserved
 	if len(r.Passes) == 0 {
 		return

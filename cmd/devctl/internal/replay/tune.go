@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,15 +28,40 @@ const (
 
 var errGrowth = errors.New("the pool would grow")
 
-// Tuning is the smallest pool that serves a trace. Its JSON keys are stable.
+// Tuning is the smallest pool that serves each of some logs. Its JSON keys are stable.
 type Tuning struct {
-	Summary
-	Pool TunedPool `json:"pool"`
-	// Split is how many logical devices divide the pool, each of which gets enough for the trace.
+	Summary              // of the log with the highest peak
+	Logs    []LogSummary `json:"logs"` // in the order given
+	Pool    TunedPool    `json:"pool"`
+	// Split is how many logical devices divide the pool, each of which gets enough for any of the logs.
 	Split int `json:"split"`
 	// Exhaustive means that every smaller multiple of Step was ruled out. Otherwise the next one down was.
 	Exhaustive bool `json:"exhaustive"`
 	Trials     int  `json:"trials"`
+}
+
+// Log is a trace and the name of its file.
+type Log struct {
+	Path  string
+	Trace trace.Trace
+}
+
+// LogSummary describes one of the logs.
+type LogSummary struct {
+	Path string `json:"path"`
+	Summary
+	// FatalRequest is the largest failed request that ended the logged run, or 0. The pool is sized to serve it.
+	FatalRequest int64 `json:"fatal_request_bytes"`
+}
+
+func (l Log) summarise() LogSummary {
+	s := LogSummary{Path: l.Path, Summary: summarise(l.Trace)}
+	for _, f := range l.Trace.Failures {
+		if f.Fatal {
+			s.FatalRequest = max(s.FatalRequest, f.Size)
+		}
+	}
+	return s
 }
 
 // TunedPool is part of a configuration's pool section.
@@ -54,13 +80,22 @@ func (p TunedPool) YAML() string {
 	return text
 }
 
-// Tune finds the smallest pool that serves t with no call for memory after Open, and proves it with Run. It works on
-// the host backend, heeds cfg's pool.growth and split, and blocks meanwhile.
-func Tune(ctx context.Context, cfg config.Config, t trace.Trace, progress func(string)) (Tuning, error) {
-	if t.PeakLive == 0 {
+// Tune finds the smallest pool that serves any one of the logs with no call for memory after Open, and proves it with
+// Run. It works on the host backend, heeds cfg's pool.growth and split, and blocks meanwhile.
+func Tune(ctx context.Context, cfg config.Config, logs []Log, progress func(string)) (Tuning, error) {
+	tuning := Tuning{Split: cfg.Split}
+	s := search{ctx: ctx, progress: progress, cfg: config.Default()}
+	for i, l := range logs {
+		summary := l.summarise()
+		if tuning.Logs = append(tuning.Logs, summary); i == 0 || summary.PeakLive > tuning.PeakLive {
+			tuning.Summary = summary.Summary
+		}
+		s.logs = append(s.logs, Log{l.Path, withFatalRequests(l.Trace)})
+	}
+	slices.SortStableFunc(s.logs, func(a, b Log) int { return cmp.Compare(b.Trace.PeakLive, a.Trace.PeakLive) })
+	if len(logs) == 0 || s.logs[0].Trace.PeakLive == 0 {
 		return Tuning{}, errors.New("replay: the trace allocates nothing, so it says nothing about the pool's size")
 	}
-	s := search{ctx: ctx, trace: t, progress: progress, cfg: config.Default()}
 	s.cfg.Pool.Growth = Simulate(cfg, config.Size{}).Pool.Growth
 	steps, exhaustive, err := s.smallest()
 	if err != nil {
@@ -68,25 +103,26 @@ func Tune(ctx context.Context, cfg config.Config, t trace.Trace, progress func(s
 	}
 	s.cfg.Split = cfg.Split
 	tuned := s.sized(steps * int64(cfg.Split))
-	proof, err := Run(ctx, tuned, t, provingPasses, func(doing string) { progress("proving it: " + doing) })
-	if err != nil {
-		return Tuning{}, err
+	for _, l := range s.logs {
+		proof, err := Run(ctx, tuned, l.Trace, provingPasses, func(doing string) { progress("proving it: " + doing) })
+		if err != nil {
+			return Tuning{}, err
+		}
+		if !proof.Fits || slices.ContainsFunc(proof.Passes, func(p Pass) bool { return p.DriverAllocations != 0 }) {
+			return Tuning{}, fmt.Errorf("replay: a pool of %s served %s once, and grew when that was tried again",
+				tuned.Pool.Max, l.Path)
+		}
 	}
-	if !proof.Fits || slices.ContainsFunc(proof.Passes, func(p Pass) bool { return p.DriverAllocations != 0 }) {
-		return Tuning{}, fmt.Errorf("replay: a pool of %s served the trace once, and grew when that was tried again",
-			tuned.Pool.Max)
-	}
-	return Tuning{
-		Summary: proof.Summary, Split: cfg.Split, Exhaustive: exhaustive, Trials: s.trials,
-		Pool: TunedPool{Initial: tuned.Pool.Initial, Max: tuned.Pool.Max, Growth: tuned.Pool.Growth},
-	}, nil
+	tuning.Exhaustive, tuning.Trials = exhaustive, s.trials
+	tuning.Pool = TunedPool{Initial: tuned.Pool.Initial, Max: tuned.Pool.Max, Growth: tuned.Pool.Growth}
+	return tuning, nil
 }
 
 // search tries sizes, which it counts in steps.
 type search struct {
 	ctx      context.Context
 	cfg      config.Config
-	trace    trace.Trace
+	logs     []Log // the highest peak first, since that log is the likeliest to end a trial
 	progress func(string)
 	trials   int
 }
@@ -99,7 +135,8 @@ func (s *search) sized(steps int64) config.Config {
 }
 
 func (s *search) smallest() (steps int64, exhaustive bool, err error) {
-	floor := (s.trace.PeakLive-1)/Step + 1
+	largest := s.logs[0].Trace
+	floor := (largest.PeakLive-1)/Step + 1
 	fails, works := floor-1, floor
 	for stride := int64(1); ; stride *= 2 {
 		served, err := s.serves(works)
@@ -121,7 +158,11 @@ func (s *search) smallest() (steps int64, exhaustive bool, err error) {
 			fails = middle
 		}
 	}
-	end := min(fails, floor+int64(scanEvents/(len(s.trace.Events)+trialEvents*max(s.trace.Streams/16, 1))))
+	cost := 0
+	for _, l := range s.logs {
+		cost += len(l.Trace.Events) + trialEvents*max(l.Trace.Streams/16, 1)
+	}
+	end := min(fails, floor+int64(scanEvents/cost))
 	for steps = floor + 1; steps < end; steps++ {
 		if served, err := s.serves(steps); served || err != nil {
 			return steps, true, err
@@ -130,8 +171,6 @@ func (s *search) smallest() (steps int64, exhaustive bool, err error) {
 	return works, steps >= fails, nil
 }
 
-// serves stops at the pool's first call for memory. Sealing would not do: a sealed pool searches harder than the
-// user's will.
 func (s *search) serves(steps int64) (bool, error) {
 	if steps > maxTuned/Step {
 		return false, fmt.Errorf("replay: the trace needs more than %s, which is the most that can be tuned",
@@ -140,8 +179,19 @@ func (s *search) serves(steps int64) (bool, error) {
 	cfg := s.sized(steps)
 	s.trials++
 	s.progress(fmt.Sprintf("trial %d: %s", s.trials, cfg.Pool.Max))
+	for _, l := range s.logs {
+		if served, err := s.servesLog(cfg, l.Trace); !served {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// servesLog stops at the pool's first call for memory. Sealing would not do: a sealed pool searches harder than the
+// user's will.
+func (s *search) servesLog(cfg config.Config, t trace.Trace) (bool, error) {
 	var opened atomic.Bool
-	p, err := newPlayer(cfg, s.trace, devmgr.WithFaults(func(call devmgr.DriverCall) error {
+	p, err := newPlayer(cfg, t, devmgr.WithFaults(func(call devmgr.DriverCall) error {
 		if opened.Load() && (call.Name == "Alloc" || call.Name == "Reserve" || call.Name == "Map") {
 			return errGrowth
 		}
@@ -157,5 +207,6 @@ func (s *search) serves(steps int64) (bool, error) {
 	if errors.Is(err, errGrowth) || errors.Is(err, devmgr.ErrOutOfMemory) {
 		return false, p.close()
 	}
-	return err == nil, errors.Join(err, p.close())
+	err = errors.Join(err, p.close())
+	return err == nil, err
 }
