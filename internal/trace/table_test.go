@@ -55,7 +55,11 @@ func TestHowATraceWasSavedMakesNoDifference(t *testing.T) {
 			for _, sample := range []string{sampleEvents, sampleLifetimes, sampleRMM} {
 				got, err := Read(iotest.OneByteReader(strings.NewReader(save(sample))), "sample.csv")
 				require.NoError(t, err)
-				assert.Equal(t, mustRead(t, sample), got)
+				want := mustRead(t, sample)
+				for i := range min(len(want.Failures), len(got.Failures)) {
+					want.Failures[i].Line = got.Failures[i].Line // a title or a comment moves it
+				}
+				assert.Equal(t, want, got)
 			}
 		})
 	}
