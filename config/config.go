@@ -58,9 +58,14 @@ const (
 // Config describes the devices that a process uses and how it uses them. The zero value is not valid: start from
 // [Default]. It marshals to JSON and YAML with the keys of the file, and [Parse] reads either back.
 type Config struct {
-	Backend  string   `json:"backend"  yaml:"backend"`     // one of the Backend constants
-	Devices  Devices  `json:"devices"  yaml:"devices"`     // which devices to open
-	Split    int      `json:"split"    yaml:"split"`       // logical devices for each selected one
+	Backend string  `json:"backend"  yaml:"backend"` // one of the Backend constants
+	Devices Devices `json:"devices"  yaml:"devices"` // which devices to open
+	Split   int     `json:"split"    yaml:"split"`   // logical devices for each selected one
+
+	// RanksPerDevice is how many processes use each device, and so divide a Pool.Max or Pool.Initial that is a share. If
+	// it is 0, the launcher's variables decide where Devices.LocalRank is set, and otherwise it is 1.
+	RanksPerDevice int `json:"ranks_per_device" yaml:"ranks_per_device"`
+
 	Queues   []string `json:"queues"   yaml:"queues,flow"` // queues made on every device
 	Wait     string   `json:"wait"     yaml:"wait"`        // one of the Wait constants
 	Debug    bool     `json:"debug"    yaml:"debug"`       // check for overruns and unordered use, at a cost in speed

@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	maxListLength = MaxQueues // the same for every list
-	maxSpans      = 1 << 24
+	maxListLength     = MaxQueues // the same for every list
+	maxSpans          = 1 << 24
+	maxRanksPerDevice = 4096
 )
 
 // key ties a name in the file to a field of one Config.
@@ -26,6 +27,7 @@ func keysOf(c *Config) []key {
 		keyword("backend", &c.Backend, BackendAuto, BackendCUDA, BackendOpenCL, BackendHost),
 		listField("devices", &c.Devices, readDevices, Devices.check),
 		field("split", &c.Split, readInt, between(1, MaxSplit)),
+		field("ranks_per_device", &c.RanksPerDevice, readIntOrAuto, between(0, maxRanksPerDevice)),
 		listField("queues", &c.Queues, readEach(readText), checkQueues),
 		keyword("wait", &c.Wait, WaitAuto, WaitSpin, WaitSleep),
 		field("debug", &c.Debug, readBool, nil),

@@ -12,7 +12,7 @@ import (
 func TestMain(m *testing.M) {
 	for _, assignment := range os.Environ() {
 		name, _, _ := strings.Cut(assignment, "=")
-		for _, prefix := range []string{variablePrefix, "OMPI_", "MV2_", "MPI_", "PMI", "SLURM_"} {
+		for _, prefix := range []string{variablePrefix, "OMPI_", "MV2_", "MPI_", "PMI", "SLURM_", "FLUX_", "PALS_", "TORCH"} {
 			if strings.HasPrefix(name, prefix) && os.Unsetenv(name) != nil {
 				os.Exit(1)
 			}

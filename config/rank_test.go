@@ -24,6 +24,16 @@ func TestEachLauncherGivesARank(t *testing.T) {
 		"Slurm on the last node":    {slurm + "4(x2),3 SLURM_NODEID=2", Rank{2, 3, 10, "SLURM_LOCALID"}},
 		"Slurm with too few tasks":  {slurm + "1", Rank{2, 0, 10, "SLURM_LOCALID"}},
 		"Slurm with garbled counts": {slurm + "4(x", Rank{2, 0, 10, "SLURM_LOCALID"}},
+		"mpirun that starts Flux": {
+			"OMPI_COMM_WORLD_LOCAL_RANK=0 OMPI_COMM_WORLD_LOCAL_SIZE=1 FLUX_TASK_LOCAL_ID=2 FLUX_TASK_RANK=6",
+			Rank{2, 0, 6, "FLUX_TASK_LOCAL_ID"},
+		},
+		"mpirun inside Flux": {
+			"OMPI_COMM_WORLD_LOCAL_RANK=1 OMPI_COMM_WORLD_LOCAL_SIZE=2 FLUX_TASK_LOCAL_ID=0",
+			Rank{1, 2, 1, "OMPI_COMM_WORLD_LOCAL_RANK"},
+		},
+		"a script's own LOCAL_RANK": {"LOCAL_RANK=0 SLURM_LOCALID=2", Rank{2, 0, 2, "SLURM_LOCALID"}},
+		"PALS with no size":         {"PALS_LOCAL_RANKID=1 PALS_RANKID=5", Rank{1, 0, 5, "PALS_LOCAL_RANKID"}},
 		"mpirun inside a batch job": {
 			"SLURM_LOCALID=0 SLURM_PROCID=0 OMPI_COMM_WORLD_LOCAL_RANK=1",
 			Rank{1, 0, 1, "OMPI_COMM_WORLD_LOCAL_RANK"},

@@ -70,15 +70,10 @@ func TestTheReferencesSizesAreRight(t *testing.T) {
 	}
 }
 
-func TestTheReferencesDevicesAndLaunchersAreRight(t *testing.T) {
-	rows := referenceTable(t, "Devices")
-	selectors := len(rows) - len(launchers)
-	for _, row := range rows[:selectors] {
+func TestTheReferencesDevicesAreRight(t *testing.T) {
+	for _, row := range referenceTable(t, "Devices") {
 		_, err := ParseSelector(row[0])
 		assert.NoError(t, err)
-	}
-	for i, row := range rows[selectors:] {
-		assert.Equal(t, launchers[i].local, row[1])
 	}
 }
 
@@ -87,7 +82,8 @@ func TestTheReferencesLimitsAreRight(t *testing.T) {
 	for _, row := range referenceTable(t, "Limits") {
 		listed = append(listed, row[1])
 	}
-	assert.Equal(t, strings.Fields(fmt.Sprintln(Bytes(MaxFileBytes), MaxNesting, maxNodes, MaxSplit, MaxQueues,
+	assert.Equal(t, strings.Fields(fmt.Sprintln(Bytes(MaxFileBytes), MaxNesting, maxNodes, MaxSplit,
+		maxRanksPerDevice, MaxQueues,
 		maxListLength, MaxHostDevices, maxSpans, maxNameBytes, maxTextBytes)), listed)
 }
 

@@ -51,6 +51,14 @@ func readInt(node *yaml.Node) (int, error) {
 	return n, nil
 }
 
+// readIntOrAuto gives 0 for auto.
+func readIntOrAuto(node *yaml.Node) (int, error) {
+	if word, err := readKeyword(node); err == nil && word == "auto" {
+		return 0, nil
+	}
+	return readInt(node)
+}
+
 var switchWords = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
 
 func readBool(node *yaml.Node) (bool, error) {

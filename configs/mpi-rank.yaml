@@ -4,6 +4,7 @@
 
 backend: auto
 devices: local-rank      # each rank opens only the device that matches its rank on the node
+ranks_per_device: auto   # write 1 if a wrapper script shows each rank only its own card
 queues: [compute, copy]
 
 pool:

@@ -54,6 +54,7 @@ import "C"
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -110,8 +111,10 @@ func Load() (backend.Driver, error) {
 func newDriver() (*driver, error) {
 	library, err := dl.Open("libcuda.so.1")
 	if err != nil {
-		return nil, unavailable(loading, err.Error(),
-			"install NVIDIA's driver; in a container, pass the GPU in (docker run --gpus all)")
+		return nil, &backend.Error{
+			Backend: backend.CUDA, Call: loading, Cause: err.Error(), Class: errors.Join(backend.ErrUnavailable, backend.ErrNotFound),
+			Hint: "install NVIDIA's driver; in a container, pass the GPU in (docker run --gpus all)",
+		}
 	}
 	missing := bindDriver(library)
 	r := C.driver_version()

@@ -3,6 +3,7 @@
 package cuda
 
 import (
+	"errors"
 	"runtime"
 
 	"github.com/gpuyard/gpuyard/backend"
@@ -15,9 +16,13 @@ func Load() (backend.Driver, error) { return nil, unsupported("loading the drive
 func CompilerVersion() (string, error) { return "", unsupported("loading NVRTC") }
 
 func unsupported(doing string) error {
-	cause, hint := "this program was built without cgo (CGO_ENABLED=0)", "build it with CGO_ENABLED=1 and a C compiler"
-	if runtime.GOOS != "linux" {
-		cause, hint = "this backend does not run on "+runtime.GOOS, "use Linux, or another backend"
+	e := &backend.Error{
+		Backend: backend.CUDA, Call: doing, Class: backend.ErrUnavailable,
+		Cause: "this program was built without cgo (CGO_ENABLED=0)", Hint: "build it with CGO_ENABLED=1 and a C compiler",
 	}
-	return &backend.Error{Backend: backend.CUDA, Call: doing, Cause: cause, Hint: hint, Class: backend.ErrUnavailable}
+	if runtime.GOOS != "linux" {
+		e.Cause, e.Hint = "this backend does not run on "+runtime.GOOS, "use Linux, or another backend"
+		e.Class = errors.Join(backend.ErrUnavailable, backend.ErrNotFound)
+	}
+	return e
 }

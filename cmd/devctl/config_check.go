@@ -37,6 +37,9 @@ those. FILE defaults to --config.`,
 		if err != nil {
 			return err
 		}
+		for _, warning := range cfg.Warnings() {
+			warn(cmd, warning)
+		}
 		if *asJSON {
 			return ui.JSON(cmd.OutOrStdout(), cfg)
 		}

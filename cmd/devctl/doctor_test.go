@@ -51,6 +51,24 @@ func TestDoctorTriesEachSelectedDevice(t *testing.T) {
 	assert.NotContains(t, checks, "host:0")
 }
 
+func TestDoctorTellsARankItsCardItsLimitAndWhy(t *testing.T) {
+	if !onDouble(t, cudadouble.Options{Devices: 4, Memory: 40 << 30}) {
+		return
+	}
+	rank := slices.Concat(onCUDA, []string{
+		"GPUYARD_DEVICES=local-rank", "SLURM_PROCID=6", "SLURM_LOCALID=2", "SLURM_STEP_TASKS_PER_NODE=4",
+		"SLURM_TRES_PER_TASK=gres/gpu=1", "CUDA_VISIBLE_DEVICES=2",
+	})
+	assert.Regexp(t, `^ok: 6 under Slurm, local rank 2 on .*: cuda:0 \(00000003-.*\), pool limit 36 GiB; `+
+		`this rank has cuda:0 to itself, because SLURM_TRES_PER_TASK`, diagnose(t, 0, rank)["rank"])
+}
+
+func TestQueuesWithoutCommasAreWarnedOf(t *testing.T) {
+	path := tempFile(t, "job.yaml", "queues: compute copy")
+	assert.Contains(t, devctl(t, onHost, "config", "check", path).exits(t, 0).stderr, "compute, copy")
+	assert.Regexp(t, "^remark.*compute, copy", diagnose(t, 0, onHost, "--config", path)["config value"])
+}
+
 func TestDoctorPassesOpenCL(t *testing.T) {
 	needOpenCL(t)
 	assert.Regexp(t, "^ok.*launches", diagnose(t, 0, nil, "--device", "opencl:0")["opencl:0"])

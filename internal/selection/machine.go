@@ -19,15 +19,14 @@ var Backends = []string{backend.CUDA, backend.OpenCL, backend.Host}
 // Machine is this machine as one configuration sees it. It loads a driver only when a choice depends on it, and is not
 // safe for concurrent use.
 type Machine struct {
-	cfg     config.Config
-	host    backend.Driver
-	notes   []string
-	sharers int // the ranks that use the selected card
+	cfg   config.Config
+	host  backend.Driver
+	notes []string
 }
 
 // NewMachine takes a valid configuration. Each Machine has host devices of its own.
 func NewMachine(cfg config.Config) *Machine {
-	return &Machine{cfg: cfg, sharers: 1, host: host.New(host.Options{Devices: cfg.Host.Devices, Memory: cfg.Host.Memory.Of(0)})}
+	return &Machine{cfg: cfg, host: host.New(host.Options{Devices: cfg.Host.Devices, Memory: cfg.Host.Memory.Of(0)})}
 }
 
 // Driver loads one of [Backends].

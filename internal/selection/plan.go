@@ -16,11 +16,20 @@ const MinGuard = 256
 type Plan struct {
 	Device
 	Memory, Pinned bufpool.Options
+	Sharing        Sharing
 }
 
 // Plan has an entry for each logical device. Its error may come with all of them, if only the limits are wrong.
-func (m *Machine) Plan() (plans []Plan, problem error) {
+func (m *Machine) Plan() ([]Plan, error) {
 	chosen, err := m.selected()
+	if err != nil {
+		return nil, err
+	}
+	return m.plan(chosen)
+}
+
+func (m *Machine) plan(selected []Device) (plans []Plan, problem error) {
+	chosen, sharing, err := m.forThisRank(selected)
 	if err != nil {
 		return nil, err
 	}
@@ -28,13 +37,14 @@ func (m *Machine) Plan() (plans []Plan, problem error) {
 		sharers := 0
 		for _, other := range chosen {
 			if d.SameCard(other) {
-				sharers += m.sharers
+				sharers += max(sharing.Ranks, 1)
 			}
 		}
 		p, err := planPools(m.cfg, d, int64(sharers))
 		if err != nil && problem == nil {
 			problem = errclass.Invalidf("the configuration does not fit %s %q: %v", d, d.Info.Name, err)
 		}
+		p.Sharing = sharing
 		for range m.cfg.Split {
 			plans = append(plans, p)
 		}

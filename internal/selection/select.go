@@ -1,8 +1,8 @@
 package selection
 
 import (
+	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -38,33 +38,30 @@ func (m *Machine) offered(name string) ([]Device, error) {
 		return DevicesOf(driver), nil
 	}
 	var found []Device
-	var absent []string
 	for _, name := range []string{backend.CUDA, backend.OpenCL} {
-		if driver, err := m.Driver(name); err != nil {
-			absent = append(absent, err.Error())
-		} else {
+		driver, err := m.Driver(name)
+		switch {
+		case err == nil:
 			found = append(found, DevicesOf(driver)...)
+		case name == backend.CUDA && !errors.Is(err, backend.ErrNotFound):
+			// A driver that is installed and unusable means that a GPU was expected. An absent one is no news.
+			m.note(err.Error())
 		}
 	}
 	switch gpus := distinctGPUs(found); {
 	case len(gpus) != 0:
 		m.note("backend auto: using each GPU once, through CUDA where it can")
 		found = gpus
-		if gpus[0].Info.Backend == backend.CUDA {
-			absent = nil
-		}
 	case len(found) != 0:
-		m.note("backend auto: no GPU was found, so using OpenCL's CPU devices")
+		m.note("backend auto: no GPU was found, so using OpenCL's CPU devices; devctl doctor says why")
 	default:
-		m.note("backend auto: no CUDA or OpenCL device was found, so using the host backend")
+		m.note("backend auto: no CUDA or OpenCL device was found, so using the host backend; devctl doctor says why")
 		found = DevicesOf(m.host)
-	}
-	for _, problem := range absent {
-		m.note(problem)
 	}
 	return found, nil
 }
 
+// selected is the devices that the configuration names, or among which the ranks choose.
 func (m *Machine) selected() ([]Device, error) {
 	if list := m.cfg.Devices.List; len(list) != 0 {
 		return m.listed(list)
@@ -78,9 +75,6 @@ func (m *Machine) selected() ([]Device, error) {
 	}
 	if len(all) == 0 {
 		return nil, fmt.Errorf("%w: the %s backend has no devices", errclass.ErrNoDevice, m.cfg.Backend)
-	}
-	if m.cfg.Devices.LocalRank {
-		return m.ofLocalRank(all)
 	}
 	return all, nil
 }
@@ -131,21 +125,4 @@ func match(selector config.Selector, all []Device) (Device, error) {
 	}
 	return Device{}, errclass.Invalidf("%q matches both %s and %s; give a whole UUID",
 		selector, matches[0], matches[1])
-}
-
-func (m *Machine) ofLocalRank(all []Device) ([]Device, error) {
-	rank, err := config.DetectRank()
-	if err != nil {
-		return nil, fmt.Errorf("devices is local-rank: %w", err)
-	}
-	index := rank.Local % len(all)
-	m.note(fmt.Sprintf("local rank %d, from %s, uses %s", rank.Local, rank.Variable, all[index]))
-	// A launcher that binds GPUs to tasks shows each rank only its own, and host devices belong to their process.
-	if all[index].Info.Backend != backend.Host && os.Getenv("SLURM_GPUS_PER_TASK") == "" {
-		m.sharers = (max(rank.LocalSize, rank.Local+1) - index + len(all) - 1) / len(all)
-	}
-	if m.sharers > 1 {
-		m.note(fmt.Sprintf("%d ranks share %s, and divide a percentage pool.max", m.sharers, all[index]))
-	}
-	return all[index : index+1], nil
 }

@@ -57,9 +57,13 @@ func Examine(ctx context.Context, p Patient, progress func(string)) Report {
 	default:
 		r.add("config", OK, p.Path, "")
 	}
+	for _, warning := range cfg.Warnings() {
+		r.add("config value", Remark, warning, "")
+	}
 	progress("loading the drivers")
 	listing, err := devmgr.List(cfg)
 	if r.checkDrivers(cfg, listing) && p.Err == nil && r.checkSelection(listing, err) {
+		r.checkRank(cfg)
 		for _, d := range node.Selected(listing) {
 			r.checkDevice(ctx, cfg, d, progress)
 		}

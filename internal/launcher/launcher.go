@@ -1,0 +1,135 @@
+// Package launcher reads a process's place in a parallel job from the variables that the job's launcher set.
+package launcher
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+)
+
+// ErrNone is what [Detect]'s error matches when no launcher started the process.
+var ErrNone = errors.New("config: no local rank in the environment")
+
+// launcher describes one launcher by its variables.
+type launcher struct {
+	name   string
+	marker string   // must be set too, where others also set the local rank's variable
+	rank   []string // in the whole job; the first that is set counts
+	local  string   // the rank on this node
+	// localSize gives the number of ranks on this node. Where no variable does, countLocal works it out, or gives 0.
+	localSize  string
+	countLocal func() int
+	// binding knows how the launcher gives devices to ranks. Without it, all of a node's ranks see the same devices.
+	binding func(job Job, visible int) (Sharing, bool)
+	// starts is the local rank's variable of a launcher that this one starts, with one process on each node.
+	starts string
+}
+
+const (
+	fluxLocal = "FLUX_TASK_LOCAL_ID"
+	palsLocal = "PALS_LOCAL_RANKID"
+)
+
+// launchers has the innermost first, since a rank inherits the variables of every launcher above it.
+var launchers = []launcher{
+	{
+		name: "torchrun", marker: "TORCHELASTIC_RUN_ID", rank: []string{"RANK"},
+		local: "LOCAL_RANK", localSize: "LOCAL_WORLD_SIZE",
+	},
+	{
+		name: "Open MPI", rank: []string{"OMPI_COMM_WORLD_RANK"},
+		local: "OMPI_COMM_WORLD_LOCAL_RANK", localSize: "OMPI_COMM_WORLD_LOCAL_SIZE", starts: fluxLocal,
+	},
+	{
+		name: "MVAPICH", rank: []string{"MV2_COMM_WORLD_RANK", "PMI_RANK"},
+		local: "MV2_COMM_WORLD_LOCAL_RANK", localSize: "MV2_COMM_WORLD_LOCAL_SIZE", starts: fluxLocal,
+	},
+	{
+		name: "MPICH or Intel MPI", rank: []string{"PMI_RANK", "PMI_ID", "PMIX_RANK"},
+		local: "MPI_LOCALRANKID", localSize: "MPI_LOCALNRANKS", starts: fluxLocal,
+	},
+	{name: "Flux", rank: []string{"FLUX_TASK_RANK"}, local: fluxLocal, binding: fluxBinding},
+	// On a Cray, srun sets PALS's ranks too, but not its size. So PALS without a size comes after Slurm.
+	{
+		name: "Cray PALS", marker: "PALS_LOCAL_SIZE", rank: []string{"PALS_RANKID"},
+		local: palsLocal, localSize: "PALS_LOCAL_SIZE",
+	},
+	{
+		name: "Slurm", rank: []string{"SLURM_PROCID"},
+		local: "SLURM_LOCALID", countLocal: slurmLocalSize, binding: slurmBinding,
+	},
+	{name: "Cray PALS", rank: []string{"PALS_RANKID"}, local: palsLocal, localSize: "PMI_LOCAL_SIZE"},
+}
+
+// Job is a process's place under its innermost launcher.
+type Job struct {
+	Launcher  string // as a message would name it
+	Variable  string // the variable that gave Local
+	Rank      int    // equal to Local if the launcher does not say
+	Local     int
+	LocalSize int // 0 if the launcher does not say
+
+	binding func(job Job, visible int) (Sharing, bool)
+}
+
+// Detect finds the innermost launcher. A rank that is not a number is an error, and no reason to try another launcher.
+func Detect() (Job, error) {
+	var tried []string
+	for _, l := range launchers {
+		if !isSet(l.local) || l.marker != "" && !isSet(l.marker) {
+			if l.marker == "" {
+				tried = append(tried, l.local)
+			}
+			continue
+		}
+		if job, err := l.read(); err != nil || job.LocalSize != 1 || !isSet(l.starts) {
+			return job, err
+		}
+	}
+	return Job{}, fmt.Errorf("%w: none of %s is set; start the program with mpirun or srun, or another launcher",
+		ErrNone, strings.Join(tried, ", "))
+}
+
+func (l launcher) read() (Job, error) {
+	local, localErr := number(0, l.local)
+	size, sizeErr := number(0, l.localSize)
+	rank, rankErr := number(local, l.rank...)
+	if err := errors.Join(localErr, sizeErr, rankErr); err != nil {
+		return Job{}, err
+	}
+	if size > 0 && local >= size {
+		return Job{}, fmt.Errorf("config: %s is %d, yet %s is only %d", l.local, local, l.localSize, size)
+	}
+	// A count that does not fit this process is that of a whole allocation, or of another step.
+	if l.countLocal != nil && l.countLocal() > local {
+		size = l.countLocal()
+	}
+	return Job{Launcher: l.name, Variable: l.local, Rank: rank, Local: local, LocalSize: size, binding: l.binding}, nil
+}
+
+func variable(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+
+func isSet(name string) bool { return variable(name) != "" }
+
+// number reads the first of the variables that is set.
+func number(fallback int, names ...string) (int, error) {
+	for _, name := range names {
+		if !isSet(name) {
+			continue
+		}
+		n, err := strconv.ParseUint(variable(name), 10, 31)
+		if err != nil {
+			return 0, fmt.Errorf("config: %s is %.40q, which is not a whole number from 0 up", name, variable(name))
+		}
+		return int(n), nil
+	}
+	return fallback, nil
+}
+
+// hint reads a count that only refines a choice. It gives 0 for one that is absent or garbled.
+func hint(name string) int {
+	n, _ := number(0, name)
+	return n
+}

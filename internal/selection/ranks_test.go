@@ -1,0 +1,102 @@
+package selection
+
+import (
+	_ "embed"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/config"
+)
+
+const gib = 1 << 30
+
+var (
+	//go:embed testdata/captured.tsv
+	captured string
+	//go:embed testdata/written.tsv
+	written string
+)
+
+// planUnder plans for a made-up node of four 40 GiB cards, with only these variables set. A card's UUID is its number.
+func planUnder(t *testing.T, variables string, edit func(*config.Config)) (plans []Plan, notes string) {
+	t.Helper()
+	for _, inherited := range os.Environ() {
+		if name, _, _ := strings.Cut(inherited, "="); name != "" {
+			t.Setenv(name, "")
+		}
+	}
+	t.Setenv("CUDA_VISIBLE_DEVICES", "")
+	visible := "0,1,2,3"
+	for assignment := range strings.FieldsSeq(variables) {
+		name, value, _ := strings.Cut(assignment, "=")
+		if t.Setenv(name, value); name == "CUDA_VISIBLE_DEVICES" {
+			visible = value
+		}
+	}
+	var cards []Device
+	for ordinal, card := range strings.Split(visible, ",") {
+		cards = append(cards, Device{Info: backend.DeviceInfo{
+			Backend: backend.CUDA, Ordinal: ordinal, UUID: card, GPU: true, Memory: 40 * gib,
+		}})
+	}
+	cfg := config.Default()
+	if cfg.Devices.LocalRank = true; edit != nil {
+		edit(&cfg)
+	}
+	m := NewMachine(cfg)
+	plans, err := m.plan(cards)
+	require.NoError(t, err)
+	return plans, strings.Join(m.Notes(), "\n")
+}
+
+func TestEachLaunchGetsTheRightCardAndLimit(t *testing.T) {
+	for line := range strings.Lines(captured + written) {
+		if strings.HasPrefix(line, "#") {
+			continue
+		}
+		row := strings.Split(line, "\t")
+		t.Run(row[0], func(t *testing.T) {
+			plans, notes := planUnder(t, row[3], nil)
+			require.Len(t, plans, 1)
+			assert.Equal(t, row[1], plans[0].Info.UUID)
+			limit, err := strconv.Atoi(row[2])
+			require.NoError(t, err)
+			assert.InDelta(t, int64(limit)*gib, plans[0].Memory.Limit, 1024, notes)
+		})
+	}
+}
+
+const wrapped = "OMPI_COMM_WORLD_LOCAL_RANK=2 OMPI_COMM_WORLD_LOCAL_SIZE=4 CUDA_VISIBLE_DEVICES=2"
+
+func TestAnAssumptionIsStatedWithTheKeyThatOverridesIt(t *testing.T) {
+	plans, notes := planUnder(t, wrapped, nil)
+	assert.InDelta(t, int64(9*gib), plans[0].Memory.Limit, 1024)
+	assert.Regexp(t, "assuming that 4 ranks share cuda:0.*CUDA_VISIBLE_DEVICES; ranks_per_device overrides", notes)
+	assert.Regexp(t, "divided among 4 ranks.*ranks_per_device", plans[0].Sharing.Advice(false))
+
+	plans, notes = planUnder(t, wrapped, func(c *config.Config) { c.RanksPerDevice = 1 })
+	assert.InDelta(t, int64(36*gib), plans[0].Memory.Limit, 1024)
+	assert.NotContains(t, notes, "assuming")
+	assert.Empty(t, plans[0].Sharing.Advice(false))
+	assert.Contains(t, plans[0].Sharing.Advice(true), "ranks_per_device")
+}
+
+func TestNamedDevicesAreDividedOnlyWhenTheKeySaysSo(t *testing.T) {
+	plans, notes := planUnder(t, wrapped, func(c *config.Config) { c.Devices.LocalRank = false })
+	assert.InDelta(t, int64(36*gib), plans[0].Memory.Limit, 1024)
+	assert.Regexp(t, "assuming that this rank has cuda:0 to itself.*ranks_per_device", notes)
+
+	plans, _ = planUnder(t, "", func(c *config.Config) { c.Devices.LocalRank, c.RanksPerDevice = false, 3 })
+	require.Len(t, plans, 4)
+	assert.InDelta(t, int64(12*gib), plans[3].Memory.Limit, 1024)
+
+	plans, notes = planUnder(t, "SLURM_LOCALID=garbled", func(c *config.Config) { c.Devices.LocalRank = false })
+	assert.Len(t, plans, 4)
+	assert.Empty(t, notes)
+}
