@@ -19,7 +19,7 @@ linters:
         leaves:
           files: ["**/config/*.go", "**/timeline/*.go", "**/bufpool/*.go", "**/backend/*.go", "!$test"]
           list-mode: lax
-          allow: [github.com/gpuyard/gpuyard/internal/textfile]
+          allow: [github.com/gpuyard/gpuyard/internal/textfile, github.com/gpuyard/gpuyard/internal/launcher]
           deny:
             - {pkg: github.com/gpuyard/gpuyard, desc: "this package imports nothing else of gpuyard"}
         backends:

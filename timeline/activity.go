@@ -28,16 +28,31 @@ type deviceIndex struct {
 	kernels   []*Span         // the part of work that can hide a copy
 	gapBefore []time.Duration // for each piece of work
 
-	compute, staged, hostWait timeSet
-	queues                    map[int]*reasonSet // what occupied each queue
-	host                      *reasonSet         // what occupied the host, for any device of the process
-	exposed, idle             reasonSet
+	waits []*Span // of its queues, by start
+
+	busy, compute, copies, staged, hostWait timeSet
+	queues                                  map[int]*reasonSet // what occupied each queue
+	queueNames                              map[int]string
+	host                                    *hostIndex    // of the whole process
+	latency                                 time.Duration // the longest delay that passes for launch latency
+	immediate, underlying                   losses
+}
+
+// losses labels the time that a device lost.
+type losses struct{ exposed, idle reasonSet }
+
+// hostIndex arranges what the host of one process did, for any of its devices.
+type hostIndex struct {
+	occupied       *reasonSet
+	spans, regions []*Span         // by start; spans has the waits and the growth
+	calls          []time.Duration // when it submitted work, or began or ended one of spans; sorted before use
 }
 
 // add takes the device's spans in order of their start.
 func (d *deviceIndex) add(s *Span) {
 	if s.Kind.timedOnHost() {
-		d.host.of(hostReason(s)).add(s.Start, s.End)
+		d.host.occupied.of(hostReason(s)).add(s.Start, s.End)
+		d.host.spans, d.host.calls = append(d.host.spans, s), append(d.host.calls, s.Start, s.End)
 		if s.Kind == KindGrowth {
 			d.report.Growths++
 			d.report.Growth += s.End - s.Start
@@ -50,10 +65,18 @@ func (d *deviceIndex) add(s *Span) {
 		d.queues[s.Queue] = newReasonSet(ReasonSameQueue, ReasonPoolWait, ReasonStaging, ReasonEventWait)
 	}
 	d.queues[s.Queue].of(queueReason(s)).add(s.Start, s.End)
+	if s.Submitted > 0 {
+		d.host.calls = append(d.host.calls, s.Submitted)
+	}
 	if s.Kind == KindWait {
+		d.waits = append(d.waits, s)
 		return
 	}
 	d.work = append(d.work, s)
+	d.busy.add(s.Start, s.End)
+	if isCopy(s) {
+		d.copies.add(s.Start, s.End)
+	}
 	if isCompute(s) && s.End > s.Start {
 		d.kernels = append(d.kernels, s)
 		d.compute.add(s.Start, s.End)
@@ -106,28 +129,48 @@ func (t *tally) finish(d *deviceIndex) Activity {
 	a.Busy, a.Compute, a.Idle = t.busy.length(), t.compute.length(), t.gaps.length()
 	a.add(t.copies.length(), d.compute.overlap(&t.copies))
 	for i, transfer := range a.transfers() {
-		if transfer.Time = t.directions[i].length(); transfer.Time > 0 {
-			transfer.BytesPerSecond = float64(transfer.Bytes) * float64(time.Second) / float64(transfer.Time)
-		}
+		transfer.setTime(t.directions[i].length())
 	}
+	lost := stalls{}
+	lost.measure(&d.immediate, &t.copies, &t.gaps)
+	a.Serialised = lost.sorted()
+	return a
+}
 
-	stalls := map[Reason]Stall{}
-	for _, l := range d.exposed.labels {
-		stalls[l.reason] = Stall{Exposed: l.when.overlap(&t.copies)}
+func (t *Transfer) setTime(d time.Duration) {
+	if t.Time = d; d > 0 {
+		t.BytesPerSecond = float64(t.Bytes) * float64(time.Second) / float64(d)
 	}
-	for _, l := range d.idle.labels {
-		stalls[l.reason] = Stall{Exposed: stalls[l.reason].Exposed, Idle: l.when.overlap(&t.gaps)}
+}
+
+// stalls adds up lost time by reason.
+type stalls map[Reason]Stall
+
+func (s stalls) add(reason Reason, exposed, idle time.Duration) {
+	s[reason] = Stall{reason, s[reason].Exposed + exposed, s[reason].Idle + idle}
+}
+
+// measure adds the exposed time that lies in one set, and the idle time that lies in another.
+func (s stalls) measure(lost *losses, exposedIn, idleIn *timeSet) {
+	for _, l := range lost.exposed.labels {
+		s.add(l.reason, l.when.overlap(exposedIn), 0)
 	}
-	a.Serialised = []Stall{}
-	for reason, s := range stalls {
-		if s.Reason = reason; s.Exposed+s.Idle > 0 {
-			a.Serialised = append(a.Serialised, s)
+	for _, l := range lost.idle.labels {
+		s.add(l.reason, 0, l.when.overlap(idleIn))
+	}
+}
+
+func (s stalls) sorted() []Stall {
+	list := []Stall{}
+	for _, stall := range s {
+		if stall.Exposed+stall.Idle > 0 {
+			list = append(list, stall)
 		}
 	}
-	slices.SortFunc(a.Serialised, func(x, y Stall) int {
+	slices.SortFunc(list, func(x, y Stall) int {
 		return cmp.Or(cmp.Compare(y.Exposed+y.Idle, x.Exposed+x.Idle), cmp.Compare(x.Reason, y.Reason))
 	})
-	return a
+	return list
 }
 
 func (c *Copies) add(copied, hidden time.Duration) {

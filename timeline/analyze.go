@@ -12,7 +12,8 @@ import (
 func Analyze(traces ...*Trace) *Report {
 	a := analysis{
 		report: Report{
-			Sources: []Source{}, Devices: []DeviceReport{}, Steps: []StepReport{}, Start: forever, End: -forever,
+			Sources: []Source{}, Devices: []DeviceReport{}, Steps: []StepReport{}, Traffic: []Traffic{},
+			Start: forever, End: -forever,
 		},
 		steps: map[stepKey]int{}, kernels: totals{}, regions: totals{},
 	}
@@ -25,6 +26,7 @@ func Analyze(traces ...*Trace) *Report {
 	}
 	r.Kernels, r.Regions = a.kernels.sorted(), a.regions.sorted()
 	r.Copies, r.Slowest = compare(a.whole)
+	r.Breakdown = breakDown(a.windows)
 
 	slices.SortStableFunc(r.Steps, func(x, y StepReport) int { return cmp.Compare(x.Start, y.Start) })
 	for i := range r.Steps {
@@ -40,6 +42,7 @@ type analysis struct {
 	whole            []StepDevice    // the whole recording, as if it were one step
 	steps            map[stepKey]int // indexes into report.Steps
 	kernels, regions totals
+	windows          []*window // of the traces that have work
 }
 
 // stepKey is the same for one step on every rank, even if some ranks have steps that others lack.
@@ -65,25 +68,32 @@ func (a *analysis) addTrace(t *Trace) {
 	r.Dropped += t.Dropped
 	r.Truncated = r.Truncated || t.Truncated
 
-	host := newReasonSet(ReasonPoolGrowth, ReasonPoolWait, ReasonStaging, ReasonHostWait)
+	host := &hostIndex{occupied: newReasonSet(ReasonPoolGrowth, ReasonPoolWait, ReasonStaging, ReasonHostWait)}
 	devices := map[int]*deviceIndex{}
 	device := func(id int) *deviceIndex {
 		if devices[id] == nil {
-			devices[id] = &deviceIndex{host: host, queues: map[int]*reasonSet{}}
+			devices[id] = &deviceIndex{host: host, queues: map[int]*reasonSet{}, queueNames: map[int]string{}}
 			devices[id].report.DeviceRef = DeviceRef{Source: source, Rank: t.Rank, Device: id}
 		}
 		return devices[id]
 	}
 	for _, d := range t.Devices {
 		device(d.ID).report.Name = d.Name
+		for _, q := range d.Queues {
+			device(d.ID).queueNames[q.ID] = q.Name
+		}
 	}
+	began := forever
 	for _, s := range t.Memory {
+		began = min(began, s.At)
 		device(s.Device).report.addSample(s)
 	}
 
 	var steps []localStep
 	occurrences := map[string]int{}
-	for _, s := range byStart(t.Spans) {
+	spans := byStart(t.Spans)
+	for _, s := range spans {
+		began = min(began, s.Start)
 		r.Start, r.End = min(r.Start, s.Start), max(r.End, s.End)
 		switch s.Kind {
 		case KindStep:
@@ -91,6 +101,7 @@ func (a *analysis) addTrace(t *Trace) {
 			steps = append(steps, a.addStep(stepKey{s.Name, occurrences[s.Name]}, s))
 		case KindRegion:
 			a.regions.add(s)
+			host.regions = append(host.regions, s)
 		default:
 			device(s.Device).add(s)
 			if isCompute(s) {
@@ -98,8 +109,15 @@ func (a *analysis) addTrace(t *Trace) {
 			}
 		}
 	}
+	slices.Sort(host.calls)
+	var indexes []*deviceIndex
 	for _, id := range slices.Sorted(maps.Keys(devices)) {
 		a.addDevice(devices[id], steps)
+		indexes = append(indexes, devices[id])
+	}
+	r.Traffic = append(r.Traffic, traffic(spans, source, t.Rank)...)
+	if w := newWindow(indexes, steps, began); w != nil {
+		a.windows = append(a.windows, w)
 	}
 }
 
@@ -134,17 +152,25 @@ func (a *analysis) addStep(key stepKey, s *Span) localStep {
 	return localStep{interval{s.Start, s.End}, index}
 }
 
+// stepOf returns which of the steps s was submitted in, or -1.
+func stepOf(steps []localStep, s *Span) int {
+	at := submittedOrStart(s)
+	if n := sort.Search(len(steps), func(i int) bool { return steps[i].start > at }); n > 0 && at < steps[n-1].end {
+		return n - 1
+	}
+	return -1
+}
+
 func (a *analysis) addDevice(d *deviceIndex, steps []localStep) {
-	d.explainCopies()
-	d.explainGaps()
+	d.explain()
+	d.report.Kernels, d.report.Regions = d.kernelTotals(), d.regionTotals()
 
 	var whole tally
 	workOfStep := map[int][]int{}
 	for i, s := range d.work {
 		whole.add(s, d.gapBefore[i])
-		at := submittedOrStart(s)
-		if n := sort.Search(len(steps), func(i int) bool { return steps[i].start > at }); n > 0 && at < steps[n-1].end {
-			step := steps[n-1].index
+		if n := stepOf(steps, s); n >= 0 {
+			step := steps[n].index
 			workOfStep[step] = append(workOfStep[step], i)
 		}
 	}
@@ -190,19 +216,4 @@ func compare(devices []StepDevice) (Copies, *Slowest) {
 	}
 	slowest.Imbalance = float64(slowest.Busy) * float64(len(devices)) / busy
 	return copies, &slowest
-}
-
-type totals map[string]NameTotal
-
-func (t totals) add(s *Span) {
-	sum := t[s.Name]
-	t[s.Name] = NameTotal{Name: s.Name, Count: sum.Count + 1, Total: sum.Total + s.End - s.Start}
-}
-
-func (t totals) sorted() []NameTotal {
-	list := slices.AppendSeq(make([]NameTotal, 0, len(t)), maps.Values(t))
-	slices.SortFunc(list, func(x, y NameTotal) int {
-		return cmp.Or(cmp.Compare(y.Total, x.Total), cmp.Compare(x.Name, y.Name))
-	})
-	return list
 }

@@ -154,8 +154,8 @@ func TestAnEmptyReportHasListsAndNoOverlap(t *testing.T) {
 	got, err := json.Marshal(Analyze())
 	require.NoError(t, err)
 	assert.JSONEq(t, `{"sources":[],"spans":0,"dropped":0,"truncated":false,"start_ns":0,"end_ns":0,"copy_ns":0,
-		"hidden_ns":0,"exposed_ns":0,"overlap":null,"slowest":null,"devices":[],"steps":[],"kernels":[],"regions":[]}`,
-		string(got))
+		"hidden_ns":0,"exposed_ns":0,"overlap":null,"slowest":null,"devices":[],"steps":[],"kernels":[],"regions":[],
+		"traffic":[],"breakdown":null}`, string(got))
 }
 
 func TestCheckOverlapPassesOnlyOnEvidence(t *testing.T) {
@@ -184,6 +184,11 @@ func requireConsistent(t require.TestingT, r *Report) {
 		for _, d := range s.Devices {
 			all = append(all, d.Activity)
 		}
+	}
+	if b := r.Breakdown; b != nil {
+		all = append(all, Activity{Copies: Copies{Exposed: b.Exposed}, Idle: b.Idle, Serialised: b.Lost})
+		require.Equal(t, b.Time, b.Compute+b.Exposed+b.Fill+b.Idle)
+		require.GreaterOrEqual(t, min(b.Fill, b.Idle, b.SetUp), time.Duration(0))
 	}
 	for _, a := range all {
 		var sum Stall

@@ -28,20 +28,26 @@ type event struct {
 }
 
 type args struct {
-	Queue     int     `json:"queue"`
-	Submitted float64 `json:"submitted"`
-	Bytes     int64   `json:"bytes"`
-	Cause     string  `json:"cause"`
-	Live      int64   `json:"live"`
-	Reserved  int64   `json:"reserved"`
-	Name      string  `json:"name"`
-	Device    string  `json:"device"`
-	Total     int64   `json:"total"`
-	Version   int     `json:"version"`
-	Rank      int     `json:"rank"`
-	Host      string  `json:"host"`
-	PID       int     `json:"os_pid"`
-	Origin    string  `json:"origin"`
+	Queue         int     `json:"queue"`
+	Submitted     float64 `json:"submitted"`
+	Bytes         int64   `json:"bytes"`
+	Cause         string  `json:"cause"`
+	Seq           uint64  `json:"seq"`
+	AwaitedDevice int     `json:"awaited_device"`
+	AwaitedQueue  int     `json:"awaited_queue"`
+	AwaitedSeq    uint64  `json:"awaited_seq"`
+	From          int     `json:"from"`
+	To            int     `json:"to"`
+	Live          int64   `json:"live"`
+	Reserved      int64   `json:"reserved"`
+	Name          string  `json:"name"`
+	Device        string  `json:"device"`
+	Total         int64   `json:"total"`
+	Version       int     `json:"version"`
+	Rank          int     `json:"rank"`
+	Host          string  `json:"host"`
+	PID           int     `json:"os_pid"`
+	Origin        string  `json:"origin"`
 }
 
 // blankEvent lets a missing field be told from a zero.
@@ -163,6 +169,8 @@ func (b *builder) span(e *event) error {
 	s := Span{
 		Device: AllDevices, Queue: HostLane, Kind: Kind(kind), Name: b.intern(e.Name), Start: start,
 		End: start + length, Submitted: max(submitted, 0), Bytes: e.Args.Bytes, Cause: Cause(cause),
+		Seq: e.Args.Seq, Awaited: Point{e.Args.AwaitedDevice, e.Args.AwaitedQueue, e.Args.AwaitedSeq},
+		Between: Pair{e.Args.From, e.Args.To},
 	}
 	if !s.Kind.namedByUser() {
 		if e.PID < firstDevicePID {

@@ -19,6 +19,7 @@ const (
 	endEvent     = "gpuyard_end" // absent if the process never closed the file
 	processEvent = "process_name"
 	threadEvent  = "thread_name"
+	flowEvent    = "wait" // also its category
 
 	devicePoolCounter = "device pool bytes"
 	pinnedPoolCounter = "pinned pool bytes"
@@ -31,6 +32,10 @@ const (
 
 func appendInt(b []byte, prefix string, n int64) []byte {
 	return strconv.AppendInt(append(b, prefix...), n, 10)
+}
+
+func appendUint(b []byte, prefix string, n uint64) []byte {
+	return strconv.AppendUint(append(b, prefix...), n, 10)
 }
 
 // appendMicros writes d in the format's unit, microseconds, and keeps every nanosecond.

@@ -62,12 +62,39 @@ func (s *timeSet) lengthBefore(t time.Duration) time.Duration {
 	return s.before[i] + max(0, t-s.parts[i].start)
 }
 
+// lastEnd returns the latest end of a part that is not after t, or -forever.
+func (s *timeSet) lastEnd(t time.Duration) time.Duration {
+	if i := s.next(t); i > 0 {
+		return s.parts[i-1].end
+	}
+	return -forever
+}
+
+// within returns the time of the set that lies from start to end.
+func (s *timeSet) within(start, end time.Duration) time.Duration {
+	return s.lengthBefore(end) - s.lengthBefore(start)
+}
+
+// intersect returns the time that is in both sets.
+func (s *timeSet) intersect(other *timeSet) *timeSet {
+	both := new(timeSet)
+	for a, b := s.parts, other.parts; len(a) > 0 && len(b) > 0; {
+		both.add(max(a[0].start, b[0].start), min(a[0].end, b[0].end))
+		if a[0].end < b[0].end {
+			a = a[1:]
+		} else {
+			b = b[1:]
+		}
+	}
+	return both
+}
+
 // overlap returns the time in both sets, at a cost that grows with the size of other.
 func (s *timeSet) overlap(other *timeSet) time.Duration {
 	var sum time.Duration
 	if len(s.parts) > 0 {
 		for _, p := range other.parts {
-			sum += s.lengthBefore(p.end) - s.lengthBefore(p.start)
+			sum += s.within(p.start, p.end)
 		}
 	}
 	return sum

@@ -16,6 +16,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 )
 
 // Users keep files of format version 1 and parse reports, so these two must never be regenerated.
@@ -28,6 +29,14 @@ var (
 
 const us = time.Microsecond
 
+// span has the fields of the first release.
+func span(device, queue int, kind Kind, name string, start, end, submitted time.Duration, bytes int64, c Cause) Span {
+	return Span{
+		Device: device, Queue: queue, Kind: kind, Name: name, Start: start, End: end, Submitted: submitted,
+		Bytes: bytes, Cause: c,
+	}
+}
+
 var sample = Trace{
 	Header: testHeader,
 	Devices: []Device{
@@ -35,19 +44,19 @@ var sample = Trace{
 		{ID: 1, Name: "second", Queues: []Queue{{ID: 4}}},
 	},
 	Spans: []Span{
-		{0, HostLane, KindGrowth, "growth", 1 * us, 9 * us, 0, 1 << 21, CauseNone},
-		{0, 1, KindUpload, "upload", 20 * us, 60 * us, 11 * us, 400_000, CauseStaging},
-		{0, 0, KindFill, "fill", 20 * us, 25 * us, 12 * us, 4096, CauseNone},
-		{0, 0, KindKernel, "stencil<float>", 30 * us, 50 * us, 13 * us, 0, CauseNone},
-		{0, 0, KindWait, "wait", 50 * us, 60 * us, 14 * us, 0, CauseEvent},
-		{0, 0, KindReplay, "replay", 60 * us, 80 * us, 15 * us, 0, CauseNone},
-		{0, 0, KindHostWait, "Sync", 16 * us, 85 * us, 0, 0, CauseNone},
-		{0, 0, KindDownload, "download", 90 * us, 100 * us, 86 * us, 200_000, CauseNone},
-		{1, 4, KindWait, "wait", 20 * us, 30 * us, 0, 0, CausePool},
-		{1, 4, KindCopy, "copy", 30 * us, 40 * us, 0, 1_000_000, CauseNone},
-		{1, 4, KindForeign, "gemm", 40 * us, 60 * us, 0, 0, CauseNone},
-		{AllDevices, HostLane, KindRegion, "halo", 11*us + 1, 15*us + 250, 0, 0, CauseNone},
-		{AllDevices, HostLane, KindStep, "solve", 10 * us, 110 * us, 0, 0, CauseNone},
+		span(0, HostLane, KindGrowth, "growth", 1*us, 9*us, 0, 1<<21, CauseNone),
+		span(0, 1, KindUpload, "upload", 20*us, 60*us, 11*us, 400_000, CauseStaging),
+		span(0, 0, KindFill, "fill", 20*us, 25*us, 12*us, 4096, CauseNone),
+		span(0, 0, KindKernel, "stencil<float>", 30*us, 50*us, 13*us, 0, CauseNone),
+		span(0, 0, KindWait, "wait", 50*us, 60*us, 14*us, 0, CauseEvent),
+		span(0, 0, KindReplay, "replay", 60*us, 80*us, 15*us, 0, CauseNone),
+		span(0, 0, KindHostWait, "Sync", 16*us, 85*us, 0, 0, CauseNone),
+		span(0, 0, KindDownload, "download", 90*us, 100*us, 86*us, 200_000, CauseNone),
+		span(1, 4, KindWait, "wait", 20*us, 30*us, 0, 0, CausePool),
+		span(1, 4, KindCopy, "copy", 30*us, 40*us, 0, 1_000_000, CauseNone),
+		span(1, 4, KindForeign, "gemm", 40*us, 60*us, 0, 0, CauseNone),
+		span(AllDevices, HostLane, KindRegion, "halo", 11*us+1, 15*us+250, 0, 0, CauseNone),
+		span(AllDevices, HostLane, KindStep, "solve", 10*us, 110*us, 0, 0, CauseNone),
 	},
 	Memory:  []Sample{{0, 9 * us, 1 << 20, 1 << 21, 100, 4096}},
 	Dropped: 7,
@@ -65,7 +74,35 @@ func TestVersion1FilesStillRead(t *testing.T) {
 	assert.Equal(t, &sample, got)
 	report, err := json.Marshal(Analyze(got))
 	require.NoError(t, err)
-	assert.JSONEq(t, sampleReport, string(report))
+	var released, now any
+	require.NoError(t, errors.Join(json.Unmarshal([]byte(sampleReport), &released), json.Unmarshal(report, &now)))
+	dropNewKeys(now, released)
+	assert.Equal(t, released, now)
+}
+
+func dropNewKeys(now, released any) {
+	switch now := now.(type) {
+	case map[string]any:
+		old, _ := released.(map[string]any)
+		for key := range now {
+			if _, had := old[key]; had {
+				dropNewKeys(now[key], old[key])
+			} else {
+				delete(now, key)
+			}
+		}
+	case []any:
+		old, _ := released.([]any)
+		for i := range min(len(now), len(old)) {
+			dropNewKeys(now[i], old[i])
+		}
+	}
+}
+
+func TestAFileThatPowerShellRedirectedStillReads(t *testing.T) {
+	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sampleFile)
+	require.NoError(t, err)
+	assert.Equal(t, &sample, mustRead(t, wide))
 }
 
 func writeSample(out io.Writer) error {

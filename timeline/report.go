@@ -21,10 +21,13 @@ type Report struct {
 	Copies
 	Slowest *Slowest `json:"slowest"`
 
+	Breakdown *Breakdown `json:"breakdown"` // nil if no device had work
+
 	Devices []DeviceReport `json:"devices"` // over the whole recording, in steps or not
 	Steps   []StepReport   `json:"steps"`   // in order of their start
 	Kernels []NameTotal    `json:"kernels"` // with replays and foreign work; longest total first
 	Regions []NameTotal    `json:"regions"` // in host time; longest total first
+	Traffic []Traffic      `json:"traffic"` // by source, then by the two devices
 }
 
 // Source describes one of the analysed traces.
@@ -58,6 +61,12 @@ type DeviceReport struct {
 	PeakReserved       int64         `json:"peak_reserved_bytes"`
 	PeakPinnedLive     int64         `json:"peak_pinned_live_bytes"`
 	PeakPinnedReserved int64         `json:"peak_pinned_reserved_bytes"`
+
+	// Kernels is the device's part of Report.Kernels.
+	Kernels []NameTotal `json:"kernels"`
+	// Regions counts the device's work that was submitted in the regions of each name, from whichever goroutine, and
+	// totals the time for which it kept the device busy. The longest total is first.
+	Regions []NameTotal `json:"regions"`
 }
 
 // StepReport covers the work submitted during one step. The nth step of a name is the same step on every rank.
@@ -121,6 +130,18 @@ type Transfer struct {
 	BytesPerSecond float64       `json:"bytes_per_second"` // 0 if Time is
 }
 
+// Traffic measures the copies from one device's memory to another's, whatever their route. A staged copy counts once
+// for each of its pieces, and for all the time in which any of its legs ran. It is also in the Download of the one
+// device and the Upload of the other.
+type Traffic struct {
+	Source int `json:"source"` // an index into Report.Sources
+	Rank   int `json:"rank"`
+	From   int `json:"from"`
+	To     int `json:"to"`
+	Transfer
+	StagedBytes int64 `json:"staged_bytes"` // the part of Bytes that went through host memory
+}
+
 // Stall is the time that a device lost for one reason.
 type Stall struct {
 	Reason  Reason        `json:"reason"`
@@ -141,7 +162,12 @@ const (
 	ReasonPoolGrowth Reason = "pool_growth" // the host was growing a pool and had not submitted the work
 	ReasonHostBusy   Reason = "host_busy"   // the host was doing something else and had not submitted the work
 	ReasonNoKernel   Reason = "no_kernel"   // the device had no further kernel to run
-	ReasonUnknown    Reason = "unknown"     // nothing recorded explains it; launch latency lands here
+	ReasonUnknown    Reason = "unknown"     // nothing recorded explains it
+
+	// ReasonLaunchLatency is work on its way from the host, or from the command before it, to a free queue.
+	ReasonLaunchLatency Reason = "launch_latency"
+	// ReasonSlowDevice is a wait for a device that has more to do. Only a Breakdown has it.
+	ReasonSlowDevice Reason = "slow_device"
 )
 
 // NameTotal adds up the spans of one name.

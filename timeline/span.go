@@ -1,8 +1,8 @@
 // Package timeline writes, reads and analyses recordings of what devices did and when.
 //
 // A recording is Chrome trace JSON, which Perfetto opens. A [Writer] produces it, [Read] and [ReadFiles] load it,
-// and [Analyze] says how much copy time was hidden behind kernels, and why the rest was not. Programs that use
-// devmgr need no Writer of their own: the manager records when its configuration names a timeline file.
+// and [Analyze] says where a step's time goes, and why copies did not overlap kernels. Programs that use devmgr need
+// no Writer of their own: the manager records when its configuration names a timeline file.
 package timeline
 
 import (
@@ -91,7 +91,23 @@ type Span struct {
 
 	Bytes int64 // copied, filled or taken from the driver
 	Cause Cause
+
+	// Seq rises with each command of a queue, though not always by 1. It is 0 if unknown, and for the host's spans.
+	Seq uint64
+	// Awaited is what a wait of a queue or of the host was for.
+	Awaited Point
+	// Between is set on a copy between the memories of two devices, and on each leg of one that is staged.
+	Between Pair
 }
+
+// Point is a place in a queue: the end of its last span whose Seq is at most this one. The zero Point is unknown.
+type Point struct {
+	Device, Queue int
+	Seq           uint64
+}
+
+// Pair is the devices that a copy leaves and reaches. If they are the same, as in the zero Pair, it says nothing.
+type Pair struct{ From, To int }
 
 // Sample is the size of a device's pools, in bytes, at one moment.
 type Sample struct {

@@ -13,8 +13,9 @@ const flushAt = 64 << 10
 
 var errWriterClosed = errors.New("timeline: the writer is closed")
 
-// Writer streams a recording as Chrome trace JSON. It is for one goroutine, takes spans in any order and does not
-// allocate for them. Any method may block on the destination. Flush and Close report the first failure.
+// Writer streams a recording as Chrome trace JSON. It is for one goroutine, takes spans in any order and, once warm,
+// does not allocate for them. It draws an arrow from a wait's cause only if that queue's spans come in order. Any method
+// may block on the destination. Flush and Close report the first failure.
 type Writer struct {
 	out    io.Writer
 	seeker io.Seeker // nil unless the closing brackets can be written now and overwritten later
@@ -22,6 +23,8 @@ type Writer struct {
 
 	lanes      map[laneKey][]*thread
 	queueNames map[laneKey]string
+	histories  map[laneKey]*history
+	flows      int64 // written so far
 	nextTID    int
 	dropped    int64
 
@@ -35,7 +38,8 @@ type Writer struct {
 func NewWriter(w io.Writer, h Header) *Writer {
 	tw := &Writer{
 		out: w, seeker: rewindable(w), buf: make([]byte, 0, flushAt+4096),
-		lanes: map[laneKey][]*thread{}, queueNames: map[laneKey]string{}, nextTID: firstTID,
+		lanes: map[laneKey][]*thread{}, queueNames: map[laneKey]string{}, histories: map[laneKey]*history{},
+		nextTID: firstTID,
 	}
 	b := append(tw.buf, opening+`{"ph":"M","name":"`+headerEvent+`"`...)
 	b = appendInt(b, `,"pid":`, AllDevices+firstDevicePID)
@@ -130,8 +134,21 @@ func (w *Writer) Span(s Span) {
 	if s.Cause != CauseNone {
 		b = appendString(b, `,"cause":`, causeNames[s.Cause])
 	}
+	if s.Seq != 0 {
+		b = appendUint(b, `,"seq":`, s.Seq)
+	}
+	if p := s.Awaited; p.Seq != 0 {
+		b = appendInt(b, `,"awaited_device":`, int64(p.Device))
+		b = appendInt(b, `,"awaited_queue":`, int64(p.Queue))
+		b = appendUint(b, `,"awaited_seq":`, p.Seq)
+	}
+	if p := s.Between; p.From != p.To {
+		b = appendInt(b, `,"from":`, int64(p.From))
+		b = appendInt(b, `,"to":`, int64(p.To))
+	}
 	w.buf = b
 	w.endEvent()
+	w.link(&s, tid)
 }
 
 // Memory adds a point to a device's memory curves.
@@ -173,6 +190,7 @@ func (w *Writer) Flush() error {
 // Close marks the recording as complete and flushes it. It leaves the destination open and is safe to repeat.
 func (w *Writer) Close() error {
 	if !w.closed {
+		w.linkTheRest()
 		w.beginEvent("M", endEvent, AllDevices)
 		w.buf = append(w.buf, `,"args":{}}`+closing...)
 		w.seeker = nil

@@ -26,9 +26,9 @@ const (
 func newTimelineCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "timeline FILE...",
-		Short: "Report how well a recorded run overlapped its copies and kernels",
-		Long: `Timeline reads the recordings of one run, one for each rank, and prints for each device and step:
-busy time, copy time hidden and exposed, bandwidth, idle gaps, the slowest device, and why work did not overlap.`,
+		Short: "Report where a recorded run's time went, and what to try",
+		Long: `Timeline reads the recordings of one run, one for each rank. It says where a step's time goes, and names the
+largest loss and its remedy. Tables follow: kernels, regions, copies hidden and exposed, traffic, steps and memory.`,
 		Example: `  GPUYARD_TIMELINE_FILE=run.json ./simulation
   devctl timeline run.json --html run.html
   devctl timeline run.rank*.json --min-overlap 80`,

@@ -32,6 +32,7 @@ type visit struct {
 	Steps  map[string]struct {
 		From, To   float64
 		Rectangles int
+		Arrows     int
 		Colour     string
 		Tip        []string
 	}
@@ -122,4 +123,15 @@ func TestAFrameOf100000SpansCostsOnlyItsPixels(t *testing.T) {
 
 func TestAnEmptyRecordingMakesAWorkingPage(t *testing.T) {
 	assert.Contains(t, browse(t, "", &timeline.Trace{Truncated: true}).Text, "never closed")
+}
+
+func TestAWaitHasAnArrowAndNamesItsCause(t *testing.T) {
+	v := browse(t, "", &timeline.Trace{Spans: []timeline.Span{
+		{Kind: timeline.KindWait, Name: "wait", End: 60 * ms, Awaited: timeline.Point{Device: 1, Seq: 2}},
+		{Device: 1, Kind: timeline.KindKernel, Name: "awaited", End: 60 * ms, Seq: 1},
+		{Device: 1, Kind: timeline.KindKernel, Name: "later", Start: 60 * ms, End: 100 * ms, Seq: 3},
+	}})
+	assert.Contains(t, v.Steps["hover"].Tip, "awaited on device 1, queue 0")
+	assert.Equal(t, 1, v.Steps["fit"].Arrows)
+	assert.Contains(t, v.Text, "compute 100.0%")
 }

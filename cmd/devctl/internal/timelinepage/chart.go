@@ -22,14 +22,20 @@ type chart struct {
 	Styles []spanStyle   `json:"styles"`
 	Groups []group       `json:"groups"`
 
+	// Arrows are four numbers each: the row and the index of a wait, and of its cause. Rows go by their IDs.
+	Arrows []int `json:"arrows"`
+
 	styleIndex map[spanStyle]int
+	rows       int
+	links      links // of the trace that is being added
 }
 
 // spanStyle is what many spans share. Its kind is a timeline.Kind's name, "hidden" or "exposed".
 type spanStyle struct {
-	Kind  string `json:"kind"`
-	Name  string `json:"name"`
-	Cause string `json:"cause"`
+	Kind    string `json:"kind"`
+	Name    string `json:"name"`
+	Cause   string `json:"cause"`
+	Between string `json:"between"` // the devices of a copy, in words
 }
 
 // group holds the lanes of one device, or those of a process's host.
@@ -49,6 +55,7 @@ type lane struct {
 
 // row holds spans in columns, by start, which keeps the page small.
 type row struct {
+	ID      int             `json:"id"`      // from 1
 	Advance []time.Duration `json:"advance"` // from the previous start
 	Length  []time.Duration `json:"length"`
 	Style   []int           `json:"style"`
@@ -67,7 +74,7 @@ type curve struct {
 func newChart(traces []*timeline.Trace, report *timeline.Report) chart {
 	c := chart{
 		Start: report.Start, End: report.End,
-		Styles: []spanStyle{}, Groups: []group{}, styleIndex: map[spanStyle]int{},
+		Styles: []spanStyle{}, Groups: []group{}, Arrows: []int{}, styleIndex: map[spanStyle]int{},
 	}
 	devices := report.Devices
 	for source, t := range traces {
@@ -81,6 +88,7 @@ func newChart(traces []*timeline.Trace, report *timeline.Report) chart {
 			queues[d.ID] = d.Queues
 		}
 
+		c.links = links{numbered: map[queueID][]linked{}}
 		host := group{Title: "host", Detail: timelinetext.SourceLabel(report, source), Source: source}
 		c.addHostLane(&host, "steps", spans[timeline.AllDevices], timeline.KindStep)
 		c.addHostLane(&host, "regions", spans[timeline.AllDevices], timeline.KindRegion)
@@ -100,6 +108,7 @@ func newChart(traces []*timeline.Trace, report *timeline.Report) chart {
 			g.addMemoryLanes(samples[d.Device])
 			c.Groups = append(c.Groups, g)
 		}
+		c.Arrows = c.links.appendArrows(c.Arrows)
 	}
 	return c
 }
@@ -207,16 +216,24 @@ func (c *chart) extend(r *row, kind string, start, end time.Duration) {
 
 func (c *chart) addSpan(r *row, s *timeline.Span, kind string) {
 	key := spanStyle{Kind: kind, Name: s.Name, Cause: s.Cause.String()}
+	if p := s.Between; p.From != p.To {
+		key.Between = fmt.Sprintf("device %d to device %d", p.From, p.To)
+	}
 	index, known := c.styleIndex[key]
 	if !known {
 		index = len(c.Styles)
 		c.styleIndex[key] = index
-		c.Styles = append(c.Styles, spanStyle{key.Kind, ui.Clean(key.Name), key.Cause})
+		c.Styles = append(c.Styles, spanStyle{key.Kind, ui.Clean(key.Name), key.Cause, key.Between})
 	}
 	queued := time.Duration(-1)
 	if s.Submitted > 0 {
 		queued = max(0, s.Start-s.Submitted)
 	}
+	if r.ID == 0 {
+		c.rows++
+		r.ID = c.rows
+	}
+	c.links.add(linked{s, r.ID, len(r.Style)})
 	r.Advance = append(r.Advance, s.Start-r.lastStart)
 	r.Length = append(r.Length, s.End-s.Start)
 	r.Style = append(r.Style, index)

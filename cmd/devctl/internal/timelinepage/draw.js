@@ -6,7 +6,7 @@ const canvas = document.getElementById("chart");
 const scroller = document.getElementById("scroller");
 const pen = canvas.getContext("2d");
 
-const INK = "#1c2430", MUTED = "#5d6878", RULE = "#e6eaf0", WHITE = "#ffffff";
+const INK = "#1c2430", MUTED = "#5d6878", RULE = "#e6eaf0", WHITE = "#ffffff", ARROW = "#1c2430b0";
 const KINDS = {
   kernel: { label: "kernel", fill: "#3b6fd4", ink: WHITE },
   replay: { label: "replay", fill: "#27408f", ink: WHITE },
@@ -25,7 +25,7 @@ const KINDS = {
 };
 const LIVE = { label: "memory live", fill: "#8fbfd0" }, RESERVED = { label: "reserved", fill: "#dcebf0" };
 const ROW_HEIGHT = { steps: 20, host: 18, queue: 26, overlap: 16, memory: 38 };
-const GUTTER = 132, AXIS = 24, HEADING = 24, GAP = 2;
+const GUTTER = 132, AXIS = 24, HEADING = 24, GAP = 2, ARROW_WIDTH = 8;
 const FAMILY = getComputedStyle(document.body).fontFamily;
 
 const whole = { from: data.start, to: Math.max(data.end, data.start + 1000) };
@@ -56,7 +56,7 @@ function unpack(row) {
   });
 }
 
-const stepsOfSource = new Map();
+const stepsOfSource = new Map(), rowsById = [];
 for (const group of data.groups) {
   group.top = size.content;
   size.content += HEADING;
@@ -65,13 +65,22 @@ for (const group of data.groups) {
     lane.rowHeight = ROW_HEIGHT[lane.type];
     lane.height = lane.rowHeight * (lane.rows ? lane.rows.length : 1);
     size.content += lane.height;
-    lane.rows?.forEach(unpack);
+    lane.rows?.forEach((row, i) => {
+      unpack(row);
+      rowsById[row.id] = Object.assign(row, { group, lane, middle: lane.top + (i + 0.5) * lane.rowHeight });
+    });
     if (lane.curve) lane.peak = Math.max(largest(lane.curve.reserved), largest(lane.curve.live), 1);
     if (lane.type === "steps") stepsOfSource.set(group.source, lane.rows[0]);
   }
   group.bottom = size.content += 6;
 }
 size.content = Math.max(size.content, AXIS + 48);
+
+// A row's causes give the span that each of its waits was for, as {row, index}.
+for (let i = 0; i < data.arrows.length; i += 4) {
+  const [row, index, causeRow, causeIndex] = data.arrows.slice(i, i + 4);
+  (rowsById[row].causes ??= new Map()).set(index, { row: rowsById[causeRow], index: causeIndex });
+}
 
 const plotWidth = () => Math.max(1, size.width - GUTTER);
 const toX = (time) => GUTTER + (time - view.from) * plotWidth() / (view.to - view.from);
@@ -190,6 +199,40 @@ function drawStepMarks(steps, top, bottom) {
   pen.setLineDash([]);
 }
 
+const endOf = ({ row, index }) => row.start[index] + row.length[index];
+
+function drawArrow(cause, wait, colour) {
+  const x0 = toX(endOf(cause)), y0 = cause.row.middle, x1 = toX(endOf(wait));
+  const down = Math.sign(wait.row.middle - y0) || 1, y1 = wait.row.middle - down * 2;
+  pen.strokeStyle = pen.fillStyle = colour;
+  pen.beginPath();
+  pen.moveTo(x0, y0);
+  pen.bezierCurveTo(x0, (y0 + y1) / 2, x1, (y0 + y1) / 2, x1, y1);
+  pen.stroke();
+  pen.beginPath();
+  pen.arc(x0, y0, 2, 0, 2 * Math.PI);
+  pen.moveTo(x1, y1 + down);
+  pen.lineTo(x1 - 3.5, y1 - down * 6);
+  pen.lineTo(x1 + 3.5, y1 - down * 6);
+  pen.fill();
+}
+
+// Only waits that are wide enough to see get an arrow, and the one under the pointer, so that arrows never hide a view.
+function drawArrows() {
+  const least = ARROW_WIDTH * (view.to - view.from) / plotWidth();
+  pen.beginPath();
+  pen.rect(GUTTER, 0, plotWidth(), size.content);
+  pen.clip();
+  rowsById.forEach((row) => {
+    const last = row.causes ? firstAbove(row.start, view.to) : 0;
+    for (let index = firstAbove(row.reach, view.from); index < last; index++) {
+      if (row.length[index] >= least && row.causes.has(index)) drawArrow(row.causes.get(index), { row, index }, ARROW);
+    }
+  });
+  const cause = hovered?.row?.causes?.get(hovered.index);
+  if (cause) drawArrow(cause, hovered, KINDS.exposed.fill);
+}
+
 function drawGroup(group) {
   box("#f3f5f8", 0, group.top, size.width, HEADING - 3);
   const middle = group.top + HEADING / 2 - 1;
@@ -230,6 +273,7 @@ function draw() {
   for (const group of data.groups) {
     if (group.bottom > scrolled && group.top < scrolled + size.height) drawGroup(group);
   }
+  drawArrows();
   pen.restore();
   if (data.groups.length === 0) write("Nothing was recorded.", 6, AXIS + 24, size.width, MUTED);
 

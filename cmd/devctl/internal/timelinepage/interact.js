@@ -94,6 +94,12 @@ function describeSpan({ group, lane, row, index }) {
   }
   if (queued >= 0 && lane.type === "queue") facts.push(["Queued for", formatLength(queued)]);
   if (CAUSES[style.cause]) facts.push(["Cause", CAUSES[style.cause]]);
+  if (style.between) facts.push(["Between", style.between]);
+  const cause = row.causes?.get(index);
+  if (cause) {
+    const awaited = data.styles[cause.row.style[cause.index]];
+    facts.push(["Waited for", `${awaited.name} on ${cause.row.group.title}, ${cause.row.lane.label}`]);
+  }
   const steps = stepsOfSource.get(group.source);
   if (steps && lane.type === "queue") {
     const submitted = start - Math.max(0, queued), i = firstAbove(steps.start, submitted) - 1;

@@ -24,11 +24,13 @@ var (
 )
 
 type page struct {
-	Headlines, Warnings []string
-	Tables              []timelinetext.Table
-	Chart               chart
-	Style               template.CSS
-	Script              template.JS
+	Subject          string
+	Lead             *timelinetext.Lead
+	Totals, Warnings []string
+	Tables           []timelinetext.Table
+	Chart            chart
+	Style            template.CSS
+	Script           template.JS
 }
 
 // Write writes the page for traces, which should have been merged. The report must be timeline.Analyze(traces...).
@@ -41,7 +43,8 @@ func Write(w io.Writer, traces []*timeline.Trace, report *timeline.Report) error
 		return fmt.Errorf("timelinepage: %w", err)
 	}
 	p := page{
-		Headlines: timelinetext.Headlines(report), Warnings: timelinetext.Warnings(report),
+		Subject: timelinetext.Subject(report), Lead: timelinetext.NewLead(report),
+		Totals: timelinetext.Totals(report), Warnings: timelinetext.Warnings(report),
 		Tables: timelinetext.Tables(report), Chart: newChart(traces, report),
 		Style: template.CSS(style), Script: template.JS(drawScript + interactScript),
 	}

@@ -1,11 +1,7 @@
 package timelinetext
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -13,14 +9,15 @@ import (
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
-const mostNames = 10
-
 // Tables returns the parts of the report that have something to show.
 func Tables(r *timeline.Report) []Table {
 	tables := slices.Concat(
-		[]Table{deviceTable(r), transferTable(r), stallTable(r)},
+		[]Table{
+			shareTable(r), kernelTable(r), regionTable(r, "Group calls", true), regionTable(r, "Regions", false),
+			deviceTable(r), transferTable(r), trafficTable(r), stallTable(r),
+		},
 		stepTables(r),
-		[]Table{nameTable("Kernels", r.Kernels), nameTable("Regions (host time)", r.Regions), memoryTable(r)},
+		[]Table{memoryTable(r)},
 	)
 	tables = slices.DeleteFunc(tables, func(t Table) bool { return len(t.Rows) == 0 })
 	for i := range tables {
@@ -29,8 +26,25 @@ func Tables(r *timeline.Report) []Table {
 	return tables
 }
 
+// shareTable divides the lead among the devices, if there are several.
+func shareTable(r *timeline.Report) Table {
+	t := newTable("Each device (set-up apart)", "Device", ">Compute", ">Exposed", ">Idle", "Largest loss")
+	if r.Breakdown == nil || len(r.Breakdown.Devices) < 2 {
+		return t
+	}
+	for _, d := range r.Breakdown.Devices {
+		loss := absent
+		if len(d.Lost) > 0 {
+			loss = reasonName(d.Lost[0].Reason) + ", " + percent(d.Lost[0].Exposed+d.Lost[0].Idle, d.Time)
+		}
+		t.Row(DeviceLabel(r, d.DeviceRef), percent(d.Compute, d.Time), percent(d.Exposed, d.Time),
+			percent(d.Idle, d.Time), loss)
+	}
+	return t
+}
+
 func deviceTable(r *timeline.Report) Table {
-	t := newTable("Devices", "Device", "Name",
+	t := newTable("Devices (whole recording)", "Device", "Name",
 		">Busy", ">Compute", ">Hidden", ">Exposed", ">Overlap", ">Idle", ">Gaps", ">Longest gap")
 	for i := range r.Devices {
 		d := &r.Devices[i]
@@ -60,45 +74,28 @@ func transferTable(r *timeline.Report) Table {
 	return t
 }
 
-var meanings = map[timeline.Reason]string{
-	timeline.ReasonSameQueue:  "the copy and the kernel shared a queue",
-	timeline.ReasonEventWait:  "the next work waited for an event",
-	timeline.ReasonPoolWait:   "the pool reused a block that was still busy",
-	timeline.ReasonStaging:    "a copy went through a staging buffer",
-	timeline.ReasonHostWait:   "the host was blocked, so it submitted late",
-	timeline.ReasonPoolGrowth: "the host was growing a pool",
-	timeline.ReasonHostBusy:   "the host had not submitted the next work yet",
-	timeline.ReasonNoKernel:   "no kernel was left to run",
-	timeline.ReasonUnknown:    "launch latency, or something not recorded",
+func trafficTable(r *timeline.Report) Table {
+	t := newTable("Between devices", "From", "To", ">Size", ">Staged", ">Time", ">Bandwidth")
+	for _, x := range r.Traffic {
+		label := func(device int) string {
+			return DeviceLabel(r, timeline.DeviceRef{Source: x.Source, Rank: x.Rank, Device: device})
+		}
+		t.Row(label(x.From), label(x.To), ui.Bytes(x.Bytes), ui.Bytes(x.StagedBytes), ui.Duration(x.Time),
+			bandwidth(x.Bytes, x.Time))
+	}
+	return t
 }
 
-func reasonName(r timeline.Reason) string { return strings.ReplaceAll(string(r), "_", " ") }
-
 func stallTable(r *timeline.Report) Table {
-	t := newTable("Why work serialised", "Device", "Reason", ">Exposed", ">Idle", "Meaning")
+	t := newTable("Why work serialised (whole recording)", "Device", "Reason", ">Exposed", ">Idle", "Meaning")
 	for i := range r.Devices {
 		d := &r.Devices[i]
 		for _, s := range d.Serialised {
 			t.Row(DeviceLabel(r, d.DeviceRef), reasonName(s.Reason), ui.Duration(s.Exposed), ui.Duration(s.Idle),
-				meanings[s.Reason])
+				reasons[s.Reason].meaning)
 		}
 	}
 	return t
-}
-
-func nameTable(title string, totals []timeline.NameTotal) Table {
-	t := newTable(title, "Name", ">Count", ">Total", ">Mean")
-	for _, n := range totals[:min(len(totals), mostNames)] {
-		t.Row(name(n.Name), humanize.Comma(n.Count), ui.Duration(n.Total), ui.Duration(n.Total/time.Duration(cmp.Or(n.Count, 1))))
-	}
-	t.noteOmitted(len(totals)-mostNames, "name")
-	return t
-}
-
-func (t *Table) noteOmitted(n int, noun string) {
-	if n > 0 {
-		t.Notes = append(t.Notes, fmt.Sprintf("%s with less time; --json has all.", ui.Count(n, "more "+noun)))
-	}
 }
 
 func memoryTable(r *timeline.Report) Table {

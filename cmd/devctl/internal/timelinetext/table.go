@@ -44,13 +44,18 @@ func (t *Table) print(b *strings.Builder) {
 	for i := range t.Columns {
 		t.Columns[i].Name = strings.ToUpper(t.Columns[i].Name)
 	}
-	b.WriteString("\n" + t.Title + "\n")
-	for line := range strings.Lines(t.Text(ui.Palette{})) {
-		b.WriteString("  " + line)
-	}
+	b.WriteString("\n" + t.Title + "\n" + indented(t.Table))
 	for _, note := range t.Notes {
 		b.WriteString("  " + note + "\n")
 	}
+}
+
+func indented(t *ui.Table) string {
+	var b strings.Builder
+	for line := range strings.Lines(t.Text(ui.Palette{})) {
+		b.WriteString("  " + line)
+	}
+	return b.String()
 }
 
 // name fits a user's text into a cell. It keeps both ends, since similar names tend to differ at either.

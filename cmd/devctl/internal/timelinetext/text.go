@@ -14,11 +14,15 @@ import (
 // Write prints r as aligned text, whose length does not grow with the number of steps.
 func Write(w io.Writer, r *timeline.Report) error {
 	var b strings.Builder
-	for _, line := range Headlines(r) {
-		b.WriteString(line + "\n")
-	}
+	b.WriteString(Subject(r) + "\n")
 	for _, line := range Warnings(r) {
 		b.WriteString("Warning: " + line + "\n")
+	}
+	if lead := NewLead(r); lead != nil {
+		lead.print(&b)
+	}
+	for _, line := range Totals(r) {
+		b.WriteString(line + "\n")
 	}
 	for _, t := range Tables(r) {
 		t.print(&b)
@@ -27,14 +31,18 @@ func Write(w io.Writer, r *timeline.Report) error {
 	return err
 }
 
-// Headlines says what was recorded and gives the main results.
-func Headlines(r *timeline.Report) []string {
+// Subject says what was recorded.
+func Subject(r *timeline.Report) string {
 	what := ui.Count(len(r.Sources), "file")
 	if len(r.Sources) == 1 {
 		what = SourceLabel(r, 0)
 	}
-	lines := []string{fmt.Sprintf("%s: %s over %s, %s, %s.", what, ui.Count(r.Spans, "span"), ui.Duration(r.End-r.Start),
-		ui.Count(len(r.Devices), "device"), ui.Count(len(r.Steps), "step"))}
+	return fmt.Sprintf("%s: %s over %s, %s, %s.", what, ui.Count(r.Spans, "span"), ui.Duration(r.End-r.Start),
+		ui.Count(len(r.Devices), "device"), ui.Count(len(r.Steps), "step"))
+}
+
+// Totals gives the overlap and the slowest device of the whole recording.
+func Totals(r *timeline.Report) (lines []string) {
 	if r.Overlap == nil {
 		lines = append(lines, "Overlap: no copies were recorded.")
 	} else {

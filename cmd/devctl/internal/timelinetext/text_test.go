@@ -34,10 +34,28 @@ func stepWithKernel(n int, name string, busy time.Duration) []timeline.Span {
 
 func TestASmallRunIsPrintedInFull(t *testing.T) {
 	assert.Equal(t, `run.json (process 7 on node1): 4 spans over 10.0 ms, 2 devices, 1 step.
+
+A step takes 6.00 ms (mean of 1 step). On the average of 2 devices:
+  compute            41.7%  2.50 ms
+  exposed copies      8.3%   500 µs  no kernel was left to run
+  fills              16.7%  1.00 ms
+  idle: slow device  33.3%  2.00 ms  another device had more to do
+Largest loss: 33.3% of the time, because the others wait for device 0, which is busy for 1.50 times the mean; `+
+		`try giving that device less of the work.
+
 Overlap: 75.0% of copy time was hidden behind kernels (3.00 ms hidden, 1.00 ms exposed).
 Slowest: device 0, busy for 6.00 ms, which is 1.50 times the mean.
 
-Devices
+Each device (set-up apart)
+  DEVICE    COMPUTE  EXPOSED   IDLE  LARGEST LOSS
+  device 0    83.3%    16.7%   0.0%  no kernel, 16.7%
+  device 1     0.0%     0.0%  66.7%  slow device, 66.7%
+
+Kernels
+  DEVICE    NAME     COUNT    TOTAL     MEAN
+  device 0  stencil      1  5.00 ms  5.00 ms
+
+Devices (whole recording)
   DEVICE    NAME       BUSY  COMPUTE   HIDDEN  EXPOSED  OVERLAP  IDLE  GAPS  LONGEST GAP
   device 0  加速器  6.00 ms  5.00 ms  3.00 ms  1.00 ms    75.0%     0     0            0
   device 1  other   2.00 ms        0        0        0        -     0     0            0
@@ -46,7 +64,7 @@ Copies
   DEVICE    DIRECTION  COUNT       SIZE     TIME  BANDWIDTH
   device 0  upload         1  38.15 MiB  4.00 ms  10.0 GB/s
 
-Why work serialised
+Why work serialised (whole recording)
   DEVICE    REASON     EXPOSED  IDLE  MEANING
   device 0  no kernel  1.00 ms     0  no kernel was left to run
 
@@ -55,10 +73,6 @@ Steps
   #0 solve  device 0 *  6.00 ms  3.00 ms  1.00 ms    75.0%     0  10.0 GB/s  no kernel
             device 1    2.00 ms        0        0        -     0          -  -
   * The slowest device.
-
-Kernels
-  NAME     COUNT    TOTAL     MEAN
-  stencil      1  5.00 ms  5.00 ms
 
 Memory (peaks)
   DEVICE     LIVE  RESERVED  PINNED LIVE  PINNED RESERVED  GROWTHS  GROWTH TIME
@@ -140,4 +154,26 @@ func TestAFailedWriteIsReturned(t *testing.T) {
 	r, w := io.Pipe()
 	require.NoError(t, r.Close())
 	assert.ErrorIs(t, Write(w, timeline.Analyze()), io.ErrClosedPipe)
+}
+
+func TestTheLeadNamesTheWaitAndWhatToTry(t *testing.T) {
+	trace := &timeline.Trace{Devices: []timeline.Device{{Queues: []timeline.Queue{{Name: "compute"}}}}}
+	for n := range 10 {
+		at := time.Duration(n+1) * 10 * ms
+		trace.Spans = append(trace.Spans,
+			timeline.Span{Kind: timeline.KindStep, Start: at, End: at + 10*ms},
+			timeline.Span{Kind: timeline.KindRegion, Name: "dot", Start: at, End: at + 6*ms},
+			timeline.Span{Kind: timeline.KindHostWait, Name: "Download", Start: at, End: at + 6*ms},
+			timeline.Span{Kind: timeline.KindRegion, Name: "group.Exchange", Start: at + 6*ms, End: at + 7*ms},
+			timeline.Span{Kind: timeline.KindKernel, Submitted: at + 6*ms, Start: at + 6*ms, End: at + 10*ms})
+	}
+	got := text(t, trace)
+	assert.Contains(t, got, `
+A step takes 10.0 ms (mean of 10 steps):
+  compute          40.0%  4.00 ms
+  exposed copies    0.0%        0
+  idle: host wait  60.0%  6.00 ms  the host waited for a device, so it submitted late
+Largest loss: 60.0% of the time, because the device runs dry while the host waits in Download for queue "compute" `+
+		`in region "dot" (1 time a step); try keeping results on the device`)
+	assert.Regexp(t, `Group calls\n.*\n  group.Exchange +10 +10.0 ms +1.00 ms +40.0 ms +4.00 ms\n\nRegions`, got)
 }

@@ -11,8 +11,9 @@ const columnGap = "  "
 
 // Table aligns rows of text. Its cells have been through Clean, but are not escaped for any markup.
 type Table struct {
-	Columns []Column // nil if there is no heading row
-	Rows    [][]string
+	Columns  []Column
+	Headless bool // the headings only align their columns
+	Rows     [][]string
 }
 
 // Column is the heading of a column.
@@ -24,7 +25,7 @@ type Column struct {
 // NewTable starts a table. A heading that begins with ">" aligns its column to the right. With no headings, the
 // table has no heading row.
 func NewTable(headings ...string) *Table {
-	t := new(Table)
+	t := &Table{Headless: len(headings) == 0}
 	for _, heading := range headings {
 		name, numeric := strings.CutPrefix(heading, ">")
 		t.Columns = append(t.Columns, Column{Clean(name), numeric})
@@ -44,7 +45,7 @@ func (t *Table) Row(cells ...string) {
 // Text gives the table's lines, each with its line end.
 func (t *Table) Text(palette Palette) string {
 	rows := t.Rows
-	if t.Columns != nil {
+	if !t.Headless {
 		heading := make([]string, len(t.Columns))
 		for i, c := range t.Columns {
 			heading[i] = c.Name
@@ -67,7 +68,7 @@ func (t *Table) Text(palette Palette) string {
 			}
 		}
 		line := strings.TrimRight(strings.Join(padded, columnGap), " ")
-		if n == 0 && t.Columns != nil {
+		if n == 0 && !t.Headless {
 			line = palette.Bold(line)
 		}
 		out.WriteString(line + "\n")

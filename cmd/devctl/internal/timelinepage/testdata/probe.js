@@ -5,7 +5,12 @@ addEventListener("securitypolicyviolation", (event) => seen.errors.push("tried t
 
 const queuedFrames = [];
 window.requestAnimationFrame = (callback) => queuedFrames.push(callback);
-let rectangles = 0;
+let rectangles = 0, arrows = 0;
+const bezierCurveTo = CanvasRenderingContext2D.prototype.bezierCurveTo;
+CanvasRenderingContext2D.prototype.bezierCurveTo = function (...points) {
+  arrows++;
+  bezierCurveTo.apply(this, points);
+};
 const fillRect = CanvasRenderingContext2D.prototype.fillRect;
 CanvasRenderingContext2D.prototype.fillRect = function (...box) {
   rectangles++;
@@ -22,11 +27,11 @@ addEventListener("load", () => {
     const pixel = pen.getImageData(middle.clientX - frame.left, middle.clientY - frame.top, 1, 1).data;
     const tip = document.getElementById("tip");
     seen.steps[step] = {
-      from: view.from / 1e6, to: view.to / 1e6, rectangles,
+      from: view.from / 1e6, to: view.to / 1e6, rectangles, arrows,
       colour: "#" + [...pixel.slice(0, 3)].map((part) => part.toString(16).padStart(2, "0")).join(""),
       tip: tip.hidden ? [] : [...tip.querySelectorAll("b, dt, dd")].map((part) => part.textContent),
     };
-    rectangles = 0;
+    rectangles = arrows = 0;
   };
 
   note("open");

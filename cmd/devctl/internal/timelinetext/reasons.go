@@ -1,0 +1,64 @@
+package timelinetext
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/gpuyard/gpuyard/timeline"
+)
+
+// wording explains a reason: in a table, after "because" if that differs, and after "try".
+type wording struct{ meaning, cause, remedy string }
+
+var reasons = map[timeline.Reason]wording{
+	timeline.ReasonSameQueue: {
+		"the copy and the kernel shared a queue", "copies hold up the kernels behind them",
+		"a queue of their own for the copies, with pinned memory",
+	},
+	timeline.ReasonEventWait: {
+		"the next work waited for an event", "", "launching work that does not depend on it before the wait",
+	},
+	timeline.ReasonPoolWait: {
+		"the pool reused a block that was still busy", "", "keeping buffers between steps, or a larger pool.max",
+	},
+	timeline.ReasonStaging: {
+		"a copy went through a staging buffer", "copies go through a staging buffer",
+		"launching other work before the copy, pinned memory in place of Go slices, or peer access (see devctl topo)",
+	},
+	timeline.ReasonHostWait: {
+		"the host waited for a device, so it submitted late", "the device runs dry while the host waits",
+		"keeping results on the device (ops, group.Dot), waiting less often, or submitting more work first",
+	},
+	timeline.ReasonPoolGrowth: {
+		"the host was growing a pool", "the host stops to grow a pool",
+		"a larger pool.initial or pinned.initial (devctl tune sizes the first), and look for buffers that are never freed",
+	},
+	timeline.ReasonHostBusy: {
+		"the host was doing something else", "the host does other work before it submits more",
+		"submitting first and working meanwhile; a CPU profile or Manager.Region shows what that work is",
+	},
+	timeline.ReasonLaunchLatency: {
+		"work was on its way to the device", "launching takes longer than the work that it starts",
+		"fewer and larger kernels, or Capture and Replay",
+	},
+	timeline.ReasonSlowDevice: {
+		"another device had more to do", "", "giving that device less of the work",
+	},
+	timeline.ReasonNoKernel: {
+		"no kernel was left to run", "", "smaller pieces of work, so that the last is short",
+	},
+	timeline.ReasonUnknown: {
+		"nothing that was recorded explains it", "submitted work starts late, for no reason that was recorded",
+		"devctl info, to see whether another process uses the device",
+	},
+}
+
+func reasonName(r timeline.Reason) string { return strings.ReplaceAll(string(r), "_", " ") }
+
+// byIdle gives the stalls that have idle time, the most first.
+func byIdle(stalls []timeline.Stall) []timeline.Stall {
+	stalls = slices.DeleteFunc(slices.Clone(stalls), func(s timeline.Stall) bool { return s.Idle == 0 })
+	slices.SortStableFunc(stalls, func(a, b timeline.Stall) int { return cmp.Compare(b.Idle, a.Idle) })
+	return stalls
+}
