@@ -62,7 +62,7 @@ const LocalAlignment = 32
 // Arg is one argument of a launch.
 type Arg struct {
 	Kind ArgKind
-	Ref  Ref   // of a buffer; on OpenCL its Offset is 0
+	Ref  Ref   // of a buffer
 	At   int   // where a value starts in Launch.Values; a multiple of 8
 	Size int64 // in bytes, of the value, the buffer or the local memory
 }

@@ -25,6 +25,19 @@ typedef struct {
 	uintptr_t handle;
 } result;
 
+// change is an argument to set. A value's word is where it starts, and a buffer's is its cl_mem.
+enum { VALUE, BUFFER, LOCAL };
+typedef struct {
+	cl_uint index, kind;
+	size_t size;
+	uintptr_t word;
+} change;
+
+typedef struct {
+	cl_uint dims;
+	size_t items[3], group[3];
+} grid;
+
 // ENQUEUE returns the result of a command that waits for nothing but its queue, and has an event only if timed.
 #define ENQUEUE(timed, function, ...) \
 	do { \

@@ -54,7 +54,7 @@ func BenchmarkCommands(b *testing.B) {
 	source, err := sources.ReadFile("testdata/five.cl")
 	require.NoError(b, err)
 	inC := baseline(b, load(b).Devices()[0].Name, string(source))
-	r := open(b, 0)
+	r := open(b, chosen(b))
 	q, k, e := r.queue, r.kernelOf(backend.Source{Text: string(source)}, "five"), r.event()
 	launches := []*backend.Launch{r.five(k, 0), r.five(k, 1)}
 	timers := make([]backend.Timer, batch)
@@ -102,7 +102,7 @@ func BenchmarkCommands(b *testing.B) {
 // and lag from its end to the return of Finish, so both should be small and positive. A gate's span is 0 if the driver
 // keeps no times for markers.
 func BenchmarkTimers(b *testing.B) {
-	r := open(b, 0)
+	r := open(b, chosen(b))
 	timer, churn := r.timer(), backendtest.Churn(r.kernel("churn"), r.zeroes(4), 1<<16)
 	for name, command := range map[string]func() error{
 		"Launch": func() error { return r.queue.Launch(churn) },
@@ -132,7 +132,7 @@ func BenchmarkTimers(b *testing.B) {
 // BenchmarkPinnedCopy shows whether the first device's driver takes pinned memory for page-locked.
 func BenchmarkPinnedCopy(b *testing.B) {
 	const size = 128 << 20
-	r := open(b, 0)
+	r := open(b, chosen(b))
 	pinned, err := r.AllocPinned(size)
 	r.ok(err)
 	r.afterWork(func() error { return r.Free(pinned) })

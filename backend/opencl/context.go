@@ -22,12 +22,13 @@ import (
 )
 
 type context struct {
-	device  *device
-	handle  C.cl_context
-	service C.cl_command_queue // touches and maps new memory, so that no user's queue is waited for
-	windows windowCache
-	clock   clock
-	own     ownKernels
+	device    *device
+	handle    C.cl_context
+	service   C.cl_command_queue // touches and maps new memory, so that no user's queue is waited for
+	windows   windowCache
+	addresses hostAddresses
+	clock     clock
+	own       ownKernels
 }
 
 func (d *device) open() (backend.Context, error) {
@@ -51,8 +52,8 @@ func (d *device) open() (backend.Context, error) {
 
 func (c *context) Compiler() (string, error) {
 	d := c.device
-	return fmt.Sprintf("%s, %s, driver %s, for %s, %s, entries %t",
-		d.platform.name, d.platform.version, d.info.Driver, d.info.Name, d.version, d.namesSlabs), nil
+	return fmt.Sprintf("%s, %s, driver %s, for %s, %s, entries %d",
+		d.platform.name, d.platform.version, d.info.Driver, d.info.Name, d.version, entryFormat), nil
 }
 
 func (c *context) Close() error {

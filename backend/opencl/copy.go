@@ -61,42 +61,32 @@ import (
 
 // end is a place as the driver knows it. It holds the place's window until release.
 type end struct {
-	side   C.side
-	window *window
+	side C.side
+	*window
 }
 
-// endAt takes a size as acquireFor does.
-func (c *context) endAt(r backend.Ref, pitch backend.Pitch, size int64) (end, error) {
+func (c *context) endAt(r backend.Ref, pitch backend.Pitch) (end, error) {
 	side := C.side{row: C.size_t(pitch.Row), plane: C.size_t(pitch.Plane)}
 	if r.Memory.Pinned {
 		side.host = C.uintptr_t(uintptr(hostPointer(r)))
 		return end{side: side}, nil
 	}
+	e := extentOf(r)
 	if c.device.namesSlabs {
-		side.buffer, side.offset = C.cl_mem(r.Memory.Handle), C.size_t(r.Base+r.Offset)
-		return end{side: side}, nil
+		e = whole(r.Memory)
 	}
-	w, err := c.windows.acquireFor(r, size)
-	if err != nil {
-		return end{}, err
-	}
-	side.buffer, side.offset = w.handle, C.size_t(r.Base+r.Offset-w.key.base)
-	return end{side, w}, nil
-}
-
-func (e end) release() {
-	if e.window != nil {
-		e.window.release()
-	}
+	handle, w, err := c.acquire(e)
+	side.buffer, side.offset = handle, C.size_t(r.Base+r.Offset-e.base)
+	return end{side, w}, err
 }
 
 // beginAt is begin for a command on one place.
-func (q *queue) beginAt(r backend.Ref, pitch backend.Pitch, size int64) (*timer, end, error) {
+func (q *queue) beginAt(r backend.Ref, pitch backend.Pitch) (*timer, end, error) {
 	t, err := q.begin()
 	if err != nil {
 		return nil, end{}, err
 	}
-	place, err := q.context.endAt(r, pitch, size)
+	place, err := q.context.endAt(r, pitch)
 	return t, place, err
 }
 
@@ -113,17 +103,12 @@ func unite(a, b backend.Ref) (backend.Ref, backend.Ref) {
 
 func (q *queue) Copy(dst, src backend.Ref, box backend.Box) error {
 	dst, src = unite(dst, src)
-	var size int64
-	// Two ends in one slab keep to their own windows, which are the same or apart.
-	if box.IsLinear() && dst.Memory != src.Memory {
-		size = box.Width
-	}
-	t, to, err := q.beginAt(dst, box.Dst, size)
+	t, to, err := q.beginAt(dst, box.Dst)
 	if err != nil {
 		return err
 	}
 	defer to.release()
-	from, err := q.context.endAt(src, box.Src, size)
+	from, err := q.context.endAt(src, box.Src)
 	if err != nil {
 		return err
 	}
@@ -132,7 +117,7 @@ func (q *queue) Copy(dst, src backend.Ref, box backend.Box) error {
 		return q.copyRows(t, to.side, from.side, box)
 	}
 	onDevice := !dst.Memory.Pinned && !src.Memory.Pinned
-	if !onDevice || q.context.device.platform.copiesBoxes() {
+	if !onDevice || !q.context.device.crashesOnBoxes {
 		r := C.copy_box(q.current, t.wanted(), to.side, from.side,
 			C.size_t(box.Width), C.size_t(box.Rows), C.size_t(box.Planes))
 		// OpenCL takes no box within one buffer unless the pitches agree, and drivers differ on other shapes.
@@ -170,7 +155,7 @@ func (q *queue) copyRows(t *timer, dst, src C.side, box backend.Box) error {
 }
 
 func (q *queue) copyToBuffer(dst C.cl_mem, src backend.Ref, size int64) error {
-	from, err := q.context.endAt(src, backend.Pitch{}, size)
+	from, err := q.context.endAt(src, backend.Pitch{})
 	if err != nil {
 		return err
 	}
@@ -179,7 +164,7 @@ func (q *queue) copyToBuffer(dst C.cl_mem, src backend.Ref, size int64) error {
 }
 
 func (q *queue) Fill(dst backend.Ref, size int64, pattern []byte) error {
-	t, to, err := q.beginAt(dst, backend.Pitch{}, size)
+	t, to, err := q.beginAt(dst, backend.Pitch{})
 	if err != nil {
 		return err
 	}
@@ -193,7 +178,7 @@ func (q *queue) Fill(dst backend.Ref, size int64, pattern []byte) error {
 }
 
 func (q *queue) Write(dst backend.Ref, src []byte) error {
-	t, to, err := q.beginAt(dst, backend.Pitch{}, int64(len(src)))
+	t, to, err := q.beginAt(dst, backend.Pitch{})
 	if err != nil {
 		return err
 	}
@@ -203,7 +188,7 @@ func (q *queue) Write(dst backend.Ref, src []byte) error {
 }
 
 func (q *queue) Read(dst []byte, src backend.Ref) error {
-	t, from, err := q.beginAt(src, backend.Pitch{}, int64(len(dst)))
+	t, from, err := q.beginAt(src, backend.Pitch{})
 	if err != nil {
 		return err
 	}

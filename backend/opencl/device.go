@@ -31,21 +31,13 @@ type platform struct {
 	name, version string
 }
 
-const (
-	poclPlatform   = "Portable Computing Language"
-	nvidiaPlatform = "NVIDIA CUDA"
-)
-
-// copiesBoxes is false for PoCL, whose clEnqueueCopyBufferRect crashes on sub-buffers.
-func (p platform) copiesBoxes() bool { return p.name != poclPlatform }
-
 type device struct {
+	quirks
 	platform   platform
 	id         C.cl_device_id
 	info       backend.DeviceInfo
 	version    string
 	priorities bool
-	namesSlabs bool         // commands name slabs rather than sub-buffers; see entry.go
 	used       atomic.Int64 // bytes of device memory, over all contexts
 }
 
@@ -70,7 +62,7 @@ func (v version) String() string { return fmt.Sprintf("%d.%d", v/100, v%100) }
 
 func describe(p platform, id C.cl_device_id) (*device, error) {
 	q := askDevice(id)
-	d := &device{platform: p, id: id, version: q.text(C.CL_DEVICE_VERSION), namesSlabs: p.name == nvidiaPlatform}
+	d := &device{platform: p, id: id, version: q.text(C.CL_DEVICE_VERSION)}
 	extensions := strings.Fields(q.text(C.CL_DEVICE_EXTENSIONS))
 	memory := int64(value[uint64](q, C.CL_DEVICE_GLOBAL_MEM_SIZE))
 	d.info = backend.DeviceInfo{
@@ -102,6 +94,7 @@ func describe(p platform, id C.cl_device_id) (*device, error) {
 	if parseVersion(d.version) < openCL12 {
 		return nil, fmt.Errorf("device %q has %q, but OpenCL 1.2 is needed", d.info.Name, d.version)
 	}
+	d.quirks = quirksOf(p, !d.info.GPU)
 	d.priorities = slices.Contains(extensions, "cl_khr_priority_hints") && parseVersion(p.version) >= openCL20 &&
 		*slots()[queuesWithProperties] != nil
 	return d, nil

@@ -68,7 +68,6 @@ func discover() (backend.Driver, error) {
 	} else if len(platforms) == 0 {
 		problems = append(problems, "there is no OpenCL platform")
 	}
-	restorePoCLRelease(platforms)
 	var gpus, others []*device
 	for _, id := range platforms {
 		devices, faults := devicesOf(id)

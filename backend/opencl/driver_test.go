@@ -16,19 +16,22 @@ import (
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/backend/backendtest"
 	"github.com/gpuyard/gpuyard/backend/internal/dl"
+	"github.com/gpuyard/gpuyard/internal/testkit/cltest"
 )
 
 func TestEveryDeviceKeepsTheContract(t *testing.T) {
 	d := load(t)
 	for ordinal, info := range d.Devices() {
-		t.Run(fmt.Sprint(ordinal, " ", info.Name), func(t *testing.T) { backendtest.Run(t, d, ordinal) })
+		if cltest.IsChosen(info.Platform, info.Name) {
+			t.Run(fmt.Sprint(ordinal, " ", info.Name), func(t *testing.T) { backendtest.Run(t, d, ordinal) })
+		}
 	}
 }
 
 func gpu(t *testing.T) backend.DeviceInfo {
-	info := load(t).Devices()[0]
+	info := load(t).Devices()[chosen(t)]
 	if !info.GPU {
-		missing(t, gpuRequired(), "OpenCL has no GPU; its first device is ", info.Name)
+		missing(t, gpuRequired(), "the OpenCL device is no GPU: ", info.Name)
 	}
 	return info
 }

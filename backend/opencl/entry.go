@@ -2,9 +2,9 @@
 
 package opencl
 
-// NVIDIA's driver crashes, or loses data, when sub-buffers that overlap come and go, as a pool's do. There commands
-// name the slab and an offset, which that driver does not serialise. A kernel's argument cannot carry an offset, so
-// each kernel gets an entry: a second kernel that takes the slabs and their offsets, and calls the first.
+// A kernel's argument cannot carry an offset, and a sub-buffer starts only at a multiple of the device's alignment. So
+// each kernel gets an entry: a second kernel that takes buffers and their offsets, and calls the first. Most drivers
+// use it only for a launch that has an unaligned view. NVIDIA's uses it always, since its commands name whole slabs.
 
 // #include "api.h"
 import "C"
@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/gpuyard/gpuyard/backend"
@@ -28,96 +29,116 @@ const (
 	otherParam    = 'v'
 )
 
+// entryFormat goes up when a binary's entries would differ from those of an earlier build.
+const entryFormat = 2
+
 // NVIDIA's assembler rejects the parameter information of a kernel that has none.
 var noParameters = regexp.MustCompile(`(\b(?:__)?kernel\b[^;{}]*?\w\s*)\(\s*(?:void)?\s*\)(\s*[{;])`)
 
-// buildWithEntries compiles twice, since only the driver knows the parameters of every source that it takes.
-func (c *context) buildWithEntries(in *invocation) (backend.Program, error) {
-	first, err := c.compile(in, in.text, in.options)
-	if fault := (*backend.BuildError)(nil); errors.As(err, &fault) && strings.Contains(fault.Log, "ptxas") {
-		first, err = c.compile(in, noParameters.ReplaceAllString(in.text, "$1(int "+entryPrefix+"unused)$2"), in.options)
+// compileWithEntries compiles twice, since only the driver knows the parameters of every source that it takes. If the
+// driver refuses the entries, the program does without them: its kernels still take every aligned view.
+func (c *context) compileWithEntries(in *invocation) (*program, error) {
+	plain, err := c.compile(in, in.text, in.options)
+	if c.device.aliasesViews {
+		return plain, err
+	}
+	patched := false
+	if fault, ok := errors.AsType[*backend.BuildError](err); ok && strings.Contains(fault.Log, "ptxas") {
+		plain, err = c.compile(in, noParameters.ReplaceAllString(in.text, "$1(int "+entryPrefix+"unused)$2"), in.options)
+		patched = true
 	}
 	if err != nil {
 		return nil, err
 	}
-	entries, params, err := first.writeEntries()
-	if err = cmp.Or(err, first.Close()); err != nil {
-		return nil, err
+	entries, params, err := plain.writeEntries()
+	if err == nil && entries == "" && !patched {
+		return plain, nil
 	}
-	p, err := c.compile(in, in.text+entries, strings.TrimPrefix(in.options, argumentInfo))
-	if err != nil {
-		return nil, err
+	var p *program
+	if err == nil {
+		p, err = c.compile(in, in.text+entriesHeading+entries, strings.TrimPrefix(in.options, argumentInfo))
 	}
-	p.params = params
-	return p, nil
+	// Where commands name slabs, a kernel with no entry would get sub-buffers, which that driver can corrupt.
+	if _, refused := errors.AsType[*backend.BuildError](err); refused && !c.device.namesSlabs {
+		return plain, nil
+	}
+	_ = plain.Close() // it fails only on a lost context, which the next call reports
+	if err == nil {
+		p.params = params
+	}
+	return p, err
 }
 
-func (p *program) kernelNames() ([]string, error) {
-	about := askProgram(p.handle)
-	return strings.FieldsFunc(about.text(C.CL_PROGRAM_KERNEL_NAMES), func(r rune) bool { return r == ';' }), about.err
-}
+// The empty line absorbs a last backslash of the source.
+const entriesHeading = "\n\n#line 1 \"gpuyard-entries.cl\"\n"
 
 func (p *program) writeEntries() (text string, params map[string][]backend.ParamInfo, err error) {
 	names, err := p.kernelNames()
-	text, params = "\n\n#line 1 \"gpuyard-entries.cl\"\n", map[string][]backend.ParamInfo{}
+	params = map[string][]backend.ParamInfo{}
 	for _, name := range names {
-		k, err := p.createKernel(name, name)
+		c, err := p.createCallable(name)
 		if err != nil {
 			return "", nil, err
 		}
-		if len(k.info.Params) == 1 && k.info.Params[0].Name == entryPrefix+"unused" {
-			k.info.Params = nil
+		info, err := p.describe(c)
+		if len(info.Params) == 1 && info.Params[0].Name == entryPrefix+"unused" {
+			info.Params = nil
 		}
-		text, params[name] = text+k.entrySource(), k.info.Params
-		if err := k.release(); err != nil {
+		text, params[name] = text+entrySource(c, info), info.Params
+		if err = cmp.Or(err, c.release()); err != nil {
 			return "", nil, err
 		}
 	}
 	return text, params, err
 }
 
-// entrySource is empty for a kernel that takes no buffer, or that takes an image.
-func (k *kernel) entrySource() string {
+// entrySource is empty for a kernel that takes no buffer, takes an image, or whose parameters the driver does not tell.
+// The source before it may have defined any plain word as a macro, so it spells what it can with underscores, and
+// undefines the names that the driver tells, which macros have been through already.
+func entrySource(c *callable, info backend.KernelInfo) string {
 	var kinds []byte
 	var declared, passed []string
-	offsets := 0
-	for i, p := range k.info.Params {
-		about, name := askArgument(k.handle, i), fmt.Sprint(entryPrefix, i)
-		qualifiers := value[uint64](about, C.CL_KERNEL_ARG_TYPE_QUALIFIER)
+	offsets, told := 0, c.symbol
+	for i, p := range info.Params {
+		about, name := askArgument(c.handle, i), fmt.Sprint(entryPrefix, i)
 		kind, typeName, argument := byte(otherParam), p.Type, name
 		switch {
 		case p.Kind == backend.ArgLocal:
-			typeName, argument = "local "+alignedAs(p.Type), "(local void *)"+name
+			typeName, argument = "__local "+alignedAs(p.Type), "(__local void *)"+name
 		case p.Kind == backend.ArgValue:
 		case !strings.HasSuffix(p.Type, "*"):
 			return ""
 		case value[uint32](about, C.CL_KERNEL_ARG_ADDRESS_QUALIFIER) == C.CL_KERNEL_ARG_ADDRESS_CONSTANT:
-			kind, typeName, argument = constantParam, "constant "+alignedAs(p.Type), "(constant void *)"+name
+			kind, typeName, argument = constantParam, "__constant "+alignedAs(p.Type), "(__constant void *)"+name
 		default:
 			// The compiler picks its loads by these two qualifiers.
-			space := "global"
+			space, qualifiers := "__global", value[uint64](about, C.CL_KERNEL_ARG_TYPE_QUALIFIER)
 			if p.Const {
-				space += " const"
+				space += " __const"
 			}
 			if kind, typeName = globalParam, space+" char *"; qualifiers&C.CL_KERNEL_ARG_TYPE_RESTRICT != 0 {
-				typeName += "restrict"
+				typeName += "__restrict"
 			}
 			argument = fmt.Sprintf("(%s void *)(%s + %soffsets.%[3]sat[%d])", space, name, entryPrefix, offsets)
 			offsets++
 		}
 		kinds, declared, passed = append(kinds, kind), append(declared, typeName+" "+name), append(passed, argument)
+		told += " " + typeName
 	}
 	if strings.Trim(string(kinds), string(otherParam)) == "" {
 		return ""
 	}
-	name, group := fmt.Sprintf("%s%s_%s", entryPrefix, kinds, k.name), ""
-	if g := k.info.RequiredGroup; g != [3]int{} {
-		group = fmt.Sprintf("__attribute__((reqd_work_group_size(%d, %d, %d))) ", g[0], g[1], g[2])
+	name, group := fmt.Sprintf("%s%s_%s", entryPrefix, kinds, c.symbol), ""
+	if g := info.RequiredGroup; g != [3]int{} {
+		group = fmt.Sprintf("__attribute__((__reqd_work_group_size__(%d, %d, %d))) ", g[0], g[1], g[2])
 	}
-	return fmt.Sprintf("struct %s { ulong %sat[%d]; };\n"+
-		"kernel %svoid %[1]s(%[5]s, struct %[1]s %[2]soffsets) { %[6]s(%[7]s); }\n",
-		name, entryPrefix, max(offsets, 1), group, strings.Join(declared, ", "), k.name, strings.Join(passed, ", "))
+	undefined := strings.Join(slices.Compact(slices.Sorted(slices.Values(plainWord.FindAllString(told, -1)))), "\n#undef ")
+	return fmt.Sprintf("#undef ulong\n#undef %[8]s\nstruct %[1]s { ulong %[2]sat[%[3]d]; };\n"+
+		"__kernel %[4]svoid %[1]s(%[5]s, struct %[1]s %[2]soffsets) { %[6]s(%[7]s); }\n", name, entryPrefix,
+		max(offsets, 1), group, strings.Join(declared, ", "), c.symbol, strings.Join(passed, ", "), undefined)
 }
+
+var plainWord = regexp.MustCompile(`\b[A-Za-z]\w*`)
 
 // alignedAs is a pointer type that can be declared and is aligned at least as the given one, since the driver places
 // local memory by its parameter's type.
@@ -128,11 +149,8 @@ func alignedAs(pointer string) string {
 	return pointer
 }
 
-// findEntry gives the name to launch a kernel by, and its entry's letters if it has one.
+// findEntry gives the name and the letters of a kernel's entry, which are empty if it has none.
 func (p *program) findEntry(name string) (symbol, kinds string, err error) {
-	if !p.context.device.namesSlabs {
-		return name, "", nil
-	}
 	all, err := p.kernelNames()
 	for _, symbol := range all {
 		rest, ours := strings.CutPrefix(symbol, entryPrefix)
@@ -140,43 +158,5 @@ func (p *program) findEntry(name string) (symbol, kinds string, err error) {
 			return symbol, kinds, nil
 		}
 	}
-	return name, "", err
-}
-
-// constantCopy is a queue's buffer for one constant argument.
-type constantCopy struct {
-	handle C.cl_mem
-	size   int64
-}
-
-// constantRoom is the constant memory that every device has.
-const constantRoom = 64 << 10
-
-// copyConstant puts the nth constant argument of a launch in a buffer of its own. The queue's order makes it safe to
-// use the same one for the next launch.
-func (q *queue) copyConstant(n int, arg *backend.Arg) (C.cl_mem, error) {
-	for len(q.constants) <= n {
-		q.constants = append(q.constants, constantCopy{})
-	}
-	to := &q.constants[n]
-	if to.size < arg.Size || to.size > max(arg.Size, constantRoom) {
-		handle, err := q.context.createBuffer(0, arg.Size)
-		if err != nil {
-			return 0, err
-		}
-		old := *to
-		if *to = (constantCopy{handle, arg.Size}); old.handle != 0 {
-			_ = releaseBuffer(old.handle) // it fails only on a lost context, which the copy reports
-		}
-	}
-	return to.handle, q.copyToBuffer(to.handle, arg.Ref, arg.Size)
-}
-
-func (q *queue) releaseConstants() (err error) {
-	for _, c := range q.constants {
-		if c.handle != 0 {
-			err = cmp.Or(err, releaseBuffer(c.handle))
-		}
-	}
-	return err
+	return "", "", err
 }

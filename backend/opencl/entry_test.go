@@ -13,21 +13,18 @@ import (
 	"github.com/gpuyard/gpuyard/backend/backendtest"
 )
 
-// slabDevice is the first device if its commands name slabs. Otherwise PoCL is made to, as a stand-in.
+// slabDevice is the chosen device, which is made to name slabs as a stand-in if it does not.
 func slabDevice(t *testing.T) int {
-	devices := load(t).(*driver).devices
-	if devices[0].namesSlabs {
-		return 0
-	}
-	ordinal := poclOrdinal(t)
-	devices[ordinal].namesSlabs = true
-	t.Cleanup(func() { devices[ordinal].namesSlabs = false })
-	return ordinal
+	d := load(t).(*driver).devices[chosen(t)]
+	own := d.quirks
+	d.namesSlabs, d.aliasesViews = true, false
+	t.Cleanup(func() { d.quirks = own })
+	return d.info.Ordinal
 }
 
 func TestNamingSlabsKeepsTheContract(t *testing.T) {
-	if load(t).(*driver).devices[0].namesSlabs {
-		t.Skip("the first device has shown that")
+	if load(t).(*driver).devices[chosen(t)].namesSlabs {
+		t.Skip("the device has shown that")
 	}
 	backendtest.Run(t, load(t), slabDevice(t))
 }

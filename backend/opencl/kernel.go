@@ -16,23 +16,36 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/gpuyard/gpuyard/backend"
 )
 
 type kernel struct {
-	context *context
-	handle  C.cl_kernel
+	program *program
 	name    string
-	kinds   string // of its parameters, if the handle is of its entry
 	info    backend.KernelInfo
-	args    arguments
+	kinds   string // of its parameters; empty if it has no entry
+	// Plain is nil where commands name slabs and there is an entry, which then serves every launch.
+	plain, entry *callable
 }
 
-func (p *program) createKernel(name, symbol string) (*kernel, error) {
-	call := fmt.Sprintf("clCreateKernel(%q)", name)
-	if strings.ContainsRune(name, 0) {
+// callable is one of the driver's objects for a kernel or its entry. The driver keeps the arguments on it, so it serves
+// one launch at a time. A launch that the driver holds back must not delay one on another queue, which therefore takes
+// the next in a chain that grows at need.
+type callable struct {
+	handle C.cl_kernel
+	symbol string
+	turn   C.uint64_t
+	busy   atomic.Bool
+	next   atomic.Pointer[callable]
+	arguments
+}
+
+func (p *program) createCallable(symbol string) (*callable, error) {
+	call := fmt.Sprintf("clCreateKernel(%q)", symbol)
+	if strings.ContainsRune(symbol, 0) {
 		return nil, check(call, C.CL_INVALID_KERNEL_NAME)
 	}
 	text := C.CString(symbol)
@@ -41,29 +54,72 @@ func (p *program) createKernel(name, symbol string) (*kernel, error) {
 	if err := check(call, r.status); err != nil {
 		return nil, err
 	}
-	k := &kernel{context: p.context, handle: r.handle, name: name}
-	if err := k.describe(); err != nil {
+	return &callable{handle: r.handle, symbol: symbol, turn: turnName(symbol)}, nil
+}
+
+// take gives the first of the chain that is not busy. The caller calls finish on it.
+func (c *callable) take(p *program) (*callable, error) {
+	for !c.busy.CompareAndSwap(false, true) {
+		if c.next.Load() == nil {
+			spare, err := p.createCallable(c.symbol)
+			if err != nil {
+				return nil, err
+			}
+			if !c.next.CompareAndSwap(nil, spare) {
+				_ = spare.release() // it fails only on a lost context, which the launch reports
+			}
+		}
+		c = c.next.Load()
+	}
+	return c, nil
+}
+
+// release releases the whole chain, which may be nil.
+func (c *callable) release() (err error) {
+	for ; c != nil; c = c.next.Load() {
+		err = cmp.Or(err, check("clReleaseKernel", C.release_kernel(c.handle)))
+	}
+	return err
+}
+
+func (p *program) createKernel(name string) (k *kernel, err error) {
+	symbol, kinds, err := p.findEntry(name)
+	k = &kernel{program: p, name: name, kinds: kinds}
+	if err == nil && kinds != "" {
+		if k.entry, err = p.createCallable(symbol); err == nil {
+			k.info, err = p.describe(k.entry)
+			k.info.Params = make([]backend.ParamInfo, len(kinds))
+		}
+	}
+	if err == nil && (kinds == "" || !p.context.device.namesSlabs) {
+		if k.plain, err = p.createCallable(name); err == nil {
+			ofEntry := k.info.MaxGroupItems
+			k.info, err = p.describe(k.plain)
+			k.info.MaxGroupItems = min(k.info.MaxGroupItems, cmp.Or(ofEntry, k.info.MaxGroupItems))
+		}
+	}
+	if err != nil {
 		return nil, cmp.Or(err, k.release())
 	}
-	k.args.last = make([]setting, len(k.info.Params))
+	copy(k.info.Params, p.params[name])
 	return k, nil
 }
 
 // describe runs before any argument is set, since the driver counts local ones into the kernel's local memory.
-func (k *kernel) describe() error {
-	about, group := askKernel(k.handle), askWorkGroup(k.handle, k.context.device.id)
-	k.info = backend.KernelInfo{
+func (p *program) describe(c *callable) (backend.KernelInfo, error) {
+	about, group := askKernel(c.handle), askWorkGroup(c.handle, p.context.device.id)
+	info := backend.KernelInfo{
 		MaxGroupItems: int(value[uintptr](group, C.CL_KERNEL_WORK_GROUP_SIZE)),
 		LocalMemory:   int64(value[uint64](group, C.CL_KERNEL_LOCAL_MEM_SIZE)),
 		Params:        make([]backend.ParamInfo, value[uint32](about, C.CL_KERNEL_NUM_ARGS)),
 	}
 	for dim, size := range value[[3]uintptr](group, C.CL_KERNEL_COMPILE_WORK_GROUP_SIZE) {
-		k.info.RequiredGroup[dim] = int(size)
+		info.RequiredGroup[dim] = int(size)
 	}
-	for index := range k.info.Params {
-		k.info.Params[index] = describeParam(askArgument(k.handle, index))
+	for index := range info.Params {
+		info.Params[index] = describeParam(askArgument(c.handle, index))
 	}
-	return cmp.Or(about.err, group.err)
+	return info, cmp.Or(about.err, group.err)
 }
 
 // describeParam tells nothing where the driver does not, as for most programs loaded from a binary.
@@ -88,4 +144,4 @@ func describeParam(q *query) backend.ParamInfo {
 
 func (k *kernel) Info() backend.KernelInfo { return k.info }
 
-func (k *kernel) release() error { return check("clReleaseKernel", C.release_kernel(k.handle)) }
+func (k *kernel) release() error { return cmp.Or(k.plain.release(), k.entry.release()) }

@@ -35,7 +35,7 @@ func TestALaunchSetsOnlyTheArgumentsThatChanged(t *testing.T) {
 }
 
 func TestALaunchWithTooFewArgumentsIsRefused(t *testing.T) {
-	r := open(t, 0)
+	r := open(t, chosen(t))
 	data := r.zeroes(4)
 	l := backendtest.Add(r.kernel("add"), data, data, 1)
 	r.ok(r.queue.Launch(l))
@@ -44,7 +44,7 @@ func TestALaunchWithTooFewArgumentsIsRefused(t *testing.T) {
 }
 
 func TestBytesMayLieBesideGoPointers(t *testing.T) {
-	r := open(t, 0)
+	r := open(t, chosen(t))
 	data := r.zeroes(4)
 	mixed := &struct {
 		slice []int
@@ -60,7 +60,7 @@ func TestBytesMayLieBesideGoPointers(t *testing.T) {
 }
 
 func TestAKernelTellsItsParametersAndGroup(t *testing.T) {
-	info := open(t, 0).kernelOf(backend.Source{Text: `
+	info := open(t, chosen(t)).kernelOf(backend.Source{Text: `
 		kernel __attribute__((reqd_work_group_size(4, 2, 1)))
 		void told(global float *out, global const int *in, constant float *table, local float *tile, float scale) {
 			local float own[100];
@@ -82,7 +82,7 @@ func TestAKernelTellsItsParametersAndGroup(t *testing.T) {
 }
 
 func TestNamesAndFoldersStayTextInBuildErrors(t *testing.T) {
-	r, folder := open(t, 0), filepath.Join(t.TempDir(), `it's "here"`)
+	r, folder := open(t, chosen(t)), filepath.Join(t.TempDir(), `it's "here"`)
 	require.NoError(t, os.Mkdir(folder, 0o700))
 	require.NoError(t, os.WriteFile(filepath.Join(folder, "bad.h"), []byte("\n#error in the header\n"), 0o600))
 	_, err := r.Build(backend.Source{
@@ -97,7 +97,7 @@ func TestNamesAndFoldersStayTextInBuildErrors(t *testing.T) {
 }
 
 func TestOptionsThatCannotBePassedAreErrors(t *testing.T) {
-	r := open(t, 0)
+	r := open(t, chosen(t))
 	for _, option := range []string{"-DA=1\n#error", "-DA=\x00", "-w -Werror", "-no-such-option"} {
 		_, err := r.Build(backend.Source{Text: "kernel void k(void) {}", Options: []string{option}})
 		assert.ErrorContains(t, err, option[:2], "%q", option)

@@ -98,7 +98,8 @@ func (c *context) Free(m *backend.Memory) error {
 		unmapped := check("clEnqueueUnmapMemObject", C.unmap_buffer(c.service, buffer, m.Pointer))
 		return cmp.Or(unmapped, releaseBuffer(buffer))
 	}
-	c.windows.dropAll(buffer)
+	c.windows.dropAll(m)
+	c.addresses.forget(m)
 	c.device.used.Add(-m.Size)
 	return releaseBuffer(buffer)
 }
@@ -121,30 +122,15 @@ func (c *context) Expose(r backend.Ref) (uintptr, func(), error) {
 	if r.Memory.Pinned {
 		return uintptr(hostPointer(r)), func() {}, nil
 	}
-	w, err := c.bufferAt("expose", r)
+	if r.Offset != 0 || r.Base%c.device.info.Alignment != 0 {
+		return 0, nil, failure(backend.ErrRefused, "expose",
+			"a cl_mem must start at a multiple of %d bytes on this device", c.device.info.Alignment)
+	}
+	handle, w, err := c.acquire(extentOf(r))
 	if err != nil {
 		return 0, nil, err
 	}
-	return uintptr(w.handle), w.release, nil
-}
-
-// bufferAt acquires the window of a place that is to be known by its cl_mem alone.
-func (c *context) bufferAt(call string, r backend.Ref) (*window, error) {
-	if err := c.checkBuffer(call, r); err != nil {
-		return nil, err
-	}
-	return c.windows.acquire(r)
-}
-
-func (c *context) checkBuffer(call string, r backend.Ref) error {
-	if r.Memory.Pinned {
-		return refusal(call, "OpenCL kernels cannot address pinned memory")
-	}
-	if r.Offset != 0 {
-		return failure(backend.ErrRefused, call,
-			"a view must start at a multiple of %d bytes on this device", c.device.info.Alignment)
-	}
-	return nil
+	return uintptr(handle), w.release, nil
 }
 
 func hostPointer(r backend.Ref) unsafe.Pointer { return unsafe.Add(r.Memory.Pointer, r.Base+r.Offset) }

@@ -54,7 +54,7 @@ func TestAFullGPUFailsInAlloc(t *testing.T) {
 	if !gpuRequired() {
 		t.Skip("it fills the card, so it runs only with GPUYARD_TEST_GPU=1")
 	}
-	assert.Positive(t, open(t, 0).exhaust(info.Memory/16/info.Alignment*info.Alignment))
+	assert.Positive(t, open(t, chosen(t)).exhaust(info.Memory/16/info.Alignment*info.Alignment))
 }
 
 func TestSizesAndOffsetsPassFourGibibytes(t *testing.T) {
@@ -62,7 +62,7 @@ func TestSizesAndOffsetsPassFourGibibytes(t *testing.T) {
 	if gpu(t).MaxAllocation < size {
 		t.Skip("the GPU is too small")
 	}
-	r := open(t, 0)
+	r := open(t, chosen(t))
 	slab := r.zeroes(size)
 	far := slab
 	far.Offset = size - 8
@@ -90,7 +90,7 @@ func TestSizesAndOffsetsPassFourGibibytes(t *testing.T) {
 }
 
 func TestABufferThatCannotBeBackedFailsInAlloc(t *testing.T) {
-	double, r := interpose(t), open(t, 0)
+	double, r := interpose(t), open(t, chosen(t))
 	for _, status := range []int64{-4, -5} {
 		double.fail("clEnqueueWriteBuffer", status)
 		_, err := r.Alloc(4096)
@@ -100,15 +100,9 @@ func TestABufferThatCannotBeBackedFailsInAlloc(t *testing.T) {
 	assert.Zero(t, r.device.used.Load())
 }
 
-func TestAKernelRefusesAnUnalignedViewAndPinnedMemory(t *testing.T) {
-	r := open(t, 0)
+func TestAKernelRefusesPinnedMemory(t *testing.T) {
+	r := open(t, chosen(t))
 	add, data := r.kernel("add"), r.zeroes(4096)
-	view := data
-	view.Offset = 64
-	err := r.queue.Launch(backendtest.Add(add, data, view, 1))
-	assert.ErrorIs(t, err, backend.ErrRefused)
-	assert.Regexp(t, `multiple of \d+ bytes`, err)
-
 	pinned, err := r.AllocPinned(4096)
 	r.ok(err)
 	r.later(func() error { return r.Free(pinned) })
@@ -150,35 +144,9 @@ func TestSubBuffersAreReusedBoundedAndDroppedAtFree(t *testing.T) {
 	assert.Equal(t, -1, live(), "the slab is released too")
 }
 
-func TestASubBufferIsNeverReleasedBeforeANewerOneThatOverlapsIt(t *testing.T) {
-	double, r := interpose(t), open(t, poclOrdinal(t))
-	unit := r.info.Alignment
-	slab := r.zeroes(8 * unit)
-	counts := func() []int { return []int{double.calls("clCreateSubBuffer"), double.calls("clReleaseMemObject")} }
-	hold := func(base, size int64) func() {
-		_, release, err := r.Expose(windowOf(slab, base*unit, size*unit))
-		r.ok(err)
-		return release
-	}
-	releaseOlder := hold(0, 4)
-	assert.Equal(t, []int{2, 1}, counts(), "the idle one over the whole slab goes first")
-	releaseNewer := hold(3, 2)
-	releaseOlder()
-	hold(0, 1)()
-	assert.Equal(t, []int{4, 1}, counts(), "the older stays while a newer is held")
-	releaseNewer()
-	hold(0, 8)()
-	assert.Equal(t, []int{5, 4}, counts())
-
-	hold(2, 1)()
-	r.ok(r.queue.Fill(backend.Ref{Memory: slab.Memory, Size: slab.Size, Offset: 2 * unit}, unit, []byte{7}))
-	assert.Equal(t, []int{6, 5}, counts(), "a command within a cached one uses it")
-	assert.Equal(t, []byte{0, 7}, r.read(slab, int(3*unit))[2*unit-1:][:2])
-}
-
 func TestEvictionRacesSafelyWithLaunches(t *testing.T) {
 	const goroutines, each = 4, maxWindows / 3
-	r := open(t, 0)
+	r := open(t, chosen(t))
 	add, slab := r.kernel("add"), r.zeroes(goroutines*each*r.info.Alignment)
 	r.ok(r.queue.Finish())
 	var group sync.WaitGroup
@@ -199,7 +167,7 @@ func TestEvictionRacesSafelyWithLaunches(t *testing.T) {
 }
 
 func TestABoxThatTheDriverRefusesIsCopiedByRows(t *testing.T) {
-	double, r := interpose(t), open(t, 0)
+	double, r := interpose(t), open(t, chosen(t))
 	double.fail("clEnqueueWriteBufferRect", -30)
 	pinned, err := r.AllocPinned(4)
 	r.ok(err)

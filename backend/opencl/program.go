@@ -28,6 +28,7 @@ import "C"
 
 import (
 	"cmp"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -50,10 +51,7 @@ func (c *context) Build(src backend.Source) (backend.Program, error) {
 		return nil, err
 	}
 	defer guardSignals()()
-	if c.device.namesSlabs {
-		return c.buildWithEntries(&in)
-	}
-	p, err := c.compile(&in, in.text, in.options)
+	p, err := c.compileWithEntries(&in)
 	if err != nil {
 		return nil, err
 	}
@@ -110,20 +108,28 @@ func buildFailure(status C.cl_int, log string) error {
 	return err
 }
 
-func (p *program) Binary() ([]byte, error) {
+func (p *program) Binary() (binary []byte, err error) {
 	defer guardSignals()() // PoCL compiles further for this
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	about := askProgram(p.handle)
-	size := value[uintptr](about, C.CL_PROGRAM_BINARY_SIZES)
-	if size == 0 {
-		return nil, about.err
-	}
-	binary := make([]byte, size)
-	if err := check("clGetProgramInfo", C.get_binary(p.handle, bytesOf(binary))); err != nil {
+	err = p.inTurn(func() error {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		about := askProgram(p.handle)
+		size := value[uintptr](about, C.CL_PROGRAM_BINARY_SIZES)
+		if size == 0 {
+			return about.err
+		}
+		binary = make([]byte, size)
+		return check("clGetProgramInfo", C.get_binary(p.handle, bytesOf(binary)))
+	})
+	if err != nil {
 		return nil, err
 	}
 	return binary, nil
+}
+
+func (p *program) kernelNames() ([]string, error) {
+	about := askProgram(p.handle)
+	return strings.FieldsFunc(about.text(C.CL_PROGRAM_KERNEL_NAMES), func(r rune) bool { return r == ';' }), about.err
 }
 
 func (p *program) Kernel(name string) (backend.Kernel, error) {
@@ -132,18 +138,10 @@ func (p *program) Kernel(name string) (backend.Kernel, error) {
 	if k, ok := p.kernels[name]; ok {
 		return k, nil
 	}
-	symbol, kinds, err := p.findEntry(name)
+	k, err := p.createKernel(name)
 	if err != nil {
 		return nil, err
 	}
-	k, err := p.createKernel(name, symbol)
-	if err != nil {
-		return nil, err
-	}
-	if k.kinds = kinds; kinds != "" {
-		k.info.Params = make([]backend.ParamInfo, len(kinds))
-	}
-	copy(k.info.Params, p.params[name])
 	p.kernels[name] = k
 	return k, nil
 }

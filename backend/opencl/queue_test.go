@@ -15,7 +15,7 @@ import (
 )
 
 func TestRecordFlushesItsMarker(t *testing.T) {
-	double, r := interpose(t), open(t, 0)
+	double, r := interpose(t), open(t, chosen(t))
 	double.replace("noted", "clEnqueueMarkerWithWaitList", "clFlush")
 	for _, timer := range []backend.Timer{0, r.timer()} {
 		double.number("markers_not_flushed").Store(1)
@@ -27,7 +27,7 @@ func TestRecordFlushesItsMarker(t *testing.T) {
 }
 
 func TestAFailedCommandIsAnErrorOfItsEventAndTimer(t *testing.T) {
-	double, r := interpose(t), open(t, 0)
+	double, r := interpose(t), open(t, chosen(t))
 	e, timer := r.event(), r.timer()
 	r.queue.Time(timer)
 	r.ok(r.queue.Record(e))
@@ -42,7 +42,7 @@ func TestAFailedCommandIsAnErrorOfItsEventAndTimer(t *testing.T) {
 }
 
 func TestOnlyStatusesThatChangedNothingAreRefusals(t *testing.T) {
-	double, r := interpose(t), open(t, 0)
+	double, r := interpose(t), open(t, chosen(t))
 	data := r.zeroes(4)
 	for status, refused := range map[int64]bool{-30: true, -54: true, -4: false, -5: false, -36: false, -9999: false} {
 		double.fail("clEnqueueFillBuffer", status)
@@ -58,7 +58,7 @@ func TestOnlyStatusesThatChangedNothingAreRefusals(t *testing.T) {
 }
 
 func TestPrioritiesReachADriverThatHasThem(t *testing.T) {
-	double, r := interpose(t), open(t, 0)
+	double, r := interpose(t), open(t, chosen(t))
 	double.replace("noted", queuesWithProperties)
 	defer func(had bool) { r.device.priorities = had }(r.device.priorities)
 	r.device.priorities = true
@@ -87,7 +87,7 @@ func (r *rig) span(t backend.Timer) (start, end time.Duration) {
 }
 
 func TestAQueueProfilesOnlyWhileItIsTimedAndKeepsItsOrder(t *testing.T) {
-	double, r := interpose(t), open(t, 0)
+	double, r := interpose(t), open(t, chosen(t))
 	double.replace("noted", "clEnqueueNDRangeKernel")
 	double.number("launches_with_events").Store(0)
 	data, timer, plain := r.zeroes(4), r.timer(), r.native()
@@ -102,11 +102,13 @@ func TestAQueueProfilesOnlyWhileItIsTimedAndKeepsItsOrder(t *testing.T) {
 		assert.Equal(t, plain, r.native())
 	}
 	assert.EqualValues(t, 3*(1+untimedRun), binary.NativeEndian.Uint32(r.read(data, 4)))
-	assert.EqualValues(t, 3, double.number("launches_with_events").Load())
+	if !r.device.takesTurns {
+		assert.EqualValues(t, 3, double.number("launches_with_events").Load())
+	}
 }
 
 func TestTheQueueThatDoLendsStaysUntilItReturns(t *testing.T) {
-	r := open(t, 0)
+	r := open(t, chosen(t))
 	data, timer := r.zeroes(4), r.timer()
 	before := backend.Now()
 	r.ok(r.queue.Do(func(n backend.Native) error {
@@ -131,7 +133,7 @@ func TestTheClockDistrustsAnImpossibleTimeOfQueuing(t *testing.T) {
 func TestEverythingMadeIsReleased(t *testing.T) {
 	double := interpose(t)
 	t.Run("work", func(t *testing.T) {
-		r := open(t, 0)
+		r := open(t, chosen(t))
 		data, e, timer := r.zeroes(4), r.event(), r.timer()
 		l := backendtest.Add(r.kernel("add"), data, data, 1)
 		for range 3 {
@@ -154,5 +156,10 @@ func TestEverythingMadeIsReleased(t *testing.T) {
 	} {
 		assert.Equal(t, double.calls(makers...), double.calls(release), release)
 	}
-	assert.Equal(t, double.calls(markerCall, "clCreateUserEvent")+probesPerSync, double.calls("clReleaseEvent"))
+	events := double.calls(markerCall, "clCreateUserEvent") + probesPerSync
+	if load(t).(*driver).devices[chosen(t)].takesTurns {
+		events += double.calls("clEnqueueNDRangeKernel")
+	}
+	// A turn's event is released on the driver's thread.
+	assert.Eventually(t, func() bool { return events == double.calls("clReleaseEvent") }, time.Minute, time.Millisecond)
 }

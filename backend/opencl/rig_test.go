@@ -14,17 +14,11 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/backend/backendtest"
+	"github.com/gpuyard/gpuyard/internal/testkit/cltest"
 )
 
 //go:embed *.h testdata
 var sources embed.FS
-
-func TestMain(m *testing.M) {
-	if _, set := os.LookupEnv("POCL_DEVICES"); !set {
-		_ = os.Setenv("POCL_DEVICES", "pthread pthread") // the name is valid
-	}
-	m.Run()
-}
 
 // missing skips the test, or fails it where the thing must be present.
 func missing(t testing.TB, required bool, why ...any) {
@@ -41,9 +35,20 @@ func gpuRequired() bool { return os.Getenv("GPUYARD_TEST_GPU") == "1" }
 func load(t testing.TB) backend.Driver {
 	d, err := Load()
 	if err != nil {
-		missing(t, inCI() || gpuRequired(), err)
+		missing(t, inCI() || gpuRequired() || cltest.HasChoice(), err)
 	}
 	return d
+}
+
+// chosen is the first device that the variable names, or the first of all.
+func chosen(t testing.TB) int {
+	for _, info := range load(t).Devices() {
+		if cltest.IsChosen(info.Platform, info.Name) {
+			return info.Ordinal
+		}
+	}
+	t.Fatal("no OpenCL device matches ", cltest.Variable)
+	return 0
 }
 
 func poclOrdinal(t *testing.T) int {
@@ -52,7 +57,7 @@ func poclOrdinal(t *testing.T) int {
 			return info.Ordinal
 		}
 	}
-	missing(t, inCI(), "PoCL is not installed")
+	missing(t, inCI() && !cltest.HasChoice(), "PoCL is not installed")
 	return 0
 }
 
@@ -108,6 +113,13 @@ func open(t testing.TB, ordinal int) *rig {
 	r.queue = q.(*queue)
 	r.later(q.Close)
 	return r
+}
+
+// pretend gives the device other quirks until the test ends.
+func (r *rig) pretend(q quirks) {
+	own := r.device.quirks
+	r.device.quirks = q
+	r.Cleanup(func() { r.device.quirks = own })
 }
 
 func (r *rig) ok(err error) {

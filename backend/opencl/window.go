@@ -5,176 +5,146 @@ package opencl
 /*
 #include "api.h"
 
-// With no flags, a sub-buffer has its parent's.
-static result create_window(cl_mem parent, size_t origin, size_t size) {
-	size_t region[] = {origin, size};
-	CREATE(clCreateSubBuffer, parent, 0, CL_BUFFER_CREATE_TYPE_REGION, region);
+// A sub-buffer cannot be made from another, which an imported buffer may be. With no flags it has its parent's.
+static result create_sub_buffer(cl_mem buffer, size_t origin, size_t size) {
+	cl_mem parent = 0;
+	size_t start = 0;
+	cl_int status = cl.clGetMemObjectInfo(buffer, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof parent, &parent, NULL);
+	if (!status && parent) status = cl.clGetMemObjectInfo(buffer, CL_MEM_OFFSET, sizeof start, &start, NULL);
+	if (status) return (result){status};
+	size_t region[] = {start + origin, size};
+	CREATE(clCreateSubBuffer, parent ? parent : buffer, 0, CL_BUFFER_CREATE_TYPE_REGION, region);
 }
 */
 import "C"
 
 import (
 	"container/list"
-	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/backend"
 )
 
-// maxWindows bounds the sub-buffers that a context keeps for reuse.
+// maxWindows bounds the windows that a context keeps for reuse.
 const maxWindows = 4096
 
-type windowKey struct {
-	parent     C.cl_mem
+// extent is some bytes of a Memory.
+type extent struct {
+	memory     *backend.Memory
 	base, size int64
 }
 
-// window is a sub-buffer. A command holds it only while it is being enqueued; from then on the driver does.
+func extentOf(r backend.Ref) extent { return extent{r.Memory, r.Base, r.Size} }
+
+func whole(m *backend.Memory) extent { return extent{m, 0, m.Size} }
+
+// window is a cl_mem for part of a Memory. A command holds it only while it is being enqueued; from then on the driver
+// does.
 type window struct {
-	key    windowKey
-	handle C.cl_mem
-	cache  *windowCache
-
-	// The cache's lock guards these.
-	commands       int           // and exports, that hold it
-	entry          *list.Element // nil once the cache has dropped it
-	above, beneath []*window     // the newer and the older ones that it overlaps
-	released       bool
+	extent
+	handle  C.cl_mem
+	holders atomic.Int32 // counts the cache too
 }
 
-// windowCache keeps the sub-buffers used most recently.
-//
-// A pool hands the same bytes out under ever new windows. NVIDIA's driver, which gets one only for a foreign library,
-// crashes if a sub-buffer is released before a newer one that overlaps it.
-// So a new window first drops those that it would overlap, and any that are in use
-// outlast it. The driver is called under the lock, which keeps that order.
-type windowCache struct {
-	mu     sync.Mutex
-	byKey  map[windowKey]*window
-	recent list.List              // of *window, newest first
-	alive  map[C.cl_mem][]*window // by parent, oldest first, whether cached or only held
-}
-
-// acquire gives the sub-buffer for a place's window. The caller releases it.
-func (c *windowCache) acquire(r backend.Ref) (*window, error) { return c.acquireFor(r, 0) }
-
-// acquireFor is acquire for a command that touches only size bytes at the place. If that is not 0, any cached window
-// that holds those will do, so that copies of a view do not evict the window that kernels know it by.
-func (c *windowCache) acquireFor(r backend.Ref, size int64) (*window, error) {
-	key := windowKey{C.cl_mem(r.Memory.Handle), r.Base, r.Size}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	w := c.byKey[key]
-	if w == nil && size != 0 {
-		w = c.coveringLocked(key.parent, r.Base+r.Offset, size)
+// release takes the nil window of a whole Memory.
+func (w *window) release() {
+	if w != nil && w.holders.Add(-1) == 0 {
+		_ = releaseBuffer(w.handle) // it fails only on a lost context, which the next command reports
 	}
+}
+
+// acquire gives the cl_mem of an extent, and the window to release when it has been handed to the driver.
+func (c *context) acquire(e extent) (C.cl_mem, *window, error) {
+	if e == whole(e.memory) {
+		return C.cl_mem(e.memory.Handle), nil, nil
+	}
+	w := c.windows.hold(e)
 	if w == nil {
-		var err error
-		if w, err = c.createLocked(key); err != nil {
-			return nil, err
+		handle, err := c.createWindow(e)
+		if err != nil {
+			return 0, nil, err
+		}
+		w = c.windows.add(&window{extent: e, handle: handle})
+	}
+	return w.handle, w, nil
+}
+
+func (c *context) createWindow(e extent) (C.cl_mem, error) {
+	if c.device.aliasesViews {
+		// The address is asked for before there is any sub-buffer, whose commands the asking would have to wait for.
+		address, err := c.addresses.of(c, e.memory)
+		if err != nil {
+			return 0, err
+		}
+		if e.base%c.device.info.Alignment != 0 {
+			return c.createAlias(address+uintptr(e.base), e.size)
 		}
 	}
-	c.recent.MoveToFront(w.entry)
-	w.commands++
-	return w, nil
+	r := C.create_sub_buffer(C.cl_mem(e.memory.Handle), C.size_t(e.base), C.size_t(e.size))
+	return r.handle, check("clCreateSubBuffer", r.status)
 }
 
-func (c *windowCache) coveringLocked(parent C.cl_mem, at, size int64) *window {
-	for _, w := range c.alive[parent] {
-		if w.entry != nil && w.key.base <= at && at+size <= w.key.base+w.key.size {
-			return w
-		}
-	}
-	return nil
+// windowCache keeps the windows used most recently. It calls the driver only outside its lock.
+type windowCache struct {
+	mu       sync.Mutex
+	byExtent map[extent]*list.Element
+	recent   list.List // of *window, newest first
 }
 
-func (c *windowCache) overlappingLocked(key windowKey) (found []*window) {
-	for _, w := range c.alive[key.parent] {
-		if w.key.base < key.base+key.size && key.base < w.key.base+w.key.size {
-			found = append(found, w)
-		}
-	}
-	return found
-}
-
-func (c *windowCache) createLocked(key windowKey) (*window, error) {
-	if c.byKey == nil {
-		c.byKey, c.alive = map[windowKey]*window{}, map[C.cl_mem][]*window{}
-	}
-	if len(c.byKey) >= maxWindows {
-		c.dropWithCoveringLocked(c.recent.Back().Value.(*window))
-	}
-	for _, old := range c.overlappingLocked(key) {
-		// One that a command holds stays, so that a launch with overlapping arguments finds them all next time.
-		if old.commands == 0 {
-			c.dropWithCoveringLocked(old)
-		}
-	}
-	made := C.create_window(key.parent, C.size_t(key.base), C.size_t(key.size))
-	if err := check("clCreateSubBuffer", made.status); err != nil {
-		return nil, err
-	}
-	w := &window{key: key, handle: made.handle, cache: c, beneath: c.overlappingLocked(key)}
-	for _, old := range w.beneath {
-		old.above = append(old.above, w)
-	}
-	w.entry, c.byKey[key], c.alive[key.parent] = c.recent.PushFront(w), w, append(c.alive[key.parent], w)
-	return w, nil
-}
-
-// dropWithCoveringLocked also drops the idle windows that would keep w alive.
-func (c *windowCache) dropWithCoveringLocked(w *window) {
-	for _, newer := range slices.Clone(w.above) {
-		if newer.entry != nil && newer.commands == 0 {
-			c.dropWithCoveringLocked(newer)
-		}
-	}
-	c.dropLocked(w)
-}
-
-// dropLocked ends the cache's own hold, if it has one.
-func (c *windowCache) dropLocked(w *window) {
-	if w.entry != nil {
-		c.recent.Remove(w.entry)
-		delete(c.byKey, w.key)
-		w.entry = nil
-		c.collectLocked(w)
-	}
-}
-
-// collectLocked releases a window if nothing needs it any more.
-func (c *windowCache) collectLocked(w *window) {
-	if w.released || w.entry != nil || w.commands != 0 || len(w.above) != 0 {
-		return
-	}
-	w.released = true
-	_ = releaseBuffer(w.handle) // it fails only on a lost context, which the next command reports
-	isThis, parent := func(other *window) bool { return other == w }, w.key.parent
-	if c.alive[parent] = slices.DeleteFunc(c.alive[parent], isThis); len(c.alive[parent]) == 0 {
-		delete(c.alive, parent)
-	}
-	for _, old := range slices.Backward(w.beneath) {
-		old.above = slices.DeleteFunc(old.above, isThis)
-		c.collectLocked(old)
-	}
-	w.beneath = nil
-}
-
-func (w *window) release() { w.cache.release(w) }
-
-func (c *windowCache) release(windows ...*window) {
+// hold gives nil if the cache has no such window.
+func (c *windowCache) hold(e extent) *window {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, w := range windows {
-		w.commands--
-		c.collectLocked(w)
-	}
+	return c.holdLocked(e)
 }
 
-func (c *windowCache) dropAll(parent C.cl_mem) {
+func (c *windowCache) holdLocked(e extent) *window {
+	entry := c.byExtent[e]
+	if entry == nil {
+		return nil
+	}
+	c.recent.MoveToFront(entry)
+	w := entry.Value.(*window)
+	w.holders.Add(1)
+	return w
+}
+
+// add takes over a new window and gives the one to use, held. That is another if another goroutine was quicker.
+func (c *windowCache) add(fresh *window) *window {
+	fresh.holders.Store(1)
+	var surplus *window
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, w := range slices.Backward(slices.Clone(c.alive[parent])) {
-		c.dropLocked(w)
+	if c.byExtent == nil {
+		c.byExtent = map[extent]*list.Element{}
+	}
+	if c.byExtent[fresh.extent] != nil {
+		surplus = fresh
+	} else if c.byExtent[fresh.extent] = c.recent.PushFront(fresh); len(c.byExtent) > maxWindows {
+		surplus = c.removeLocked(c.recent.Back())
+	}
+	held := c.holdLocked(fresh.extent)
+	c.mu.Unlock()
+	surplus.release()
+	return held
+}
+
+func (c *windowCache) removeLocked(entry *list.Element) *window {
+	w := c.recent.Remove(entry).(*window)
+	delete(c.byExtent, w.extent)
+	return w
+}
+
+func (c *windowCache) dropAll(m *backend.Memory) {
+	var dropped []*window
+	c.mu.Lock()
+	for e, entry := range c.byExtent {
+		if e.memory == m {
+			dropped = append(dropped, c.removeLocked(entry))
+		}
+	}
+	c.mu.Unlock()
+	for _, w := range dropped {
+		w.release()
 	}
 }

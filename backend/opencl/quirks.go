@@ -1,0 +1,38 @@
+//go:build cgo && unix
+
+package opencl
+
+import (
+	"fmt"
+	"strings"
+)
+
+const (
+	poclPlatform   = "Portable Computing Language"
+	nvidiaPlatform = "NVIDIA CUDA"
+)
+
+// quirks is where a device's driver needs other treatment than the specification's, and tells so only by its name.
+type quirks struct {
+	namesSlabs     bool // commands name slabs rather than sub-buffers; see entry.go
+	aliasesViews   bool // unaligned views get buffers of their own rather than entries; see alias.go
+	takesTurns     bool // launches of one kernel on different grids must not overlap; see turns.c
+	crashesOnBoxes bool // in clEnqueueCopyBufferRect, given sub-buffers
+}
+
+func quirksOf(p platform, cpu bool) quirks {
+	pocl := p.name == poclPlatform
+	return quirks{
+		namesSlabs:     p.name == nvidiaPlatform,
+		aliasesViews:   pocl && cpu,
+		takesTurns:     pocl && cpu && poclRelease(p.version) < 6,
+		crashesOnBoxes: pocl,
+	}
+}
+
+// poclRelease is the major number of PoCL's own version. It is 0 for the old ones that spell their name otherwise.
+func poclRelease(platformVersion string) (major int) {
+	_, release, _ := strings.Cut(platformVersion, " PoCL ")
+	_, _ = fmt.Sscanf(release, "%d", &major) // a failure leaves 0
+	return major
+}
