@@ -33,6 +33,22 @@ linters:
           deny:
             - {pkg: github.com/gpuyard/gpuyard/inspect, desc: "imports point downwards"}
             - {pkg: github.com/prometheus, desc: "programs that import devmgr must stay light"}
+        beneath-devmgr:
+          files: ["**/internal/{driver,errclass,geometry,outfile,race,record,selection,stream}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/gpuyard/gpuyard/devmgr, desc: "devmgr is built from this package"}
+        beneath-stream:
+          files: ["**/internal/{driver,errclass,geometry,outfile,race,record,selection}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/gpuyard/gpuyard/internal/stream, desc: "only devmgr uses streams"}
+        contract-only:
+          files: ["**/internal/{driver,geometry}/*.go", "!$test"]
+          list-mode: strict
+          allow: [$gostd, github.com/gpuyard/gpuyard/backend$, github.com/gpuyard/gpuyard/internal/errclass]
+        no-backend-by-name:
+          files: ["**/devmgr/*.go", "**/internal/{race,record,stream}/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/gpuyard/gpuyard/backend/, desc: "ask a device what it can do, through internal/driver"}
         cli-only:
           files: ["$all", "!**/cmd/**"]
           deny:

@@ -47,6 +47,17 @@ type DeviceInfo struct {
 	Unified bool
 	// Graphs means that queues can capture and replay.
 	Graphs bool
+	// OpaqueMemory means that device memory has handles rather than addresses. Expose then takes only a Ref whose
+	// Offset is 0, and a Copy within one window needs the same pitch on both sides.
+	OpaqueMemory bool
+	// GoKernels means that programs are Go functions. Nothing is compiled, and Do has no handles to lend.
+	GoKernels bool
+	// IsolatesFailures means that a command that fails takes with it only its own queue and those that Wait for it.
+	IsolatesFailures bool
+	// LooseGroupLimits means that a launch may succeed with a larger group than KernelInfo.MaxGroupItems.
+	LooseGroupLimits bool
+	// AwaitSpins means that Await keeps a core busy, and finds no failure that Poll would miss.
+	AwaitSpins bool
 }
 
 // Context is one device, opened. It is safe across goroutines.

@@ -6,11 +6,8 @@ import (
 	"math/bits"
 	"reflect"
 
-	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/geometry"
 )
-
-// maxBytes is far above any memory, and far enough below overflow that sizes can be padded freely.
-const maxBytes = 1 << 60
 
 // Alloc takes n elements of device memory from the pool of q's device. They are not zeroed. T must hold no pointers.
 // The caller frees the buffer.
@@ -19,36 +16,36 @@ const maxBytes = 1 << 60
 // is so short that freed buffers must first leave their queues.
 func Alloc[T any](q *Queue, n int) (Buffer[T], error) {
 	w, err := q.alloc(reflect.TypeFor[T](), sizeOf[T](), n, false)
-	return Buffer[T]{window: w}, err
+	return Buffer[T]{rawBuffer: w}, err
 }
 
 // AllocPinned is Alloc for page-locked host memory, which devices copy at full speed while the caller goes on.
 // [Buffer.Host] gives its elements.
 func AllocPinned[T any](q *Queue, n int) (Buffer[T], error) {
 	w, err := q.alloc(reflect.TypeFor[T](), sizeOf[T](), n, true)
-	return Buffer[T]{window: w}, err
+	return Buffer[T]{rawBuffer: w}, err
 }
 
-func (q *Queue) alloc(element reflect.Type, elementSize int64, n int, pinned bool) (window, error) {
+func (q *Queue) alloc(element reflect.Type, elementSize int64, n int, pinned bool) (rawBuffer, error) {
 	err := q.usable()
 	if err == nil {
 		err = checkElement(element)
 	}
 	if err != nil {
-		return window{}, q.wrap(allocOp(pinned), err)
+		return rawBuffer{}, q.wrap(allocOp(pinned), err)
 	}
 	overflow, size := bits.Mul64(uint64(n), uint64(elementSize))
-	if overflow != 0 || size-1 >= maxBytes {
-		return window{}, q.wrap(allocOp(pinned), checkCount(n, element))
+	if overflow != 0 || size-1 >= geometry.MaxBytes {
+		return rawBuffer{}, q.wrap(allocOp(pinned), checkCount(n, element))
 	}
-	w := window{size: int64(size)}
+	w := rawBuffer{size: int64(size)}
 	if q.device.ledger == nil {
-		w.handle, err = q.front(pinned).Alloc(w.size)
+		w.handle, err = q.runner.front(pinned).Alloc(w.size)
 	} else {
 		w, err = q.allocWatched(w.size, pinned)
 	}
 	if err != nil {
-		return window{}, q.wrap(allocOp(pinned), q.device.explain(err, int64(size), pinned))
+		return rawBuffer{}, q.wrap(allocOp(pinned), q.device.explain(err, int64(size), pinned))
 	}
 	return w, nil
 }
@@ -72,47 +69,25 @@ func checkCount(n int, element reflect.Type) error {
 	return nil
 }
 
-func (q *Queue) front(pinned bool) *bufpool.Front {
-	if pinned {
-		return q.pinned
-	}
-	return q.memory
-}
-
-// reserve takes a buffer unseen by logs and sites.
-func (q *Queue) reserve(size int64, pinned bool) (window, error) {
-	handle, err := q.front(pinned).Alloc(size)
-	return window{handle: handle, size: size}, err
-}
-
-// release frees buffers from reserve. That fails only if the pool is closed, which has freed them.
-func release(buffers ...window) {
-	for _, w := range buffers {
-		if !w.handle.IsZero() {
-			_ = w.handle.Free()
-		}
-	}
-}
-
 // Scope collects buffers to free together, such as the scratch buffers of one step. The zero Scope is ready, and can
 // be used again after Free with no Go allocation. It is not safe across goroutines.
-type Scope struct{ buffers []window }
+type Scope struct{ buffers []rawBuffer }
 
 // AllocIn is Alloc for a buffer that s owns.
 func AllocIn[T any](s *Scope, q *Queue, n int) (Buffer[T], error) {
 	w, err := s.alloc(q, reflect.TypeFor[T](), n, false)
-	return Buffer[T]{window: w}, err
+	return Buffer[T]{rawBuffer: w}, err
 }
 
 // AllocPinnedIn is AllocPinned for a buffer that s owns.
 func AllocPinnedIn[T any](s *Scope, q *Queue, n int) (Buffer[T], error) {
 	w, err := s.alloc(q, reflect.TypeFor[T](), n, true)
-	return Buffer[T]{window: w}, err
+	return Buffer[T]{rawBuffer: w}, err
 }
 
-func (s *Scope) alloc(q *Queue, element reflect.Type, n int, pinned bool) (window, error) {
+func (s *Scope) alloc(q *Queue, element reflect.Type, n int, pinned bool) (rawBuffer, error) {
 	if s == nil {
-		return window{}, q.wrap(allocOp(pinned), invalid("the scope is nil"))
+		return rawBuffer{}, q.wrap(allocOp(pinned), invalid("the scope is nil"))
 	}
 	w, err := q.alloc(element, int64(element.Size()), n, pinned)
 	if err == nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/stream"
 )
 
 // Buffer is elements of type T in a device's memory or in pinned host memory, or a view of some of them. It is a
@@ -15,18 +16,18 @@ import (
 // The zero Buffer is empty: it frees as a no-op and reaches a kernel as NULL.
 type Buffer[T any] struct {
 	_ [0]*T // keeps buffers of different types from converting to each other
-	window
+	rawBuffer
 }
 
 // AnyBuffer is a Buffer of any element type.
 type AnyBuffer interface {
 	Len() int
 	Free() error
-	bytes() window
+	bytes() rawBuffer
 }
 
-// window is a Buffer without its type.
-type window struct {
+// rawBuffer is a Buffer without its type.
+type rawBuffer struct {
 	handle bufpool.Handle
 	// view is 0 for a whole buffer, 1 more than the byte offset for a view, and a fault if it is negative.
 	view int64
@@ -39,15 +40,15 @@ const (
 	faultCastType
 )
 
-func (w window) bytes() window { return w }
+func (w rawBuffer) bytes() rawBuffer { return w }
 
-func (w window) offset() int64 { return max(w.view-1, 0) }
+func (w rawBuffer) offset() int64 { return max(w.view-1, 0) }
 
-func (w window) part(offset, size int64) window {
-	return window{w.handle, w.offset() + offset + 1, size}
+func (w rawBuffer) part(offset, size int64) rawBuffer {
+	return rawBuffer{w.handle, w.offset() + offset + 1, size}
 }
 
-func (w window) fault() error {
+func (w rawBuffer) fault() error {
 	switch w.view {
 	case faultBounds:
 		return invalid("the view was made by Slice with bounds outside its buffer")
@@ -59,22 +60,22 @@ func (w window) fault() error {
 	return nil
 }
 
-// maker is the queue that allocated the buffer, which must have memory.
-func (w window) maker() *Queue { return queueOf(w.handle.Clock()) }
+// maker is the stream that allocated the buffer, which must have memory.
+func (w rawBuffer) maker() *stream.Stream { return stream.Of(w.handle.Clock()) }
 
-func (w window) device() *Device { return w.maker().device }
+func (w rawBuffer) device() *Device { return w.maker().Device().Owner.(*Device) }
 
-func (w window) isPinned() bool { return w.handle.Pool() == w.device().pinned }
+func (w rawBuffer) isPinned() bool { return w.handle.Pool() == w.device().pinned }
 
-func (w window) wrap(op string, err error) error {
+func (w rawBuffer) wrap(op string, err error) error {
 	if err == nil || w.handle.IsZero() {
 		return wrap(op, err)
 	}
 	return w.device().wrap(op, err)
 }
 
-// check refuses a window that m's queues cannot use at all.
-func (w window) check(m *Manager) error {
+// check refuses a buffer that m's queues cannot use at all.
+func (w rawBuffer) check(m *Manager) error {
 	if w.view < 0 {
 		return w.fault()
 	}
@@ -85,7 +86,7 @@ func (w window) check(m *Manager) error {
 }
 
 // checkLive is check for calls that do not start by submitting the buffer.
-func (w window) checkLive(m *Manager) error {
+func (w rawBuffer) checkLive(m *Manager) error {
 	err := w.check(m)
 	if err == nil && !w.handle.IsZero() {
 		_, err = w.handle.Place()
@@ -93,13 +94,13 @@ func (w window) checkLive(m *Manager) error {
 	return err
 }
 
-// ref is where the window lies, within its whole buffer.
-func (w window) ref(p bufpool.Place) (ref backend.Ref) {
-	w.locate(&ref, p)
+// ref is where the view lies, within its whole buffer.
+func (w rawBuffer) ref(p bufpool.Place) (ref backend.Ref) {
+	w.setRef(&ref, &p)
 	return ref
 }
 
-func (w window) locate(ref *backend.Ref, p bufpool.Place) {
+func (w rawBuffer) setRef(ref *backend.Ref, p *bufpool.Place) {
 	r := p.Region.(*region)
 	ref.Memory, ref.Base, ref.Size, ref.Offset = r.memory, p.Offset, p.Size, r.device.guard+w.offset()
 }
@@ -127,28 +128,28 @@ func (b Buffer[T]) Slice(lo, hi int) Buffer[T] {
 	case b.view < 0:
 		return b
 	case lo < 0 || hi < lo || hi > b.Len():
-		return Buffer[T]{window: window{handle: b.handle, view: faultBounds}}
+		return Buffer[T]{rawBuffer: rawBuffer{handle: b.handle, view: faultBounds}}
 	case b.handle.IsZero():
 		return b
 	default:
-		return Buffer[T]{window: b.part(int64(lo)*size, int64(hi-lo)*size)}
+		return Buffer[T]{rawBuffer: b.part(int64(lo)*size, int64(hi-lo)*size)}
 	}
 }
 
 // Cast is a view of b's bytes as elements of another type. A type that does not fit them surfaces as an error when
 // the view is used.
 func Cast[U, T any](b Buffer[T]) Buffer[U] {
-	w, t := b.window, reflect.TypeFor[U]()
+	w, t := b.rawBuffer, reflect.TypeFor[U]()
 	switch {
 	case w.view < 0:
 	case checkElement(t) != nil:
-		w = window{handle: w.handle, view: faultCastType}
+		w = rawBuffer{handle: w.handle, view: faultCastType}
 	case w.size%sizeOf[U]() != 0 || w.offset()%int64(t.Align()) != 0:
-		w = window{handle: w.handle, view: faultCastSize}
+		w = rawBuffer{handle: w.handle, view: faultCastSize}
 	case !w.handle.IsZero():
 		w = w.part(0, w.size)
 	}
-	return Buffer[U]{window: w}
+	return Buffer[U]{rawBuffer: w}
 }
 
 // Host gives the elements of a pinned buffer, once all the work submitted so far on any part of it is complete. The
@@ -161,22 +162,22 @@ func (b Buffer[T]) Host(ctx context.Context) ([]T, error) {
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(memory))), b.Len()), nil
 }
 
-func (w window) host(ctx context.Context) ([]byte, error) {
+func (w rawBuffer) host(ctx context.Context) ([]byte, error) {
 	if w.view < 0 || w.handle.IsZero() {
 		return nil, w.fault()
 	}
 	if !w.isPinned() {
 		return nil, invalid("the buffer is in device memory; use AllocPinned, or Download")
 	}
-	memory, err := w.settle(ctx)
+	memory, err := w.hostBytes(ctx)
 	if err == nil {
-		w.device().manager.debug.hostSaw(w)
+		w.device().manager.races.BufferIdle(w.handle)
 	}
 	return memory, err
 }
 
-// settle waits for all the work on a pinned buffer, and gives the window's bytes.
-func (w window) settle(ctx context.Context) ([]byte, error) {
+// hostBytes waits for all the work on a pinned buffer, and gives the view's bytes.
+func (w rawBuffer) hostBytes(ctx context.Context) ([]byte, error) {
 	place, err := w.awaitUses(ctx)
 	if err != nil || w.size == 0 {
 		return nil, err
@@ -185,17 +186,17 @@ func (w window) settle(ctx context.Context) ([]byte, error) {
 }
 
 // awaitUses waits for the work on a buffer and on its memory's earlier buffers. Only the former's failure matters.
-func (w window) awaitUses(ctx context.Context) (bufpool.Place, error) {
+func (w rawBuffer) awaitUses(ctx context.Context) (bufpool.Place, error) {
 	if ctx == nil {
 		return bufpool.Place{}, errNilContext
 	}
 	var ownRoom, inheritedRoom [4]bufpool.Mark
 	place, own, inherited, err := w.handle.Marks(ownRoom[:0], inheritedRoom[:0])
 	for i := 0; i < len(own) && err == nil; i++ {
-		err = queueOf(own[i].Clock).awaitVisibly(ctx, own[i].Seq)
+		err = stream.Of(own[i].Clock).AwaitVisibly(ctx, own[i].Seq)
 	}
 	if err == nil {
-		err = outlastAll(ctx, inherited)
+		err = stream.WaitUntilStopped(ctx, inherited...)
 	}
 	return place, err
 }
@@ -204,7 +205,7 @@ func (w window) awaitUses(ctx context.Context) (bufpool.Place, error) {
 // waits nor calls the driver. It is an error on a view.
 func (b Buffer[T]) Free() error { return b.free() }
 
-func (w window) free() error {
+func (w rawBuffer) free() error {
 	switch {
 	case w.view != 0:
 		return w.wrap("Free", invalid("a view cannot be freed; free the buffer that it was made from"))

@@ -8,7 +8,7 @@ import (
 // calls counts calls in progress, so that closing can refuse new ones and wait for the rest.
 type calls struct {
 	refused atomic.Bool
-	mu      sync.Mutex
+	mu      sync.Mutex // makes checking refused and counting the call one step
 	running sync.WaitGroup
 }
 

@@ -1,7 +1,7 @@
 package devmgr
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"runtime"
 	"sync"
@@ -19,91 +19,106 @@ const (
 	maxWorkers      = 16
 )
 
-// firstChunk takes the staging buffer that a transfer cannot do without. Its size is that of the transfer's pieces.
-func (q *Queue) firstChunk(total int64) (window, error) {
-	size := min(total, max(minChunk, min(total/(maxWorkers*chunksPerWorker), maxChunk)))
-	for {
-		w, err := q.hostChunk(size)
-		if !errors.Is(err, ErrOutOfMemory) || size <= leastChunk {
-			return w, err
-		}
-		size = max(size/4, leastChunk)
-	}
-}
-
-// chunkedTransfer is a transfer whose pieces the workers claim in turn.
+// chunkedTransfer is a transfer through pinned chunks, whose pieces the workers claim in turn.
 type chunkedTransfer struct {
-	queue  *Queue
-	buffer window
-	host   []byte
-	size   int64 // of a piece
-	next   atomic.Int64
+	transfer
+	allocator *runner // of the chunks
+	claim     stagingClaim
+	first     rawBuffer // the chunk that the transfer cannot do without; its size is that of the pieces
+	next      *atomic.Int64
 }
 
 // slot is a chunk and the part of the Go slice that it stands for.
 type slot struct {
-	chunk window
+	chunk rawBuffer
 	host  []byte
 }
 
-func (q *Queue) transferInChunks(op operation, w window, host []byte, first window) error {
-	count := (w.size + first.size - 1) / first.size
-	if count == 1 {
-		t := chunkedTransfer{queue: q, buffer: w, host: host, size: first.size}
-		return t.work(op, first)
+// prepare takes the first chunk. With patient set, it waits while other calls have the memory. Unless it returns an
+// error, the caller calls run.
+func (t *chunkedTransfer) prepare(patient bool) (err error) {
+	// Chunks come from the device that will copy them, so that no piece needs further staging.
+	mover := t.queue.device
+	if !t.buffer.isPinned() && !mover.reaches(t.buffer) {
+		mover = t.buffer.device()
 	}
-	t := &chunkedTransfer{queue: q, buffer: w, host: host, size: first.size}
-	// A ring that would take much of a small pinned.max has fewer workers.
-	room := q.device.plan.Pinned.Limit / (4 * chunksPerWorker * first.size)
-	errs := make([]error, max(1, min(count, maxWorkers, int64(runtime.GOMAXPROCS(0)), room)))
+	if t.allocator, err = t.queue.lanes.allocator(mover); err != nil {
+		return err
+	}
+	t.claim.devices[0] = mover
+	wanted := min(t.buffer.size, max(minChunk, min(t.buffer.size/(maxWorkers*chunksPerWorker), maxChunk)))
+	allocate := func(size int64) (err error) {
+		t.first, err = t.allocator.hostChunk(size)
+		return err
+	}
+	if patient {
+		return t.claim.takeInTurn(t.ctx, wanted, chunksPerWorker, allocate)
+	}
+	return t.claim.take(wanted, chunksPerWorker, allocate)
+}
+
+func (t *chunkedTransfer) run() error {
+	defer t.claim.end()
+	pieces := (t.buffer.size + t.first.size - 1) / t.first.size
+	if pieces == 1 {
+		s := slot{chunk: t.first}
+		defer release(t.first)
+		if err := t.move(&s, 0); err != nil {
+			return err
+		}
+		return t.empty(&s)
+	}
+	shared := *t
+	shared.next = new(atomic.Int64)
+	return shared.runWorkers(pieces)
+}
+
+func (t *chunkedTransfer) runWorkers(pieces int64) error {
+	room := t.claim.room() / (chunksPerWorker * t.first.size)
+	errs := make([]error, max(1, min(pieces, maxWorkers, int64(runtime.GOMAXPROCS(0)), room)))
 	var group sync.WaitGroup
 	for i := 1; i < len(errs); i++ {
 		group.Go(func() {
 			// Without a chunk this worker leaves its share to the others.
 			chunk, err := t.extraChunk()
 			if !chunk.handle.IsZero() {
-				err = t.work(op, chunk)
+				err = t.work(chunk)
 			}
 			errs[i] = err
 		})
 	}
-	errs[0] = t.work(op, first)
+	errs[0] = t.work(t.first)
 	group.Wait()
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return cmp.Or(errs...)
 }
 
 // extraChunk takes another chunk if the pool has room for it.
-func (t *chunkedTransfer) extraChunk() (window, error) {
-	w, err := t.queue.reserve(t.size, true)
+func (t *chunkedTransfer) extraChunk() (rawBuffer, error) {
+	chunk, err := t.allocator.reserve(t.first.size, true)
 	if errors.Is(err, ErrOutOfMemory) || errors.Is(err, ErrSealed) {
-		return window{}, nil
+		return rawBuffer{}, nil
 	}
-	return w, err
+	return chunk, err
 }
 
 // work moves pieces until none is left, and frees its chunks.
-func (t *chunkedTransfer) work(op operation, first window) (err error) {
+func (t *chunkedTransfer) work(first rawBuffer) (err error) {
 	var slots [chunksPerWorker]slot
 	slots[0].chunk = first
 	used := 1
 	defer func() {
-		for _, s := range slots[:used] {
-			if err == nil && op == opRead {
-				err = s.empty()
+		for i := range slots[:used] {
+			if err == nil {
+				err = t.empty(&slots[i])
 			}
-			release(s.chunk)
+			release(slots[i].chunk)
 		}
 		if err != nil {
 			t.next.Store(t.buffer.size)
 		}
 	}()
 	for turn := 0; ; turn++ {
-		at := t.next.Add(t.size) - t.size
+		at := t.next.Add(t.first.size) - t.first.size
 		if at >= t.buffer.size {
 			return nil
 		}
@@ -114,37 +129,39 @@ func (t *chunkedTransfer) work(op operation, first window) (err error) {
 				used++
 			}
 		}
-		if err = t.move(op, &slots[turn%used], at); err != nil {
+		if err = t.move(&slots[turn%used], at); err != nil {
 			return err
 		}
 	}
 }
 
-func (t *chunkedTransfer) move(op operation, s *slot, at int64) error {
-	size := min(t.size, t.buffer.size-at)
-	part, box := t.buffer.part(at, size), backend.Linear(size)
-	if op == opRead {
-		if err := s.empty(); err != nil {
+// move starts the piece at an offset on its way, once the slot's last piece is out of the chunk.
+func (t *chunkedTransfer) move(s *slot, at int64) error {
+	size := min(t.first.size, t.buffer.size-at)
+	dst, src, host := t.buffer.part(at, size), s.chunk, t.host[at:at+size]
+	if t.op == opRead {
+		if err := t.empty(s); err != nil {
 			return err
 		}
-		s.host = t.host[at : at+size]
-		return t.queue.copy(s.chunk, part, box)
-	}
-	memory, err := s.chunk.settle(context.Background())
-	if err != nil {
+		dst, src, s.host = src, dst, host
+	} else if memory, err := s.chunk.hostBytes(t.ctx); err != nil {
+		return err
+	} else if err := t.touch(memory, host); err != nil {
 		return err
 	}
-	copy(memory, t.host[at:at+size])
-	return t.queue.copy(part, s.chunk, box)
+	plan := t.queue.device.planCopy(dst, src, backend.Linear(size), RouteLocal)
+	return t.queue.runCopy(t.ctx, &plan)
 }
 
 // empty waits for the piece that the device is putting in the chunk, if any, and copies it to the Go slice.
-func (s *slot) empty() error {
-	if s.host == nil {
+func (t *chunkedTransfer) empty(s *slot) error {
+	host := s.host
+	if s.host = nil; host == nil {
 		return nil
 	}
-	memory, err := s.chunk.settle(context.Background())
-	copy(s.host, memory)
-	s.host = nil
-	return err
+	memory, err := s.chunk.hostBytes(t.ctx)
+	if err != nil {
+		return err
+	}
+	return t.touch(host, memory)
 }

@@ -7,10 +7,11 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/config"
+	"github.com/gpuyard/gpuyard/internal/driver"
 	"github.com/gpuyard/gpuyard/internal/selection"
+	"github.com/gpuyard/gpuyard/internal/stream"
 )
 
 // Device is one open device, with a pool of its memory and a pool of pinned host memory. Its manager owns it.
@@ -18,35 +19,37 @@ type Device struct {
 	manager        *Manager
 	plan           selection.Plan
 	info           Info
-	driver         *boundary
-	context        *sharedContext
+	driver         *driver.Context // nil until it is open
+	streams        *stream.Device
 	memory, pinned *bufpool.Pool
 	ledger         *ledger // nil unless allocations are logged or their sites kept
 	guard          int64   // bytes before and after each of the user's buffers; 0 unless debugging
-	counters       counters
+	service        service
+	stagers        stagers
 
-	mu         sync.Mutex
-	queues     []*Queue
-	queuesMade int
-	graphs     map[*Graph]struct{}
-
-	serviceMu sync.Mutex
-	service   *Queue
+	// mu guards the fields below. It is never held during a driver call.
+	mu     sync.Mutex
+	queues []*Queue // the user's
+	graphs map[*Graph]struct{}
 }
 
 func newDevice(m *Manager, index int, p selection.Plan) *Device {
-	return &Device{
+	d := &Device{
 		manager: m, plan: p, info: describe(p.Info, index), graphs: map[*Graph]struct{}{},
-		guard:  p.Memory.Padding / 2,
-		driver: &boundary{device: index, faults: m.options.faults},
+		guard: p.Memory.Padding / 2,
 	}
+	d.service.device = d
+	return d
 }
 
 // open leaves whatever it made for the manager's Close.
 func (d *Device) open() (err error) {
-	cfg := d.manager.cfg
-	if d.context, err = acquireContext(contextKey{d.plan.Driver, d.info.Ordinal}, d.driver); err != nil {
+	m := d.manager
+	if d.driver, err = driver.Open(d.plan.Driver, d.plan.Info, m.options.faultsOn(d.info.Index)); err != nil {
 		return err
+	}
+	d.streams = &stream.Device{
+		Index: d.info.Index, Name: d.String(), Driver: d.driver, Wait: m.cfg.Wait, Timeline: &m.timeline, Owner: d,
 	}
 	if d.memory, err = bufpool.New(&source{device: d}, d.plan.Memory); err != nil {
 		return fmt.Errorf("taking pool.initial: %w", err)
@@ -57,8 +60,8 @@ func (d *Device) open() (err error) {
 	if d.ledger, err = openLedger(d); err != nil {
 		return err
 	}
-	for _, name := range cfg.Queues {
-		if _, err := d.newQueue(QueueOptions{Name: name}, false); err != nil {
+	for _, name := range m.cfg.Queues {
+		if _, err := d.newQueue(QueueOptions{Name: name}); err != nil {
 			return err
 		}
 	}
@@ -80,13 +83,10 @@ func (d *Device) Queue(name string) (*Queue, error) {
 	defer d.mu.Unlock()
 	var names []string
 	for _, q := range d.queues {
-		if q.internal {
-			continue
-		}
-		if q.name == name {
+		if q.Name() == name {
 			return q, nil
 		}
-		names = append(names, fmt.Sprintf("%q", q.name))
+		names = append(names, fmt.Sprintf("%q", q.Name()))
 	}
 	return nil, d.wrap("Queue", invalid(fmt.Sprintf("there is no queue %q, only [%s]; add it to queues in the "+
 		"configuration, or call NewQueue", name, strings.Join(names, ", "))))
@@ -108,77 +108,50 @@ func (d *Device) NewQueue(o QueueOptions) (*Queue, error) {
 		return nil, d.wrap("NewQueue", err)
 	}
 	defer d.manager.calls.leave()
-	q, err := d.newQueue(o, false)
+	q, err := d.newQueue(o)
 	return q, d.wrap("NewQueue", err)
 }
 
-func (d *Device) newQueue(o QueueOptions, internal bool) (*Queue, error) {
+func (d *Device) newQueue(o QueueOptions) (*Queue, error) {
 	native, err := d.driver.NewQueue(o.Priority)
 	if err != nil {
 		return nil, err
 	}
+	return d.addQueue(native, o)
+}
+
+// addQueue makes a user's queue of one of the driver's, which it closes if there is an error.
+func (d *Device) addQueue(native *driver.Queue, o QueueOptions) (*Queue, error) {
+	q := newQueue(d.newRunner(native, o.Name), o.Priority)
 	d.mu.Lock()
-	defer d.mu.Unlock()
-	users := 0
-	for _, q := range d.queues {
-		if !q.internal {
-			users++
-		}
+	full := len(d.queues) >= config.MaxQueues
+	if !full {
+		d.queues = append(d.queues, q)
 	}
-	if !internal && users >= config.MaxQueues {
+	d.mu.Unlock()
+	if full {
 		return nil, errors.Join(invalid(fmt.Sprintf("a device may have %d queues open; share or close them",
-			config.MaxQueues)), native.Close())
+			config.MaxQueues)), q.runner.close())
 	}
-	if o.Name == "" {
-		o.Name = fmt.Sprintf("queue %d", d.queuesMade)
-	}
-	q := newQueue(d, d.queuesMade, o, native)
-	q.internal = internal
-	d.queuesMade++
-	d.queues = append(d.queues, q)
 	return q, nil
 }
 
-// withService lends f the queue that the package uses for work of its own on the device. It is made at first need,
-// and again after a failure.
-func (d *Device) withService(f func(*Queue) error) (err error) {
-	d.serviceMu.Lock()
-	defer d.serviceMu.Unlock()
-	if d.service == nil || d.service.failure.Load() != nil {
-		if d.service, err = d.newQueue(QueueOptions{Name: "gpuyard"}, true); err != nil {
-			return err
-		}
-	}
-	return f(d.service)
-}
-
-func (d *Device) openQueues() []*Queue {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return slices.Clone(d.queues)
-}
-
-// reaches reports whether the device's queues can copy to and from the memory of another's pool without peer access.
-func (d *Device) reaches(other *Device, pinned bool) bool {
-	return d.context == other.context || pinned && d.sharesEvents(other)
-}
-
-func (d *Device) sharesEvents(other *Device) bool {
-	return d.context == other.context || d.plan.Driver == other.plan.Driver && d.plan.Info.Unified
-}
-
-func (d *Device) isOpenCL() bool { return d.info.Backend == backend.OpenCL }
-
 func (d *Device) closeQueues() (err error) {
-	for _, q := range d.openQueues() {
-		err = errors.Join(err, q.wrap("Close", q.close()))
+	d.mu.Lock()
+	queues := slices.Clone(d.queues)
+	d.mu.Unlock()
+	for _, q := range queues {
+		err = errors.Join(err, q.Close())
 	}
-	return err
+	return errors.Join(err, d.wrap("Close", d.service.close()))
 }
 
 // release frees the memory and the context of a device whose queues are closed.
 func (d *Device) release() error {
 	errs := []error{d.leaks(), d.ledger.close()}
+	if d.streams != nil {
+		errs = append(errs, d.streams.Close())
+	}
 	keepContext := false
 	for _, pool := range []*bufpool.Pool{d.memory, d.pinned} {
 		if pool != nil {
@@ -187,8 +160,8 @@ func (d *Device) release() error {
 		}
 	}
 	// Releasing the context would unmap what the pools left in place.
-	if d.context != nil && !keepContext {
-		errs = append(errs, d.context.release(d.driver))
+	if d.driver != nil && !keepContext {
+		errs = append(errs, d.driver.Close())
 	}
 	return d.wrap("Close", errors.Join(errs...))
 }

@@ -25,11 +25,11 @@ var (
 	// ErrInvalid is an argument that is wrong whatever the state of the device.
 	ErrInvalid = errclass.ErrInvalid
 	// ErrQueueFailed is a failure on the device. It lasts as long as the queue.
-	ErrQueueFailed = errors.New("the queue has failed")
+	ErrQueueFailed = errclass.ErrQueueFailed
 	// ErrOverrun is a write outside a buffer, found by the debug setting.
 	ErrOverrun = errors.New("buffer overrun")
 	// ErrUnordered is a use of the same bytes on two queues with no event between, found by the debug setting.
-	ErrUnordered = errors.New("unordered use")
+	ErrUnordered = errclass.ErrUnordered
 )
 
 // Error is a failed call.
@@ -77,7 +77,7 @@ func (q *Queue) wrap(op string, err error) error {
 	if err == nil || q == nil || q.device == nil {
 		return wrap(op, err)
 	}
-	return &Error{Op: op, Device: q.device.String(), Queue: q.name, Err: err}
+	return &Error{Op: op, Device: q.device.String(), Queue: q.Name(), Err: err}
 }
 
 func invalid(text string) error { return errclass.New(ErrInvalid, text) }

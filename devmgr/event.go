@@ -11,27 +11,22 @@ import (
 // may be waited for any number of times, and outlives its queue. The zero Event is complete.
 type Event struct {
 	queue *Queue
-	seq   uint64
+	mark  bufpool.Mark
 }
+
+// now is the event for the work submitted so far. It calls no driver.
+func (q *Queue) now() Event { return Event{q, q.sink.latest()} }
 
 // Record gives the event for the work submitted so far. It does not wait.
 func (q *Queue) Record() (Event, error) {
 	if err := q.running(); err != nil {
 		return Event{}, q.wrap("Record", err)
 	}
-	e, err := q.record()
-	return e, q.wrap("Record", err)
-}
-
-func (q *Queue) record() (Event, error) {
-	if err := q.lock(); err != nil {
-		return Event{}, err
+	e := q.now()
+	if err := q.runner.stream.Record(e.mark.Seq); err != nil {
+		return Event{}, q.wrap("Record", err)
 	}
-	defer q.mu.Unlock()
-	if err := q.checkpointLocked(); err != nil {
-		return Event{}, err
-	}
-	return Event{q, q.submitted.Load()}, nil
+	return e, nil
 }
 
 // Wait holds the queue's later work until e is complete. The caller does not wait. The event may be from any device
@@ -47,11 +42,10 @@ func (q *Queue) wait(e Event) error {
 	if e.queue == nil || e.queue == q {
 		return nil
 	}
-	err := q.follow(e.mark(), timeline.CauseEvent)
-	if err == nil {
-		q.device.manager.debug.ordered(q, e)
+	if err := q.sink.follow(e.mark, timeline.CauseEvent); err != nil {
+		return err
 	}
-	return err
+	return q.noteOrder(e.mark)
 }
 
 // After holds the queue's later work until the work submitted so far to the others is complete. It is Record on each
@@ -62,12 +56,10 @@ func (q *Queue) After(others ...*Queue) error {
 		err = others[i].running()
 	}
 	for i := 0; i < len(others) && err == nil; i++ {
-		err = q.wait(Event{others[i], others[i].submitted.Load()})
+		err = q.wait(others[i].now())
 	}
 	return q.wrap("After", err)
 }
-
-func (e Event) mark() bufpool.Mark { return bufpool.Mark{Clock: e.queue.clock, Seq: e.seq} }
 
 // Sync blocks until the event is complete, its queue fails or ctx ends.
 func (e Event) Sync(ctx context.Context) error {
@@ -81,9 +73,9 @@ func (e Event) sync(ctx context.Context) error {
 	if ctx == nil {
 		return errNilContext
 	}
-	err := e.queue.awaitVisibly(ctx, e.seq)
+	err := e.queue.runner.stream.AwaitVisibly(ctx, e.mark.Seq)
 	if err == nil {
-		e.queue.device.manager.debug.completed(e)
+		e.queue.device.manager.races.Completed(e.mark)
 	}
 	return err
 }
@@ -93,17 +85,9 @@ func (e Event) Done() (bool, error) {
 	if e.queue == nil {
 		return true, nil
 	}
-	c, err := e.queue.cover(e.seq)
-	done := err == nil
-	if c != nil {
-		done, err = c.poll()
-		c.release()
-	}
-	if err != nil {
-		return false, e.queue.wrap("Event.Done", err)
-	}
+	done, err := e.queue.runner.stream.Done(e.mark.Seq)
 	if done {
-		e.queue.device.manager.debug.completed(e)
+		e.queue.device.manager.races.Completed(e.mark)
 	}
-	return done, nil
+	return done, e.queue.wrap("Event.Done", err)
 }

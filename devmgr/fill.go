@@ -3,12 +3,11 @@ package devmgr
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"unsafe"
 
 	"github.com/gpuyard/gpuyard/backend"
-	"github.com/gpuyard/gpuyard/timeline"
+	"github.com/gpuyard/gpuyard/internal/race"
 )
 
 // seedBytes is about how much of an awkward pattern is sent from the host, for the device to double.
@@ -17,10 +16,10 @@ const seedBytes = 64 << 10
 // Fill sets every element of dst to v, in q's order, while the caller goes on. If dst is device memory, q is on its
 // device.
 func Fill[T any](q *Queue, dst Buffer[T], v T) error {
-	return q.wrap("Fill", q.fillForUser(dst.window, unsafe.Slice((*byte)(unsafe.Pointer(&v)), sizeOf[T]())))
+	return q.wrap("Fill", q.fillForUser(dst.rawBuffer, unsafe.Slice((*byte)(unsafe.Pointer(&v)), sizeOf[T]())))
 }
 
-func (q *Queue) fillForUser(dst window, element []byte) error {
+func (q *Queue) fillForUser(dst rawBuffer, element []byte) error {
 	if err := q.usable(); err != nil {
 		return err
 	}
@@ -30,26 +29,31 @@ func (q *Queue) fillForUser(dst window, element []byte) error {
 	if owner := dst.device(); owner != q.device && !dst.isPinned() {
 		return invalid(fmt.Sprintf("the buffer is on %s; use a queue of that device", owner))
 	}
-	if g := q.device.manager.debug; g != nil {
-		accesses := []access{{handle: dst.handle, extent: dst.extent(), write: true}}
-		return g.check(q, accesses, func() error { return q.fill(use{window: dst}, element) })
+	if q.checksRaces() {
+		return q.checked([]race.Access{dst.access(true)}, func() error { return q.fill(dst, element) })
 	}
-	return q.fill(use{window: dst}, element)
+	return q.fill(dst, element)
 }
 
-func (q *Queue) fill(dst use, element []byte) error {
+func (q *Queue) fill(dst rawBuffer, element []byte) error {
 	if dst.isPinned() {
-		pattern := bytes.Clone(element)
-		span := timeline.Span{Kind: timeline.KindFill, Name: "host fill", Bytes: dst.size}
-		return q.onHost(span, []use{dst}, func(uses []use) { repeat(uses[0].hostBytes(), pattern) })
+		return q.sink.submit(fillCommand(operand{rawBuffer: dst}, element))
 	}
 	period := shortestPeriod(element, q.device.plan.Info.MaxPattern)
 	if period == 0 || dst.offset()%int64(period) != 0 {
-		return q.fillByDoubling(dst.window, element)
+		return q.fillByDoubling(dst, element)
 	}
-	c := q.newCommand(opFill)
-	c.uses, c.pattern = append(c.uses, dst), append(c.pattern[:0], element[:period]...)
-	return q.submit(c)
+	return q.sink.submit(fillCommand(operand{rawBuffer: dst}, element[:period]))
+}
+
+// fillCommand is a fill by the driver, with a pattern that it takes, or of pinned memory by the CPU.
+func fillCommand(dst operand, pattern []byte) *command {
+	c := newCommand(opFill)
+	if dst.isPinned() {
+		c.op = opHostFill
+	}
+	c.operands, c.pattern = append(c.operands, dst), append(c.pattern[:0], pattern...)
+	return c
 }
 
 // shortestPeriod is the least power of two, up to limit, at which an element repeats; or 0 if there is none.
@@ -69,29 +73,29 @@ func repeat(memory, pattern []byte) {
 }
 
 // fillByDoubling is for the patterns that drivers do not take.
-func (q *Queue) fillByDoubling(dst window, element []byte) error {
+func (q *Queue) fillByDoubling(dst rawBuffer, element []byte) error {
 	if err := q.enter(); err != nil {
 		return err
 	}
 	defer q.leave()
-	size := int64(len(element))
-	count := min(dst.size/size, max(1, seedBytes/size))
-	seed, err := q.hostChunk(count * size)
-	for ; errors.Is(err, ErrOutOfMemory) && count > 1; seed, err = q.hostChunk(count * size) {
-		count = max(1, count/16)
-	}
-	if err != nil {
+	var seed rawBuffer
+	size, claim := int64(len(element)), stagingClaim{devices: [2]*Device{q.device}}
+	if err := claim.takeInTurn(context.Background(), min(dst.size, seedBytes), 1, func(room int64) (err error) {
+		seed, err = q.runner.hostChunk(max(1, room/size) * size)
+		return err
+	}); err != nil {
 		return err
 	}
+	defer claim.end()
 	defer release(seed)
-	memory, err := seed.settle(context.Background())
+	memory, err := seed.hostBytes(context.Background())
 	if err != nil {
 		return err
 	}
 	repeat(memory, element)
-	err = q.hop(dst, seed, backend.Linear(seed.size), timeline.CauseNone)
+	err = q.sink.submit(copyCommand(dst, seed, backend.Linear(seed.size)))
 	for done := seed.size; done < dst.size && err == nil; done *= 2 {
-		err = q.hop(dst.part(done, 0), dst, backend.Linear(min(done, dst.size-done)), timeline.CauseNone)
+		err = q.sink.submit(copyCommand(dst.part(done, 0), dst, backend.Linear(min(done, dst.size-done))))
 	}
 	return err
 }

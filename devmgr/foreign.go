@@ -7,6 +7,10 @@ import (
 	"sync"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/race"
+	"github.com/gpuyard/gpuyard/internal/record"
+	"github.com/gpuyard/gpuyard/internal/stream"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
@@ -42,113 +46,133 @@ func (q *Queue) Do(f func(Native) error, uses ...AnyBuffer) error {
 
 func (q *Queue) do(f func(Native) error, buffers []AnyBuffer) error {
 	handles := make([]uintptr, len(buffers))
-	var uses []use
+	var holds []bufpool.Hold
+	var accesses []race.Access
 	for i, b := range buffers {
-		u, handle, release, err := q.exposeAny(b)
+		e, err := q.exposeAny(b)
 		if err != nil {
 			return fmt.Errorf("buffer %d: %w", i+1, err)
 		}
-		defer release()
-		if handles[i] = handle; u.held {
-			uses = append(uses, u)
+		defer e.release()
+		if handles[i] = e.handle; e.held {
+			holds, accesses = append(holds, e.hold), append(accesses, b.bytes().access(false))
 		}
 	}
-	if g := q.device.manager.debug; g != nil {
-		return g.check(q, accessesOf(uses), func() error { return q.runForeign(f, handles, uses) })
+	if q.checksRaces() {
+		return q.checked(accesses, func() error { return q.runner.runForeign(f, handles, holds) })
 	}
-	return q.runForeign(f, handles, uses)
+	return q.runner.runForeign(f, handles, holds)
 }
 
-func (q *Queue) exposeAny(b AnyBuffer) (u use, handle uintptr, release func(), err error) {
+func (q *Queue) exposeAny(b AnyBuffer) (exposure, error) {
 	if v := reflect.ValueOf(b); b == nil || v.Kind() == reflect.Pointer && v.IsNil() {
-		return u, 0, nil, invalid("it is nil")
+		return exposure{}, invalid("it is nil")
 	}
 	w := b.bytes()
 	if err := w.check(q.device.manager); err != nil {
-		return u, 0, nil, err
+		return exposure{}, err
 	}
 	if w.size != 0 && !w.isPinned() && w.device() != q.device {
-		return u, 0, nil, invalid(fmt.Sprintf("it is on %s", w.device()))
+		return exposure{}, invalid(fmt.Sprintf("it is on %s", w.device()))
 	}
 	return w.expose()
 }
 
-func (q *Queue) runForeign(f func(Native) error, handles []uintptr, uses []use) (err error) {
-	if err := q.begin(uses); err != nil {
+// runForeign calls f between two submissions, and so without the submit lock. The first makes the stream wait for the
+// buffers' earlier users, and the second gives f's work a number.
+func (r *runner) runForeign(f func(Native) error, handles []uintptr, holds []bufpool.Hold) (err error) {
+	if _, err := r.beginHeld(holds); err != nil {
 		return err
 	}
-	span := q.beginSpan(timeline.Span{Kind: timeline.KindForeign, Name: "foreign"})
-	if err := q.finish(nil, span.track != nil); err != nil {
-		span.abandon()
+	s := r.stream
+	span := s.Timeline().Begin(timeline.Span{Kind: timeline.KindForeign, Name: "foreign"})
+	if span.Recorded() {
+		err = s.EndMarked(nil) // the span starts at the checkpoint
+	} else {
+		err = s.End(nil)
+	}
+	if err != nil {
+		span.Abandon()
 		return err
 	}
-	// The work has no number yet, so the buffers are stamped again after it, even if f panics.
+	// The buffers are stamped again even if f panics.
 	defer func() {
-		if after := q.endForeign(uses, span); err == nil {
+		if after := r.endForeign(holds, &span); err == nil {
 			err = after
 		}
 	}()
-	if q.device.info.Backend == backend.Host {
-		if err := q.await(context.Background(), q.submitted.Load()); err != nil {
+	info := &r.device.plan.Info
+	if info.GoKernels {
+		if err := r.sync(context.Background()); err != nil {
 			return err
 		}
 	}
-	return q.native.Do(func(n backend.Native) error {
-		return f(Native{Backend: q.device.info.Backend, Context: n.Context, Device: n.Device, Queue: n.Queue, Buffers: handles})
+	return s.Native().Do(func(n backend.Native) error {
+		return f(Native{Backend: info.Backend, Context: n.Context, Device: n.Device, Queue: n.Queue, Buffers: handles})
 	})
 }
 
-func (q *Queue) endForeign(uses []use, span pendingSpan) error {
-	if err := q.begin(uses); err != nil {
-		// The queue failed meanwhile, and may have been drained before f was done with it.
-		if failure := q.failure.Load(); failure != nil {
-			<-failure.drained
-			q.mu.Lock()
-			_ = q.native.Finish() // it can only repeat the failure
-			q.mu.Unlock()
-		}
-		span.abandon()
-		return err
-	}
-	q.extendSpan(&span)
-	err := q.finish(nil, true)
+func (r *runner) endForeign(holds []bufpool.Hold, span *record.Pending) error {
+	_, err := r.beginHeld(holds)
 	if err != nil {
-		span.abandon()
+		r.stream.DrainAgain()
 	} else {
-		span.commit()
+		span.Extend()
+		err = r.stream.EndBatch(nil)
 	}
+	if err != nil {
+		span.Abandon()
+	}
+	span.Commit()
 	return err
 }
 
-// expose holds a buffer and gives the driver's name for it, until release is called.
-func (w window) expose() (u use, handle uintptr, release func(), err error) {
+// exposure is the driver's name for a buffer, valid until release.
+type exposure struct {
+	handle uintptr
+	held   bool // false for an empty buffer
+	hold   bufpool.Hold
+	hide   func() // nil if the driver made nothing
+}
+
+func (e exposure) release() {
+	if e.hide != nil {
+		e.hide()
+	}
+	if e.held {
+		e.hold.Release()
+	}
+}
+
+func (w rawBuffer) expose() (e exposure, err error) {
 	if w.size == 0 {
 		if err = w.fault(); err == nil && !w.handle.IsZero() {
 			_, err = w.handle.Place()
 		}
-		return u, 0, func() {}, err
+		return e, err
 	}
 	d := w.device()
-	if d.isOpenCL() && !w.isPinned() {
+	if d.plan.Info.OpaqueMemory && !w.isPinned() {
 		if err := d.checkArgument(w); err != nil {
-			return u, 0, nil, err
+			return e, err
 		}
 	}
 	hold, place, err := w.handle.Hold()
 	if err != nil {
-		return u, 0, nil, err
+		return e, err
 	}
-	u, ref := use{window: w, hold: hold, held: true}, w.ref(place)
+	e.held, e.hold = true, hold
+	ref := w.ref(place)
 	if w.isPinned() {
-		return u, uintptr(ref.Memory.Pointer) + uintptr(ref.Base+ref.Offset), hold.Release, nil
+		e.handle = uintptr(ref.Memory.Pointer) + uintptr(ref.Base+ref.Offset)
+		return e, nil
 	}
-	d.narrowForKernel(&ref, w.size)
-	handle, hide, err := d.driver.Expose(ref)
-	if err != nil {
+	d.narrowView(&ref, w.size)
+	if e.handle, e.hide, err = d.driver.Expose(ref); err != nil {
 		hold.Release()
-		return u, 0, nil, err
+		return exposure{}, err
 	}
-	return u, handle, func() { hide(); hold.Release() }, nil
+	return e, nil
 }
 
 // Export gives the buffer's address, or for device memory on OpenCL its cl_mem, for a library such as MPI that works
@@ -165,7 +189,7 @@ func (b Buffer[T]) Export() (ptr uintptr, release func(), err error) {
 	return ptr, sync.OnceFunc(release), nil
 }
 
-func (w window) export() (uintptr, func(), error) {
+func (w rawBuffer) export() (uintptr, func(), error) {
 	if !w.handle.IsZero() {
 		calls := &w.device().manager.calls
 		if err := calls.enter(); err != nil {
@@ -173,9 +197,9 @@ func (w window) export() (uintptr, func(), error) {
 		}
 		defer calls.leave()
 	}
-	u, handle, release, err := w.expose()
-	if err == nil && u.held {
-		_ = outlastAll(context.Background(), u.hold.Inherited(nil)) // only a context's end is an error
+	e, err := w.expose()
+	if e.held {
+		_ = stream.WaitUntilStopped(context.Background(), e.hold.Inherited(nil)...) // only a context's end is an error
 	}
-	return handle, release, err
+	return e.handle, e.release, err
 }

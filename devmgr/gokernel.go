@@ -65,7 +65,7 @@ func (k GoKernel) signature() *signature {
 
 // isOurs reports whether t is an instance of one of this package's generic types.
 func isOurs(t reflect.Type, prefix string) bool {
-	return t.PkgPath() == reflect.TypeFor[window]().PkgPath() && strings.HasPrefix(t.Name(), prefix)
+	return t.PkgPath() == reflect.TypeFor[rawBuffer]().PkgPath() && strings.HasPrefix(t.Name(), prefix)
 }
 
 func (k GoKernel) run(part Part, args []backend.GoArg) {

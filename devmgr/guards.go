@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/gpuyard/gpuyard/internal/stream"
 )
 
 // When debugging, each buffer lies between two guards, and its memory is poisoned when it is new and when it is freed.
@@ -16,45 +18,53 @@ const (
 )
 
 // guarded is part of a buffer, counted from the start of its first guard.
-func guarded(w window, offset, size int64) use { return use{window: w.part(offset, size), bare: true} }
+func guarded(w rawBuffer, offset, size int64) operand {
+	return operand{rawBuffer: w.part(offset, size), withGuards: true}
+}
+
+// These read and fill a part that guarded gave.
+type (
+	guardReader func(part operand, into []byte) error
+	guardFiller func(part operand, value byte) error
+)
 
 // onGuarded waits for the work on a buffer, and then lends f a way to read and fill its memory.
-func (d *Device) onGuarded(w window, f func(read func(use, []byte) error, fill func(use, byte) error) error) error {
+func (d *Device) onGuarded(w rawBuffer, f func(read guardReader, fill guardFiller) error) error {
 	place, own, inherited, err := w.handle.Marks(nil, nil)
 	if err != nil {
 		return err
 	}
-	if err := outlastAll(context.Background(), append(own, inherited...)); err != nil {
+	if err := stream.WaitUntilStopped(context.Background(), append(own, inherited...)...); err != nil {
 		return err
 	}
 	if w.isPinned() {
 		ref := w.ref(place)
 		ref.Offset = 0
 		memory := ref.Bytes(w.size + 2*d.guard)
-		return f(func(u use, into []byte) error {
-			copy(into, memory[u.offset():])
+		return f(func(o operand, into []byte) error {
+			copy(into, memory[o.offset():])
 			return nil
-		}, func(u use, value byte) error {
-			repeat(memory[u.offset():][:u.size], []byte{value})
+		}, func(o operand, value byte) error {
+			repeat(memory[o.offset():][:o.size], []byte{value})
 			return nil
 		})
 	}
-	return d.withService(func(q *Queue) error {
+	return d.service.lend(func(r *runner) error {
 		err := f(
-			func(u use, into []byte) error { return q.transferNow(opRead, u, into) },
-			func(u use, value byte) error { return q.fill(u, []byte{value}) },
+			func(o operand, into []byte) error { return r.transferWhenIdle(context.Background(), opRead, o, into) },
+			func(o operand, value byte) error { return r.submit(fillCommand(o, []byte{value})) },
 		)
-		return errors.Join(err, q.await(context.Background(), q.submitted.Load()))
+		return errors.Join(err, r.sync(context.Background()))
 	})
 }
 
 // arm sets a new buffer's guards and poisons it.
-func (d *Device) arm(w window) error {
+func (d *Device) arm(w rawBuffer) error {
 	if err := d.manager.calls.enter(); err != nil {
 		return err
 	}
 	defer d.manager.calls.leave()
-	return d.onGuarded(w, func(_ func(use, []byte) error, fill func(use, byte) error) error {
+	return d.onGuarded(w, func(_ guardReader, fill guardFiller) error {
 		return errors.Join(fill(guarded(w, 0, d.guard), guardByte), fill(guarded(w, d.guard, w.size), newPoison),
 			fill(guarded(w, d.guard+w.size, d.guard), guardByte))
 	})
@@ -62,8 +72,8 @@ func (d *Device) arm(w window) error {
 
 // disarm checks the guards of a buffer that is being freed, and poisons it unless a graph or an export still needs it.
 func (d *Device) disarm(e entry) error {
-	w := e.window
-	return d.onGuarded(w, func(read func(use, []byte) error, fill func(use, byte) error) error {
+	w := e.rawBuffer
+	return d.onGuarded(w, func(read guardReader, fill guardFiller) error {
 		err := d.checkGuards(e, read)
 		if w.handle.Held() {
 			return err
@@ -72,10 +82,10 @@ func (d *Device) disarm(e entry) error {
 	})
 }
 
-func (d *Device) checkGuards(e entry, read func(use, []byte) error) error {
+func (d *Device) checkGuards(e entry, read guardReader) error {
 	before, after := make([]byte, d.guard), make([]byte, d.guard)
-	if err := errors.Join(read(guarded(e.window, 0, d.guard), before),
-		read(guarded(e.window, d.guard+e.size, d.guard), after)); err != nil {
+	if err := errors.Join(read(guarded(e.rawBuffer, 0, d.guard), before),
+		read(guarded(e.rawBuffer, d.guard+e.size, d.guard), after)); err != nil {
 		return err
 	}
 	slices.Reverse(before)
@@ -101,7 +111,7 @@ func (d *Device) checkLeakedGuards() (err error) {
 	leaked := slices.Collect(maps.Values(d.ledger.entries))
 	d.ledger.mu.Unlock()
 	for _, e := range leaked {
-		err = errors.Join(err, d.onGuarded(e.window, func(read func(use, []byte) error, _ func(use, byte) error) error {
+		err = errors.Join(err, d.onGuarded(e.rawBuffer, func(read guardReader, _ guardFiller) error {
 			return d.checkGuards(e, read)
 		}))
 	}

@@ -35,34 +35,23 @@ func (q *Queue) launch(k *Kernel, g *Grid, args []any) error {
 	if k.device != q.device {
 		return invalid(fmt.Sprintf("it was built for %s; build it for each device", k.device))
 	}
-	c := q.newCommand(opLaunch)
-	err := c.aim(k, g)
+	c := newCommand(opLaunch)
+	c.kernel, c.launch.Kernel = k, k.native
+	hasWork, err := g.grid.Resolve(&k.device.plan.Info, &k.info, &c.launch)
 	if err == nil {
 		err = c.bind(args)
 	}
-	if err != nil || !c.hasWork {
-		for i := 0; i < len(c.uses) && err == nil; i++ {
-			err = c.uses[i].checkLive(q.device.manager)
+	if err != nil || !hasWork {
+		for i := 0; i < len(c.operands) && err == nil; i++ {
+			err = c.operands[i].checkLive(q.device.manager)
 		}
-		q.recycle(c)
+		c.recycle()
 		return err
 	}
-	if debug := q.device.manager.debug; debug != nil {
-		return debug.check(q, accessesOf(c.uses), func() error { return q.submit(c) })
+	if q.checksRaces() {
+		return q.checked(accessesOf(c.operands), func() error { return q.sink.submit(c) })
 	}
-	return q.submit(c)
-}
-
-// aim sets the kernel and the geometry, unless the command has them from its last launch.
-func (c *command) aim(k *Kernel, g *Grid) (err error) {
-	if c.kernel == k && c.grid == *g {
-		return nil
-	}
-	c.kernel = nil
-	if c.hasWork, err = g.resolve(k, &c.launch); err == nil {
-		c.kernel, c.grid, c.launch.Kernel = k, *g, k.native
-	}
-	return err
+	return q.sink.submit(c)
 }
 
 // words is how Go lays out an empty interface. Type assertions cannot name every Buffer[T], and calling a method would
@@ -114,14 +103,14 @@ func (c *command) bindOne(i int, arg *any) error {
 	bound.Kind, bound.Ref = t.kind, backend.Ref{}
 	switch t.kind {
 	case backend.ArgBuffer:
-		w := *(*window)(wordsOf(arg).contents)
+		w := *(*rawBuffer)(wordsOf(arg).contents)
 		if err := k.device.checkArgument(w); err != nil {
 			return err
 		}
 		if bound.Size = w.size; w.size != 0 {
-			u := c.addUse(w)
+			o := c.addOperand(w)
 			// Where nothing tells whether a kernel writes, the debug setting must not cry wolf.
-			u.arg, u.write = i, p.Kind != 0 && !p.Const
+			o.arg, o.write = i, p.Kind != 0 && !p.Const
 		}
 	case backend.ArgLocal:
 		bytes := int64(*(*localMemory)(wordsOf(arg).contents))
@@ -140,7 +129,7 @@ func (c *command) bindOne(i int, arg *any) error {
 }
 
 // checkArgument refuses a buffer that the device's kernels cannot address.
-func (d *Device) checkArgument(w window) error {
+func (d *Device) checkArgument(w rawBuffer) error {
 	if w.size == 0 {
 		return w.checkLive(d.manager)
 	}
@@ -151,20 +140,20 @@ func (d *Device) checkArgument(w window) error {
 		return err
 	}
 	switch owner := w.device(); {
-	case w.isPinned() && (!d.plan.Info.Unified || !d.sharesEvents(owner)):
+	case w.isPinned() && (!d.plan.Info.Unified || !d.driver.SharesEvents(owner.driver)):
 		return invalid("this device's kernels cannot address that pinned buffer; copy it to device memory")
 	case !w.isPinned() && owner != d:
 		return invalid(fmt.Sprintf("the buffer is on %s; copy it to this device", owner))
-	case w.view > 1 && d.isOpenCL() && w.offset()%d.info.Alignment != 0:
+	case w.view > 1 && d.plan.Info.OpaqueMemory && w.offset()%d.info.Alignment != 0:
 		return invalid(fmt.Sprintf("the view starts %d bytes into its buffer, and OpenCL needs an alignment of %d "+
 			"bytes; pass the whole buffer and an offset", w.offset(), d.info.Alignment))
 	}
 	return nil
 }
 
-// narrowForKernel gives a view a window of its own on OpenCL, where a kernel's argument cannot carry an offset.
-func (d *Device) narrowForKernel(r *backend.Ref, size int64) {
-	if r.Offset != 0 && d.isOpenCL() {
+// narrowView gives a view a window of its own where memory is opaque, since a handle cannot carry an offset.
+func (d *Device) narrowView(r *backend.Ref, size int64) {
+	if r.Offset != 0 && d.plan.Info.OpaqueMemory {
 		r.Base, r.Size, r.Offset = r.Base+r.Offset, size, 0
 	}
 }

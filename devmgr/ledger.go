@@ -9,11 +9,15 @@ import (
 	"time"
 
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/outfile"
 	"github.com/gpuyard/gpuyard/internal/trace"
 )
 
 // ledger follows each of a device's buffers, for the settings that need to: pool.log, pool.sites and debug.
 type ledger struct {
+	warn func(string)
+
+	// mu guards the fields below. No lock is taken under it.
 	mu      sync.Mutex
 	entries map[bufpool.Handle]entry
 	serial  uint64
@@ -30,7 +34,7 @@ type siteKey struct {
 }
 
 type entry struct {
-	window
+	rawBuffer
 	id   uint64
 	site *Site
 }
@@ -40,24 +44,27 @@ func openLedger(d *Device) (*ledger, error) {
 	if cfg.Pool.Log == "" && !cfg.Pool.Sites && !cfg.Debug {
 		return nil, nil
 	}
-	l := &ledger{entries: map[bufpool.Handle]entry{}}
+	l := &ledger{warn: d.manager.warn, entries: map[bufpool.Handle]entry{}}
 	if cfg.Pool.Sites || cfg.Debug {
 		l.sites = map[siteKey]*Site{}
 	}
 	if cfg.Pool.Log != "" {
+		name := outfile.Name{
+			Pattern: cfg.Pool.Log, Device: strconv.Itoa(d.info.Index), PerDevice: len(d.manager.devices) > 1,
+		}
 		var err error
-		if l.file, _, err = createOutput(cfg.Pool.Log, strconv.Itoa(d.info.Index), len(d.manager.devices) > 1); err != nil {
+		if l.file, _, err = outfile.Create(name, l.warn); err != nil {
 			return nil, fmt.Errorf("pool.log: %w", err)
 		}
-		l.log, l.flusher = trace.NewWriter(l.file), time.AfterFunc(flushEvery, l.flush)
+		l.log, l.flusher = trace.NewWriter(l.file), time.AfterFunc(outfile.FlushEvery, l.flush)
 	}
 	return l, nil
 }
 
 // allocWatched is an allocation on a device that has a ledger.
-func (q *Queue) allocWatched(size int64, pinned bool) (window, error) {
+func (q *Queue) allocWatched(size int64, pinned bool) (rawBuffer, error) {
 	d := q.device
-	w, err := q.reserve(size, pinned)
+	w, err := q.runner.reserve(size, pinned)
 	if err == nil && d.guard != 0 {
 		if err = d.arm(w); err != nil {
 			release(w)
@@ -69,7 +76,7 @@ func (q *Queue) allocWatched(size int64, pinned bool) (window, error) {
 	return w, err
 }
 
-func (l *ledger) add(w window, pinned bool) {
+func (l *ledger) add(w rawBuffer, pinned bool) {
 	key := siteKey{pinned: pinned}
 	if l.sites != nil {
 		key.stack = takeStack()
@@ -77,7 +84,7 @@ func (l *ledger) add(w window, pinned bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.serial++
-	e := entry{window: w, id: l.serial}
+	e := entry{rawBuffer: w, id: l.serial}
 	if l.sites != nil {
 		if e.site = l.sites[key]; e.site == nil {
 			e.site = &Site{Stack: key.stack.frames(), Pinned: pinned}
@@ -90,13 +97,13 @@ func (l *ledger) add(w window, pinned bool) {
 	}
 	l.entries[w.handle] = e
 	if l.log != nil && !pinned {
-		l.log.Alloc(e.id, w.size, w.maker().id)
+		l.log.Alloc(e.id, w.size, w.maker().ID())
 		l.flushSoon()
 	}
 }
 
 // freeWatched is Free on a device that has a ledger. An overrun is reported, and the buffer freed all the same.
-func (d *Device) freeWatched(w window) error {
+func (d *Device) freeWatched(w rawBuffer) error {
 	if d.guard != 0 {
 		if err := d.manager.calls.enter(); err != nil {
 			return err
@@ -110,7 +117,7 @@ func (d *Device) freeWatched(w window) error {
 	var overrun error
 	if d.guard != 0 {
 		overrun = d.disarm(e)
-		defer d.manager.debug.forgetIfFreed(w.handle)
+		defer d.manager.races.ForgetIfFreed(w.handle)
 	}
 	if err := w.handle.Free(); err != nil {
 		return err
@@ -118,7 +125,7 @@ func (d *Device) freeWatched(w window) error {
 	return overrun
 }
 
-func (l *ledger) remove(w window) (entry, bool) {
+func (l *ledger) remove(w rawBuffer) (entry, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	e, live := l.entries[w.handle]
@@ -131,7 +138,7 @@ func (l *ledger) remove(w window) (entry, bool) {
 		e.site.Buffers--
 	}
 	if l.log != nil && !w.isPinned() {
-		l.log.Free(e.id, e.size, w.maker().id)
+		l.log.Free(e.id, e.size, w.maker().ID())
 		l.flushSoon()
 	}
 	return e, true
@@ -141,15 +148,20 @@ func (l *ledger) remove(w window) (entry, bool) {
 func (l *ledger) flushSoon() {
 	if !l.unsaved {
 		l.unsaved = true
-		l.flusher.Reset(flushEvery)
+		l.flusher.Reset(outfile.FlushEvery)
 	}
 }
 
+// flush tells of a failed write at once. The writer keeps the error for close too.
 func (l *ledger) flush() {
+	var err error
 	l.mu.Lock()
-	defer l.mu.Unlock()
 	if l.unsaved = false; l.log != nil {
-		_ = l.log.Flush() // the writer keeps its error for close
+		err = l.log.Flush()
+	}
+	l.mu.Unlock()
+	if err != nil {
+		l.warn(fmt.Sprintf("the pool log %s is incomplete from here on: %v", l.file.Name(), err))
 	}
 }
 

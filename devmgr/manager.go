@@ -6,9 +6,10 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/config"
+	"github.com/gpuyard/gpuyard/internal/race"
+	"github.com/gpuyard/gpuyard/internal/record"
 	"github.com/gpuyard/gpuyard/internal/selection"
 )
 
@@ -18,7 +19,7 @@ type Manager struct {
 	options options
 	notes   []string
 	devices []*Device
-	debug   *debugger // nil unless the configuration asks for it
+	races   *race.Checker // nil unless debugging
 
 	calls    calls
 	closing  sync.Once
@@ -26,9 +27,7 @@ type Manager struct {
 	routes   routes
 	programs programs
 	warned   sync.Map
-
-	recording sync.Mutex // serialises starting and stopping
-	recorder  atomic.Pointer[recorder]
+	timeline record.Switch
 }
 
 // Open opens the devices that cfg selects, in parallel, and makes their queues. It blocks while drivers make
@@ -51,7 +50,7 @@ func Open(cfg config.Config, opts ...Option) (*Manager, error) {
 	}
 	m.notes = machine.Notes()
 	if cfg.Debug {
-		m.debug = newDebugger()
+		m.races = race.New()
 	}
 	for index, p := range plans {
 		m.devices = append(m.devices, newDevice(m, index, p))
@@ -113,7 +112,7 @@ func (m *Manager) Close() (err error) {
 			inParallel(m.devices, (*Device).checkLeakedGuards),
 			inParallel(m.devices, (*Device).closeQueues),
 		)
-		_, timelineErr := m.stopTimeline()
+		_, timelineErr := m.timeline.Stop()
 		err = errors.Join(err, wrap("Close", errors.Join(timelineErr, m.routes.close())),
 			inParallel(m.devices, (*Device).closeGraphs), m.programs.close(),
 			inParallel(m.devices, (*Device).release))

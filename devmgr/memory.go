@@ -52,8 +52,8 @@ func (r *region) Free() error { return r.device.driver.Free(r.memory) }
 func (s *source) grow(size int64, take func() error) error {
 	start := backend.Now()
 	err := take()
-	if r := s.device.manager.recorder.Load(); r != nil && err == nil {
-		r.addHostSpan(timeline.Span{
+	if r := s.device.manager.timeline.Current(); r != nil && err == nil {
+		r.AddHostSpan(timeline.Span{
 			Device: s.device.info.Index, Queue: timeline.HostLane, Kind: timeline.KindGrowth,
 			Name: "grow " + memoryKind(s.pinned) + " pool", Start: start, End: backend.Now(), Bytes: size,
 		})

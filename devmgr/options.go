@@ -24,3 +24,11 @@ type DriverCall struct {
 // the driver call fails with it, and if that matches ErrOutOfMemory the device seems full. Calls that release or
 // drain something still take effect.
 func WithFaults(inject func(DriverCall) error) Option { return func(o *options) { o.faults = inject } }
+
+// faultsOn is the driver boundary's hook for one device, or nil if there is none.
+func (o options) faultsOn(device int) func(call string) error {
+	if o.faults == nil {
+		return nil
+	}
+	return func(call string) error { return o.faults(DriverCall{device, call}) }
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/internal/compile"
+	"github.com/gpuyard/gpuyard/internal/driver"
 )
 
 // Source is one program, in as many forms as its author has. A device takes the first that it can: on CUDA a cubin,
@@ -79,7 +80,7 @@ func (d *Device) build(src Source) (*Program, error) {
 		}
 		full.Go[name] = k.run
 	}
-	if d.info.Backend == backend.Host {
+	if d.plan.Info.GoKernels {
 		// Functions cannot be compared, and there is nothing to compile or to release.
 		built, err := compile.Build(d.driver, d.plan.Info, full, "")
 		if err != nil {
@@ -91,7 +92,7 @@ func (d *Device) build(src Source) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	return d.manager.programs.entry(d.context, key).on(d, full)
+	return d.manager.programs.entry(d.driver.Key(), key).on(d, full)
 }
 
 // programs holds a manager's builds. Devices that share a context share them.
@@ -101,7 +102,7 @@ type programs struct {
 }
 
 type buildKey struct {
-	context *sharedContext
+	context driver.Key
 	source  string
 }
 
@@ -111,7 +112,7 @@ type build struct {
 	programs map[*Device]*Program
 }
 
-func (p *programs) entry(context *sharedContext, source string) *build {
+func (p *programs) entry(context driver.Key, source string) *build {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	key := buildKey{context, source}

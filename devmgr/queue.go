@@ -5,58 +5,44 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"sync/atomic"
-
-	"github.com/gpuyard/gpuyard/backend"
-	"github.com/gpuyard/gpuyard/bufpool"
 )
 
 // Queue runs commands on one device in the order that they were submitted, while the caller goes on. Different
 // queues run side by side. Goroutines may share a queue, but contend less with one each.
 type Queue struct {
-	device         *Device
-	id             int
-	name           string
-	priority       int
-	internal       bool
-	clock          *bufpool.Clock
-	memory, pinned *bufpool.Front
-	capture        *Graph // set on the stand-in that Capture lends, which has none of the fields below
-
-	calls   calls // those that make several submissions, or none under mu
-	closing sync.Once
-	failure atomic.Pointer[failure]
-	recent  recentKernels
-	idle    atomic.Pointer[command] // saves most submissions a visit to the shared store
-	ring    ring
-	bridge  bridge
-
-	// mu orders submissions. Nobody holds it with another queue's, or while waiting for queued work.
-	mu        sync.Mutex
-	native    backend.Queue
-	submitted atomic.Uint64 // changes only under mu
-	unmarked  int           // commands since the last checkpoint
-	stopped   bool
-	track     *track
-	timers    []*Timer
-
-	lanesMu sync.Mutex
-	lanes   map[*Device]*Queue
+	device *Device
+	runner *runner
+	// sink is the runner, except on the stand-in that Capture lends. That has the capture here, and is otherwise a
+	// copy of its queue.
+	sink  sink
+	lanes *lanes
+	life  *queueLife
 }
 
-func newQueue(d *Device, id int, o QueueOptions, native backend.Queue) *Queue {
-	q := &Queue{device: d, id: id, name: o.Name, priority: o.Priority, native: native}
-	q.clock = bufpool.NewClock((*progress)(q))
-	q.memory, q.pinned = d.memory.NewFront(q.clock), d.pinned.NewFront(q.clock)
-	q.ring.unused.L = &q.ring.mu
-	return q
+// queueLife is what closing a queue needs.
+type queueLife struct {
+	calls   calls // those that make several submissions, or use the queue outside one
+	closing sync.Once
+
+	// mu guards timers. No lock is taken under it.
+	mu     sync.Mutex
+	timers []*Timer
+}
+
+func newQueue(r *runner, priority int) *Queue {
+	return &Queue{device: r.device, runner: r, sink: r, lanes: &lanes{owner: r, priority: priority}, life: &queueLife{}}
 }
 
 // Device is the device that the queue runs on.
 func (q *Queue) Device() *Device { return q.device }
 
 // Name is the name that the queue was given.
-func (q *Queue) Name() string { return q.name }
+func (q *Queue) Name() string {
+	if q.runner == nil {
+		return ""
+	}
+	return q.runner.stream.Name()
+}
 
 var (
 	errNilQueue   = invalid("the queue is nil")
@@ -68,18 +54,21 @@ func (q *Queue) usable() error {
 	switch {
 	case q == nil || q.device == nil:
 		return errNilQueue
-	case q.calls.refused.Load() || q.device.manager.calls.refused.Load():
+	case q.life.calls.refused.Load() || q.device.manager.calls.refused.Load():
 		return ErrClosed
 	}
-	if f := q.failure.Load(); f != nil {
-		return f.err
-	}
-	return nil
+	return q.runner.stream.Failure()
+}
+
+// capturing is the capture that q is the stand-in of, or nil.
+func (q *Queue) capturing() *capture {
+	c, _ := q.sink.(*capture)
+	return c
 }
 
 // running is usable for the calls that a graph cannot hold.
 func (q *Queue) running() error {
-	if q != nil && q.capture != nil {
+	if q != nil && q.capturing() != nil {
 		return errNotCapturable
 	}
 	return q.usable()
@@ -90,7 +79,7 @@ func (q *Queue) enter() error {
 	if err := q.device.manager.calls.enter(); err != nil {
 		return err
 	}
-	if err := q.calls.enter(); err != nil {
+	if err := q.life.calls.enter(); err != nil {
 		q.device.manager.calls.leave()
 		return err
 	}
@@ -98,7 +87,7 @@ func (q *Queue) enter() error {
 }
 
 func (q *Queue) leave() {
-	q.calls.leave()
+	q.life.calls.leave()
 	q.device.manager.calls.leave()
 }
 
@@ -107,7 +96,7 @@ func (q *Queue) Sync(ctx context.Context) error {
 	if err := q.running(); err != nil {
 		return q.wrap("Sync", err)
 	}
-	return q.wrap("Sync", Event{q, q.submitted.Load()}.sync(ctx))
+	return q.wrap("Sync", q.now().sync(ctx))
 }
 
 // Close waits for the queue's work and releases it. It returns the queue's failure, if it had one. Buffers allocated
@@ -116,53 +105,20 @@ func (q *Queue) Close() error {
 	switch {
 	case q == nil || q.device == nil:
 		return wrap("Close", errNilQueue)
-	case q.capture != nil:
+	case q.capturing() != nil:
 		return q.wrap("Close", errNotCapturable)
 	}
-	return q.wrap("Close", q.close())
-}
-
-func (q *Queue) close() (err error) {
-	q.closing.Do(func() {
-		q.calls.refuseAndWait()
-		q.memory.Close()
-		q.pinned.Close()
-		err = q.drain()
-		q.clock.Stop()
-		q.device.manager.debug.closed(q)
-		q.bridge.running.Wait()
-		err = errors.Join(err, q.closeTimers(), q.ring.close(q.device.driver), q.native.Close())
-		for _, lane := range q.lanes {
-			err = errors.Join(err, lane.close())
-		}
+	var err error
+	q.life.closing.Do(func() {
+		q.life.calls.refuseAndWait()
+		err = errors.Join(q.runner.close(), q.lanes.close())
 		d := q.device
+		for _, t := range q.life.timers {
+			err = errors.Join(err, d.driver.ReleaseTimers(t.points[:]...))
+		}
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		d.queues = slices.DeleteFunc(d.queues, func(other *Queue) bool { return other == q })
 	})
-	return err
-}
-
-// drain stops submissions, and returns once none is running.
-func (q *Queue) drain() error {
-	q.mu.Lock()
-	// Whoever waits for this queue from now on must find a checkpoint, since none can be recorded.
-	_ = q.checkpointLocked() // a failure sticks to the queue, and is returned below
-	q.stopped = true
-	q.mu.Unlock()
-	_ = q.await(context.Background(), q.submitted.Load()) // likewise
-	if q.failure.Load() == nil {
-		q.mu.Lock()
-		err := q.native.Finish()
-		q.mu.Unlock()
-		if err != nil {
-			_ = q.fail(err)
-		}
-	}
-	// From here on a failure is not acted on, so nothing else touches the driver's queue.
-	if f := q.retire(); f != nil {
-		<-f.drained
-		return f.err
-	}
-	return nil
+	return q.wrap("Close", err)
 }

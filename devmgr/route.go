@@ -11,7 +11,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/config"
-	"github.com/gpuyard/gpuyard/timeline"
+	"github.com/gpuyard/gpuyard/internal/driver"
 )
 
 // Route is how a copy travels between the memories of two devices.
@@ -33,10 +33,9 @@ func (d *Device) Route(other *Device) (Route, error) {
 	if other == nil || other.manager != d.manager {
 		return "", d.wrap("Route", invalid("the other device is nil or belongs to another manager"))
 	}
-	if err := d.manager.calls.enter(); err != nil {
-		return "", d.wrap("Route", err)
+	if d.manager.calls.refused.Load() {
+		return "", d.wrap("Route", ErrClosed)
 	}
-	defer d.manager.calls.leave()
 	route, err := d.manager.routes.between(d, other)
 	return route, d.wrap("Route", err)
 }
@@ -45,7 +44,8 @@ func (d *Device) Route(other *Device) (Route, error) {
 type routes struct {
 	obstacles sync.Map // for a pair of contexts: why peer copies are not used, or ""
 
-	mu     sync.Mutex // held while a pair is tried
+	// mu guards grants, and is held while a pair is tried. It is taken before any service's lock.
+	mu     sync.Mutex
 	grants []grant
 }
 
@@ -57,7 +57,7 @@ func (r *routes) between(a, b *Device) (Route, error) {
 	switch {
 	case a != b && asked == config.RouteStaged:
 		return RouteStaged, nil
-	case a.context == b.context:
+	case a.driver.SharesMemory(b.driver):
 		return RouteLocal, nil
 	}
 	obstacle, err := r.obstacle(a, b)
@@ -73,10 +73,14 @@ func (r *routes) between(a, b *Device) (Route, error) {
 }
 
 func (r *routes) obstacle(a, b *Device) (string, error) {
-	pair := [2]*sharedContext{a.context, b.context}
+	pair := [2]driver.Key{a.driver.Key(), b.driver.Key()}
 	if known, ok := r.obstacles.Load(pair); ok {
 		return known.(string), nil
 	}
+	if err := a.manager.calls.enter(); err != nil {
+		return "", err
+	}
+	defer a.manager.calls.leave()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if known, ok := r.obstacles.Load(pair); ok {
@@ -93,18 +97,18 @@ func (r *routes) obstacle(a, b *Device) (string, error) {
 	}
 	if err == nil {
 		r.obstacles.Store(pair, obstacle)
-		r.obstacles.Store([2]*sharedContext{b.context, a.context}, obstacle)
+		r.obstacles.Store([2]driver.Key{pair[1], pair[0]}, obstacle)
 	}
 	return obstacle, err
 }
 
 func (r *routes) try(a, b *Device) (obstacle string, err error) {
-	if !a.sharesEvents(b) {
+	if !a.driver.SharesEvents(b.driver) {
 		return "the drivers have no peer access", nil
 	}
 	ways := []grant{{a, b}, {b, a}}
 	for _, g := range ways {
-		if shared, err := g.owner.context.share(g.owner.driver, g.peer.info.Ordinal); !shared {
+		if shared, err := g.owner.driver.Share(g.peer.driver); !shared {
 			return "the driver has no peer access", err
 		}
 		r.grants = append(r.grants, g)
@@ -122,10 +126,9 @@ func (r *routes) try(a, b *Device) (obstacle string, err error) {
 }
 
 // probe has the peer write a pattern to the owner's memory and read another, and looks at each from the other side.
-// Only the holder of routes.mu takes two service queues.
 func (g grant) probe() (works bool, err error) {
-	err = g.owner.withService(func(far *Queue) error {
-		return g.peer.withService(func(near *Queue) error {
+	err = g.owner.service.lend(func(far *runner) error {
+		return g.peer.service.lend(func(near *runner) error {
 			there, thereErr := far.reserve(probeBytes, false)
 			here, hereErr := near.reserve(probeBytes, false)
 			defer release(there, here)
@@ -142,12 +145,12 @@ func (g grant) probe() (works bool, err error) {
 }
 
 // arrives reports whether a fresh pattern that is put in src, and copied by mover, can be read from dst.
-func arrives(mover, reader *Queue, dst window, writer *Queue, src window) (bool, error) {
+func arrives(mover, reader *runner, dst rawBuffer, writer *runner, src rawBuffer) (bool, error) {
 	sent, got := make([]byte, probeBytes), make([]byte, probeBytes)
 	for i := range sent {
 		sent[i] = byte(rand.Uint32())
 	}
-	if err := writer.transferNow(opWrite, use{window: src}, sent); err != nil {
+	if err := writer.transferWhenIdle(context.Background(), opWrite, operand{rawBuffer: src}, sent); err != nil {
 		return false, err
 	}
 	// Drivers move rows by other means than a single run, so half goes one way and half, in two strides, the other.
@@ -155,23 +158,23 @@ func arrives(mover, reader *Queue, dst window, writer *Queue, src window) (bool,
 	pitch := backend.Pitch{Row: 2 * row, Plane: half}
 	rows := backend.Box{Width: row, Rows: half / pitch.Row, Planes: 1, Dst: pitch, Src: pitch}
 	if err := errors.Join(
-		mover.hop(dst, src, backend.Linear(half), timeline.CauseNone),
-		mover.hop(dst.part(half, 0), src.part(half, 0), rows, timeline.CauseNone),
-		mover.hop(dst.part(half+row, 0), src.part(half+row, 0), rows, timeline.CauseNone),
+		mover.submit(copyCommand(dst, src, backend.Linear(half))),
+		mover.submit(copyCommand(dst.part(half, 0), src.part(half, 0), rows)),
+		mover.submit(copyCommand(dst.part(half+row, 0), src.part(half+row, 0), rows)),
 	); err != nil {
 		return false, err
 	}
-	if err := mover.await(context.Background(), mover.submitted.Load()); err != nil {
+	if err := mover.sync(context.Background()); err != nil {
 		return false, err
 	}
-	err := reader.transferNow(opRead, use{window: dst}, got)
+	err := reader.transferWhenIdle(context.Background(), opRead, operand{rawBuffer: dst}, got)
 	return bytes.Equal(sent, got), err
 }
 
 // revoke takes back all but the first keep grants.
 func (r *routes) revoke(keep int) (err error) {
 	for _, g := range slices.Backward(r.grants[keep:]) {
-		err = errors.Join(err, g.owner.context.unshare(g.owner.driver, g.peer.info.Ordinal))
+		err = errors.Join(err, g.owner.driver.Unshare(g.peer.driver))
 	}
 	r.grants = r.grants[:keep]
 	return err

@@ -67,7 +67,7 @@ func takeStack() (s stack) {
 	return s
 }
 
-var ownFunctions = reflect.TypeFor[window]().PkgPath() + "."
+var ownFunctions = reflect.TypeFor[rawBuffer]().PkgPath() + "."
 
 // frames leaves out this package's own calls at the top.
 func (s stack) frames() (frames []Frame) {

@@ -1,10 +1,11 @@
 package devmgr
 
 import (
+	"context"
 	"errors"
-	"fmt"
 
-	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/geometry"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
@@ -14,159 +15,131 @@ const (
 	minStage    = 1 << 20
 	maxStage    = 8 << 20
 	stageDepth  = 3
-	// leastChunk is the smallest staging buffer worth having when pinned memory is short.
-	leastChunk = 4 << 10
 )
 
-// leg is one hop of every piece of a staged copy.
-type leg struct {
-	queue  *Queue
-	chunks []window // that it copies into, in turn; nil for the last leg
-	done   [stageDepth]Event
+// pipeline is a staged copy that is being submitted.
+type pipeline struct {
+	copyPlan
+	pieceSize int64
+	depth     int // how many chunks each leg but the last copies into, in turn
+	sinks     [maxLegs]sink
+	chunks    [maxLegs][stageDepth]rawBuffer
 }
 
-// copyStaged pipelines a copy through pinned memory: out of the source's device, across the host if the other device
-// cannot read that memory, and into the destination's device. The caller has entered q.
-func (q *Queue) copyStaged(dst, src window, box backend.Box) error {
-	if q.capture != nil {
+// runStaged submits a copy that goes through pinned memory, or through a lane. It holds its chunks only until then:
+// after that their marks keep them from reuse.
+func (q *Queue) runStaged(ctx context.Context, plan *copyPlan) error {
+	if q.capturing() != nil {
 		return errNotCapturable
 	}
-	size := min(volume(box), max(minStage, min(volume(box)/stagePieces, maxStage)))
-	for {
-		legs, err := q.planLegs(dst, src, size, min(stageDepth, (volume(box)+size-1)/size))
-		if err == nil {
-			if err = q.runLegs(legs, dst, src, box, size); err != nil {
-				err = q.fail(err) // part of the destination may have been written
-			}
-		}
-		for _, l := range legs {
-			release(l.chunks...)
-		}
-		if errors.Is(err, ErrQueueFailed) || !errors.Is(err, ErrOutOfMemory) || size <= leastChunk {
-			return err
-		}
-		size = max(size/4, leastChunk)
+	if err := q.enter(); err != nil {
+		return err
 	}
+	defer q.leave()
+	p := pipeline{copyPlan: *plan}
+	claim := stagingClaim{devices: [2]*Device{plan.legs[0].into, plan.legs[1].into}}
+	volume := geometry.Volume(plan.box)
+	wanted := min(volume, max(minStage, min(volume/stagePieces, maxStage)))
+	if err := claim.takeInTurn(ctx, wanted, stageDepth, func(size int64) error {
+		p.pieceSize, p.depth = size, int(min(stageDepth, (volume+size-1)/size))
+		return p.takeChunks(q)
+	}); err != nil {
+		return err
+	}
+	defer claim.end()
+	defer p.freeChunks()
+	if err := p.findSinks(q); err != nil {
+		return err
+	}
+	err := p.submit(ctx, q.sink)
+	if err != nil && !errors.Is(err, ctx.Err()) {
+		return q.runner.stream.Fail(err) // part of the destination may have been written
+	}
+	return err
 }
 
-// planLegs returns the chunks that it took even with an error.
-func (q *Queue) planLegs(dst, src window, size, depth int64) (legs []leg, err error) {
-	type stop struct{ runner, chunks *Device }
-	var stops []stop
-	from, to := src.device(), dst.device()
-	if !src.isPinned() {
-		stops = append(stops, stop{from, from})
-	}
-	if !to.reaches(from, true) {
-		stops = append(stops, stop{nil, to})
-	}
-	if !dst.isPinned() {
-		stops = append(stops, stop{to, nil})
-	}
-	stops[len(stops)-1].chunks = nil
-
-	legs = make([]leg, len(stops))
-	for i, s := range stops {
-		switch {
-		case s.runner == q.device || s.runner == nil && depth == 1:
-			legs[i].queue = q
-		case s.runner == nil:
-			legs[i].queue, err = q.lane(q.device)
-		default:
-			legs[i].queue, err = q.lane(s.runner)
-		}
-		for n := int64(0); s.chunks != nil && n < depth && err == nil; n++ {
-			var chunk window
-			if chunk, err = q.relayChunk(s.chunks, size); err == nil {
-				legs[i].chunks = append(legs[i].chunks, chunk)
-			}
+// takeChunks takes all the chunks or none. Only queues touch them, so q's own earlier use of one is no obstacle.
+func (p *pipeline) takeChunks(q *Queue) error {
+	for i, l := range p.legs[:p.staged-1] {
+		owner, err := q.lanes.allocator(l.into)
+		for n := 0; n < p.depth && err == nil; n++ {
+			chunk := &p.chunks[i][n]
+			chunk.handle, err = owner.pinned.AllocFor(q.runner.stream.Clock(), p.pieceSize)
+			chunk.size, err = p.pieceSize, l.into.explainStaging(err, p.pieceSize)
 		}
 		if err != nil {
-			break
+			p.freeChunks()
+			return err
 		}
 	}
-	return legs, err
+	return nil
 }
 
-// relayChunk takes pinned memory of a device that only queues will touch, so q's own earlier use is no obstacle.
-func (q *Queue) relayChunk(d *Device, size int64) (w window, err error) {
-	owner := q
-	if d != q.device {
-		if owner, err = q.lane(d); err != nil {
-			return w, err
+func (p *pipeline) freeChunks() {
+	for i := range p.chunks {
+		release(p.chunks[i][:]...)
+		clear(p.chunks[i][:])
+	}
+}
+
+// findSinks gives each leg a queue. The CPU's leg has a lane to itself if there are several pieces to overlap.
+func (p *pipeline) findSinks(q *Queue) error {
+	for i, l := range p.legs[:p.staged] {
+		on := l.mover
+		if on == q.device || on == nil && p.depth == 1 {
+			p.sinks[i] = q.sink
+			continue
+		} else if on == nil {
+			on = q.device
 		}
+		far, err := q.lanes.on(on)
+		if err != nil {
+			return err
+		}
+		p.sinks[i] = far.runner
 	}
-	handle, err := owner.pinned.AllocFor(q.clock, size)
-	return window{handle: handle, size: size}, d.explainStaging(err, size)
+	return nil
 }
 
-// hostChunk takes pinned memory that the caller will touch.
-func (q *Queue) hostChunk(size int64) (window, error) {
-	w, err := q.reserve(size, true)
-	return w, q.device.explainStaging(err, size)
-}
-
-func (d *Device) explainStaging(err error, size int64) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("staging through the pinned memory of %s: %w", d, d.explain(err, size, true))
-}
-
-// lane is q's own helper queue on a device. Sharing one would order the copies of unrelated queues.
-func (q *Queue) lane(d *Device) (*Queue, error) {
-	q.lanesMu.Lock()
-	defer q.lanesMu.Unlock()
-	if lane := q.lanes[d]; lane != nil {
-		return lane, nil
-	}
-	name := fmt.Sprintf("staging for %s of device %d", q.name, q.device.info.Index)
-	lane, err := d.newQueue(QueueOptions{Name: name, Priority: q.priority}, true)
-	if err != nil {
-		return nil, err
-	}
-	if q.lanes == nil {
-		q.lanes = map[*Device]*Queue{}
-	}
-	q.lanes[d] = lane
-	return lane, nil
-}
-
-func (q *Queue) runLegs(legs []leg, dst, src window, box backend.Box, size int64) error {
-	// Each leg follows the one before, and the first follows q's earlier work.
-	start, n := Event{q, q.submitted.Load()}, 0
-	var last Event
-	for p := range pieces(box, size) {
-		from, fromPitch := src.part(p.src, 0), p.Src
-		slot := n % max(1, len(legs[0].chunks))
-		last = start
-		for i := range legs {
-			l, hop := &legs[i], p.Box
-			to, toPitch := dst.part(p.dst, 0), p.Dst
-			err := l.queue.followStage(last)
-			if l.chunks != nil {
-				to, toPitch = l.chunks[slot], packedPitch(hop)
+// submit sends each piece along the legs. The first hop follows the caller's earlier work, each hop follows the one
+// before, and the caller's later work follows the last.
+func (p *pipeline) submit(ctx context.Context, caller sink) error {
+	var hops [maxLegs][stageDepth]bufpool.Mark // the last that each leg made with each slot's chunks
+	var last bufpool.Mark
+	after, slot := caller.latest(), 0
+	for piece := range geometry.Pieces(p.box, p.pieceSize) {
+		from, box := p.src.part(piece.SrcAt, 0), piece.Box
+		for i, s := range p.sinks[:p.staged] {
+			to, emptied := p.dst.part(piece.DstAt, 0), bufpool.Mark{}
+			if box.Dst = piece.Dst; i != p.staged-1 {
 				// The next leg must have emptied the chunk.
-				err = errors.Join(err, l.queue.followStage(legs[i+1].done[slot]))
+				to, box.Dst, emptied = p.chunks[i][slot], geometry.Packed(box), hops[i+1][slot]
 			}
-			if hop.Dst, hop.Src = toPitch, fromPitch; err == nil {
-				err = l.queue.hop(to, from, hop, timeline.CauseStaging)
-			}
-			if err != nil {
+			if err := followHops(s, after, emptied); err != nil {
 				return err
 			}
-			last = Event{l.queue, l.queue.submitted.Load()}
-			l.done[slot] = last
-			from, fromPitch = to, toPitch
+			c := copyCommand(to, from, box)
+			c.ctx, c.cause = ctx, timeline.CauseStaging
+			if err := s.submit(c); err != nil {
+				return errors.Join(err, followHops(caller, last))
+			}
+			after, hops[i][slot] = s.latest(), s.latest()
+			from, box.Src = to, box.Dst
 		}
-		start, n = Event{}, n+1
+		last, after, slot = after, bufpool.Mark{}, (slot+1)%p.depth
 	}
-	return q.followStage(last)
+	return followHops(caller, last)
 }
 
-func (q *Queue) followStage(e Event) error {
-	if e.queue == nil {
-		return nil
+// followHops passes over marks that are zero.
+func followHops(s sink, marks ...bufpool.Mark) error {
+	for _, m := range marks {
+		if m.Clock == nil {
+			continue
+		}
+		if err := s.follow(m, timeline.CauseStaging); err != nil {
+			return err
+		}
 	}
-	return q.follow(e.mark(), timeline.CauseStaging)
+	return nil
 }

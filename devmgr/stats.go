@@ -1,8 +1,6 @@
 package devmgr
 
 import (
-	"sync/atomic"
-
 	"github.com/gpuyard/gpuyard/bufpool"
 )
 
@@ -45,15 +43,14 @@ type PoolStats struct {
 	Sealed bool  `json:"sealed"`
 }
 
-type counters struct{ poolWaits atomic.Int64 }
-
 // Stats calls no driver, and works after Close.
 func (d *Device) Stats() Stats {
+	counts := d.driver.Counts()
 	return Stats{
 		Device: poolStats(d.memory.Stats()), Pinned: poolStats(d.pinned.Stats()),
-		DriverCalls: d.driver.calls.Load(), DriverAllocations: d.driver.allocations.Load(),
-		ContextsCreated: d.context.created.Load(), QueuesCreated: d.driver.queues.Load(),
-		PoolWaits: d.counters.poolWaits.Load(),
+		DriverCalls: counts.Calls, DriverAllocations: counts.Allocations,
+		ContextsCreated: counts.Contexts, QueuesCreated: counts.Queues,
+		PoolWaits: d.streams.ReuseWaits(),
 	}
 }
 
@@ -78,12 +75,12 @@ type QueueStats struct {
 // run, and does not wait for them.
 func (d *Device) QueueStats() []QueueStats {
 	all := []QueueStats{}
-	for _, q := range d.openQueues() {
-		q.refresh()
-		submitted := q.submitted.Load()
+	for _, s := range d.streams.Streams() {
+		s.Refresh()
+		submitted := s.Latest().Seq
 		all = append(all, QueueStats{
-			Name: q.name, Submitted: int64(submitted), Depth: int64(submitted - min(submitted, q.clock.Done())),
-			Failed: q.failure.Load() != nil,
+			Name: s.Name(), Submitted: int64(submitted), Depth: int64(submitted - min(submitted, s.Clock().Done())),
+			Failed: s.Failure() != nil,
 		})
 	}
 	return all

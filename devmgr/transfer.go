@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
+
+	"github.com/gpuyard/gpuyard/internal/race"
 )
 
 // shortWayLimit is the largest transfer that is left to the driver when the queue is idle. Up to about this size,
@@ -15,96 +18,170 @@ const shortWayLimit = 4 << 20
 // returns. It blocks while the bytes are copied out of src, and for a large upload that means waiting for q's earlier
 // work; to avoid that, fill a pinned buffer and use Copy.
 func Upload[T any](q *Queue, dst Buffer[T], src []T) error {
-	return q.wrap("Upload", q.transferForUser(opWrite, dst.window, bytesOf(src), checkLengths(dst.Len(), len(src))))
+	t := transfer{ctx: context.Background(), op: opWrite, queue: q, buffer: dst.rawBuffer, host: bytesOf(src)}
+	return q.wrap("Upload", t.start(checkLengths(dst.Len(), len(src))))
+}
+
+// UploadContext is Upload that returns when ctx ends, and never touches src after that. An upload that is cut short
+// leaves q usable, and any part of dst may have been written.
+func UploadContext[T any](ctx context.Context, q *Queue, dst Buffer[T], src []T) error {
+	t := transfer{ctx: ctx, op: opWrite, queue: q, buffer: dst.rawBuffer, host: bytesOf(src)}
+	return q.wrap("UploadContext", t.start(checkLengths(dst.Len(), len(src))))
 }
 
 // Download copies src to dst, which has the same length, after q's earlier work. It blocks until dst is filled.
 func Download[T any](q *Queue, dst []T, src Buffer[T]) error {
-	return q.wrap("Download", q.transferForUser(opRead, src.window, bytesOf(dst), checkLengths(len(dst), src.Len())))
+	t := transfer{ctx: context.Background(), op: opRead, queue: q, buffer: src.rawBuffer, host: bytesOf(dst)}
+	return q.wrap("Download", t.start(checkLengths(len(dst), src.Len())))
 }
 
-func (q *Queue) transferForUser(op operation, w window, host []byte, mismatch error) error {
+// DownloadContext is Download that returns when ctx ends, and never touches dst after that. A download that is cut
+// short leaves q usable and its work running, and any part of dst may have been written.
+func DownloadContext[T any](ctx context.Context, q *Queue, dst []T, src Buffer[T]) error {
+	t := transfer{ctx: ctx, op: opRead, queue: q, buffer: src.rawBuffer, host: bytesOf(dst)}
+	return q.wrap("DownloadContext", t.start(checkLengths(len(dst), src.Len())))
+}
+
+// transfer is a copy between a buffer and a Go slice.
+type transfer struct {
+	ctx    context.Context
+	op     operation // opWrite or opRead
+	queue  *Queue
+	buffer rawBuffer
+	host   []byte
+	// loan is nil unless the caller may return before the transfer is over. Then host is touched only through touch.
+	loan *sliceLoan
+}
+
+// sliceLoan lets a caller take back its slice from a transfer that is still running.
+type sliceLoan struct {
+	// mu is held for reading while one piece is copied to or from the slice, and never while waiting for anything.
+	mu    sync.RWMutex
+	ended bool
+}
+
+// touch copies between the slice and other host memory, unless the caller has taken the slice back.
+func (t *transfer) touch(dst, src []byte) error {
+	if l := t.loan; l != nil {
+		l.mu.RLock()
+		defer l.mu.RUnlock()
+		if l.ended {
+			return t.ctx.Err()
+		}
+	}
+	copy(dst, src)
+	return nil
+}
+
+// start checks a user's transfer and runs it. Mismatch is the error about its lengths, if any.
+func (t *transfer) start(mismatch error) error {
+	q := t.queue
 	if err := q.running(); err != nil {
 		return err
 	}
-	if mismatch != nil || len(host) == 0 {
-		return cmp.Or(w.checkLive(q.device.manager), mismatch)
+	if t.ctx == nil {
+		return errNilContext
 	}
-	if err := w.check(q.device.manager); err != nil {
+	if mismatch != nil || len(t.host) == 0 {
+		return cmp.Or(t.buffer.checkLive(q.device.manager), mismatch)
+	}
+	if err := cmp.Or(t.buffer.check(q.device.manager), t.ctx.Err()); err != nil {
 		return err
 	}
-	g := q.device.manager.debug
-	if g == nil {
-		return q.transfer(op, w, host)
+	if !q.checksRaces() {
+		return t.runUntilCancelled()
 	}
-	err := g.check(q, []access{{handle: w.handle, extent: w.extent(), write: op == opWrite}},
-		func() error { return q.transfer(op, w, host) })
-	if err == nil && op == opRead {
-		g.completed(Event{q, q.submitted.Load()})
+	err := q.checked([]race.Access{t.buffer.access(t.op == opWrite)}, t.runUntilCancelled)
+	if err == nil && t.op == opRead {
+		q.device.manager.races.Completed(q.sink.latest())
 	}
 	return err
 }
 
-func (q *Queue) transfer(op operation, w window, host []byte) error {
-	direct := !w.isPinned() && q.device.reaches(w.device(), false)
-	short := direct && len(host) <= shortWayLimit
-	if short {
-		if done, err := q.transferIfIdle(op, use{window: w}, host); done || err != nil {
+// runUntilCancelled leaves a transfer that can be cancelled to another goroutine, since the pool and the driver may
+// block in ways that no context can end. Once the context has ended, that goroutine starts no further command.
+func (t *transfer) runUntilCancelled() error {
+	if t.ctx.Done() == nil {
+		return t.run()
+	}
+	if err := t.queue.enter(); err != nil {
+		return err
+	}
+	lent, result := *t, make(chan error, 1)
+	lent.loan = &sliceLoan{}
+	go func() {
+		defer lent.queue.leave()
+		result <- lent.run()
+	}()
+	select {
+	case err := <-result:
+		return err
+	case <-t.ctx.Done():
+		lent.loan.mu.Lock()
+		defer lent.loan.mu.Unlock()
+		lent.loan.ended = true
+		return t.ctx.Err()
+	}
+}
+
+// run leaves a short transfer on an idle queue to the driver, and sends any other through pinned chunks.
+func (t *transfer) run() error {
+	q := t.queue
+	direct := !t.buffer.isPinned() && q.device.reaches(t.buffer)
+	short := direct && len(t.host) <= shortWayLimit
+	if short && t.loan == nil {
+		if done, err := q.runner.transferIfIdle(t.ctx, t.op, operand{rawBuffer: t.buffer}, t.host); done || err != nil {
 			return err
 		}
 	}
-	if err := w.checkLive(q.device.manager); err != nil {
+	if err := t.buffer.checkLive(q.device.manager); err != nil {
 		return err
 	}
 	if err := q.enter(); err != nil {
 		return err
 	}
 	defer q.leave()
-	first, err := q.firstChunk(int64(len(host)))
-	if direct && errors.Is(err, ErrOutOfMemory) {
-		q.device.manager.warn(fmt.Sprintf("%s has no pinned memory to spare, so Upload and Download take the driver's "+
-			"slower way; raise pinned.max", q.device))
-		return q.transferNow(op, use{window: w}, host)
-	}
-	if short && errors.Is(err, ErrSealed) {
+	chunked := chunkedTransfer{transfer: *t}
+	switch err := chunked.prepare(!direct); {
+	case err == nil:
+		return chunked.run()
+	case direct && errors.Is(err, ErrOutOfMemory):
+		if !chunked.claim.crowded {
+			q.device.manager.warn(fmt.Sprintf("%s has no pinned memory to spare, so Upload and Download take the "+
+				"driver's slower way; raise pinned.max", q.device))
+		}
+	case short && errors.Is(err, ErrSealed):
 		// Warm-up took no chunk if the queue happened to be idle then.
-		return q.transferNow(op, use{window: w}, host)
-	}
-	if err != nil {
+	default:
 		return err
 	}
-	return q.transferInChunks(op, w, host, first)
+	return t.runUnpinned()
 }
 
-// transferIfIdle has the driver do a transfer, unless that would mean waiting for other work under the queue's lock.
-func (q *Queue) transferIfIdle(op operation, u use, host []byte) (done bool, err error) {
-	if q.clock.Done() < q.submitted.Load() {
-		return false, nil
+// runUnpinned has the driver do the transfer once the queue is idle.
+func (t *transfer) runUnpinned() error {
+	r := t.queue.runner
+	if t.loan == nil {
+		return r.transferWhenIdle(t.ctx, t.op, operand{rawBuffer: t.buffer}, t.host)
 	}
-	c := q.newCommand(op)
-	defer q.recycle(c)
-	c.uses, c.host = append(c.uses, u), host
-	if err := q.begin(c.uses); err != nil {
-		return false, err
-	}
-	seq := q.submitted.Load() + 1
-	if q.clock.Done() < seq-1 {
-		return false, q.finish(nil, false)
-	}
-	if err = q.finish(q.issueLocked(c), false); err == nil {
-		q.clock.Advance(seq)
-	}
-	return true, err
-}
-
-// transferNow has the driver do a transfer as soon as the queue is idle, and waits for it.
-func (q *Queue) transferNow(op operation, u use, host []byte) error {
-	for {
-		if err := q.await(context.Background(), q.submitted.Load()); err != nil {
-			return err
+	// The driver cannot be made to give the slice back, so it gets a copy of each piece.
+	spare := make([]byte, min(len(t.host), shortWayLimit))
+	for at := 0; at < len(t.host); at += len(spare) {
+		host := t.host[at:min(at+len(spare), len(t.host))]
+		piece, part := spare[:len(host)], operand{rawBuffer: t.buffer.part(int64(at), int64(len(host)))}
+		var err error
+		if t.op == opWrite {
+			err = t.touch(piece, host)
 		}
-		if done, err := q.transferIfIdle(op, u, host); done || err != nil {
+		if err == nil {
+			err = r.transferWhenIdle(t.ctx, t.op, part, piece)
+		}
+		if err == nil && t.op == opRead {
+			err = t.touch(host, piece)
+		}
+		if err != nil {
 			return err
 		}
 	}
+	return nil
 }

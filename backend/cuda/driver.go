@@ -212,6 +212,7 @@ func (d *driver) describe(ordinal int) (*device, C.result) {
 		MaxPattern: maxPattern,
 		Unified:    get(C.CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING) != 0,
 		Graphs:     true,
+		AwaitSpins: true,
 	}
 	if unit := int64(id.granularity); unit > 0 && get(C.CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0 {
 		dev.info.PageSize = roundUp(smallestPage, unit)

@@ -64,6 +64,9 @@ func New(o Options) backend.Driver {
 			MaxGroups:     [3]int{math.MaxInt32, math.MaxInt32, math.MaxInt32},
 			MaxPattern:    maxPattern,
 			Unified:       true,
+
+			GoKernels:        true,
+			IsolatesFailures: true,
 		}
 	}
 	return d

@@ -84,6 +84,10 @@ func describe(p platform, id C.cl_device_id) (*device, error) {
 		MaxGroupItems: int(value[uintptr](q, C.CL_DEVICE_MAX_WORK_GROUP_SIZE)),
 		MaxGroups:     [3]int{math.MaxInt32, math.MaxInt32, math.MaxInt32}, // OpenCL tells no limit
 		MaxPattern:    maxPattern,
+
+		OpaqueMemory:     true,
+		LooseGroupLimits: true,
+		AwaitSpins:       p.name == nvidiaPlatform,
 	}
 	// There is a size_t for each dimension, and a device may have more than three.
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(&d.info.MaxGroup)), unsafe.Sizeof(d.info.MaxGroup)),

@@ -12,7 +12,7 @@ import (
 
 // builder compiles one text for one device.
 type builder struct {
-	ctx    backend.Context
+	ctx    Compiler
 	device backend.DeviceInfo
 	input  clc.Input
 	cache  diskCache

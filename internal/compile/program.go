@@ -25,9 +25,16 @@ type Program struct {
 	names    []string     // of the kernels, as far as they are known
 }
 
+// Compiler is the part of a backend's context that makes programs.
+type Compiler interface {
+	Compiler() (string, error)
+	Build(src backend.Source) (backend.Program, error)
+	Load(binary []byte) (backend.Program, error)
+}
+
 // Build compiles and loads the form of src that the device takes. An empty cacheDir means no disk cache. A fault in
 // the source is a *backend.BuildError.
-func Build(ctx backend.Context, device backend.DeviceInfo, src Source, cacheDir string) (*Program, error) {
+func Build(ctx Compiler, device backend.DeviceInfo, src Source, cacheDir string) (*Program, error) {
 	f, err := pick(device, src)
 	if err != nil {
 		return nil, fmt.Errorf("compile: %w", err)

@@ -8,8 +8,10 @@ import (
 
 // The classes. devmgr documents each under the same name.
 var (
-	ErrNoDevice = errors.New("no such device")
-	ErrInvalid  = errors.New("invalid argument")
+	ErrNoDevice    = errors.New("no such device")
+	ErrInvalid     = errors.New("invalid argument")
+	ErrQueueFailed = errors.New("the queue has failed")
+	ErrUnordered   = errors.New("unordered use")
 )
 
 type classed struct {

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package devmgr
+package stream
 
 import (
 	"runtime"

@@ -1,4 +1,4 @@
-package devmgr
+package stream
 
 import (
 	"runtime"

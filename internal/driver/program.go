@@ -1,0 +1,33 @@
+package driver
+
+import "github.com/gpuyard/gpuyard/backend"
+
+func (c *Context) Compiler() (string, error) { return obtain(c, "Compiler", c.inner.Compiler) }
+
+func (c *Context) Build(src backend.Source) (backend.Program, error) {
+	return c.program(obtain(c, "Build", func() (backend.Program, error) { return c.inner.Build(src) }))
+}
+
+func (c *Context) Load(binary []byte) (backend.Program, error) {
+	return c.program(obtain(c, "Load", func() (backend.Program, error) { return c.inner.Load(binary) }))
+}
+
+func (c *Context) program(inner backend.Program, err error) (backend.Program, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &program{c, inner}, nil
+}
+
+type program struct {
+	context *Context
+	inner   backend.Program
+}
+
+func (p *program) Binary() ([]byte, error) { return obtain(p.context, "Binary", p.inner.Binary) }
+
+func (p *program) Kernel(name string) (backend.Kernel, error) {
+	return obtain(p.context, "Kernel", func() (backend.Kernel, error) { return p.inner.Kernel(name) })
+}
+
+func (p *program) Close() error { return p.context.always("Program.Close", p.inner.Close) }

@@ -1,0 +1,169 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/config"
+	"github.com/gpuyard/gpuyard/internal/errclass"
+	"github.com/gpuyard/gpuyard/timeline"
+)
+
+const (
+	// How long a wait polls without a pause, by the wait setting.
+	autoSpin  = 10 * time.Millisecond
+	sleepSpin = 30 * time.Microsecond
+	// After that it naps for one part in napShare of the time so far, so it overshoots by about that share.
+	napShare = 128
+	minNap   = 20 * time.Microsecond
+	maxNap   = time.Millisecond
+	// longWait is when a wait that polls also has a goroutine block in the driver. Intel's notices a hung GPU only there.
+	longWait = time.Second
+)
+
+// Await blocks until a submission is complete, the stream has failed or ctx ends.
+func (s *Stream) Await(ctx context.Context, seq uint64) error {
+	who := anyCaller
+	if ctx.Done() != nil {
+		who = neverCaller
+	}
+	c, err := s.cover(seq, who)
+	if c == nil {
+		return err
+	}
+	defer c.release()
+	return c.await(ctx, seq)
+}
+
+// AwaitVisibly is Await for a wait that the user asked for, which a timeline shows.
+func (s *Stream) AwaitVisibly(ctx context.Context, seq uint64) error {
+	r := s.device.Timeline.Current()
+	if r == nil || s.clock.Done() >= seq {
+		return s.Await(ctx, seq)
+	}
+	start := backend.Now()
+	err := s.Await(ctx, seq)
+	r.AddHostSpan(timeline.Span{
+		Device: s.device.Index, Queue: s.ID(), Kind: timeline.KindHostWait, Name: "host wait",
+		Start: start, End: backend.Now(),
+	})
+	return err
+}
+
+// WaitUntilStopped blocks until the submissions are no longer running, whether or not they succeeded. Only the end of
+// ctx is an error.
+func WaitUntilStopped(ctx context.Context, marks ...bufpool.Mark) error {
+	for _, m := range marks {
+		if err := Of(m.Clock).waitUntilStopped(ctx, m.Seq); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Stream) waitUntilStopped(ctx context.Context, seq uint64) error {
+	err := s.AwaitVisibly(ctx, seq)
+	if !errors.Is(err, errclass.ErrQueueFailed) {
+		return err
+	}
+	if f := s.failure.Load(); f != nil {
+		select {
+		case <-f.drained:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// await is Await for a caller that holds a checkpoint for the submission. Only the waiter with the earliest submission
+// asks the driver, since each question holds up the driver's other callers. The rest are parked, and take no thread.
+func (c *checkpoint) await(ctx context.Context, seq uint64) error {
+	s := c.stream
+	w := s.waiters.join(seq)
+	defer s.waiters.leave(w)
+	for start := backend.Now(); ; {
+		// A wait whose context has ended still succeeds if the work is complete.
+		ended := ctx.Err()
+		if ended == nil && !w.first.Load() && s.clock.Done() < seq && s.failureAt(seq) == nil {
+			select {
+			case <-w.wake:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		if ctx.Done() == nil && s.device.prefersBlocking() {
+			c.block()
+		}
+		if done, err := c.poll(seq); done || err != nil {
+			return err
+		}
+		if ended != nil {
+			return ended
+		}
+		waited := backend.Now() - start
+		if waited > longWait && !s.device.Driver.Info().AwaitSpins {
+			c.watch()
+		}
+		s.device.pause(waited)
+	}
+}
+
+// prefersBlocking reports whether a wait that cannot be cancelled should be left to the driver. On a GPU the driver
+// may spin, so there it is only if the configuration asks for that.
+func (d *Device) prefersBlocking() bool { return !d.Driver.Info().GPU || d.Wait == config.WaitSpin }
+
+// block waits in the driver for a checkpoint that the caller holds. It returns at once if the checkpoint is not
+// recorded, the stream has failed or no thread can be spared.
+func (c *checkpoint) block() {
+	s := c.stream
+	if !c.recorded.Load() || s.clock.Done() >= c.seq || s.Failure() != nil || !blockedThreads.take() {
+		return
+	}
+	defer blockedThreads.put()
+	if err := s.device.Driver.Await(c.event); err != nil {
+		_ = s.Fail(err) // the waiters find it
+	} else {
+		s.clock.Advance(c.seq)
+	}
+}
+
+// watch has a goroutine block on a checkpoint that the caller holds, unless the stream has such a goroutine already.
+func (c *checkpoint) watch() {
+	s := c.stream
+	if !s.waiters.watched.CompareAndSwap(false, true) {
+		return
+	}
+	s.ring.mu.Lock()
+	s.ring.hold(c)
+	s.ring.mu.Unlock()
+	go func() {
+		defer c.release()
+		defer s.waiters.watched.Store(false)
+		c.block()
+	}()
+}
+
+// pause comes between two polls of a wait that has lasted so long.
+func (d *Device) pause(waited time.Duration) {
+	spin := sleepSpin
+	if d.Wait == config.WaitAuto && d.Driver.Info().GPU {
+		spin = autoSpin
+	}
+	length := min(max(waited/napShare, minNap), maxNap)
+	switch {
+	case waited < spin || d.Wait == config.WaitSpin:
+		yield()
+	case nappingThreads.take():
+		nap(length)
+		nappingThreads.put()
+	default:
+		time.Sleep(length)
+	}
+}
+
+// Nap sleeps for the shortest time that a wait ever does, for a caller that polls something else.
+func Nap() { nap(minNap) }

@@ -1,0 +1,61 @@
+package stream
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gpuyard/gpuyard/internal/driver"
+	"github.com/gpuyard/gpuyard/internal/record"
+)
+
+// Device is what the streams of one device have in common. Its exported fields do not change once it has a stream.
+type Device struct {
+	Index    int
+	Name     string // for errors
+	Driver   *driver.Context
+	Wait     string // one of config's wait settings
+	Timeline *record.Switch
+	Owner    any // what the caller knows the device as
+
+	reuseWaits atomic.Int64
+	// lingering counts the closed streams that have events which others still hold.
+	lingering sync.WaitGroup
+
+	// mu guards the fields below.
+	mu      sync.Mutex
+	streams []*Stream
+	made    int
+	lateErr error // from releasing the events of lingering streams
+}
+
+// Streams lists the open streams, oldest first.
+func (d *Device) Streams() []*Stream {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Clone(d.streams)
+}
+
+// ReuseWaits counts the waits that were added because a stream got memory that another was still using.
+func (d *Device) ReuseWaits() int64 { return d.reuseWaits.Load() }
+
+func (d *Device) forget(s *Stream) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.streams = slices.DeleteFunc(d.streams, func(other *Stream) bool { return other == s })
+}
+
+func (d *Device) noteLateError(err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.lateErr = errors.Join(d.lateErr, err)
+}
+
+// Close waits until every event of the device's streams, which are all closed, has been released.
+func (d *Device) Close() error {
+	d.lingering.Wait()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.lateErr
+}

@@ -1,0 +1,124 @@
+package stream
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/timeline"
+)
+
+// task is what must happen on the host before a stream may pass a gate.
+type task struct {
+	after bufpool.Mark // begun before the gate was, so that no two streams can wait for each other
+	// checkpoint stands for after, and the task holds it. It is nil if after is complete or its stream has failed.
+	checkpoint *checkpoint
+	need       dependency
+	run        func() // may be nil
+}
+
+func (t task) release() {
+	if t.checkpoint != nil {
+		t.checkpoint.release()
+	}
+}
+
+// gates holds a task for each of a stream's gates that is shut. A goroutine does them in order, while there are any.
+type gates struct {
+	opener   sync.WaitGroup
+	fallible atomic.Int64 // tasks that may yet fail the stream
+
+	// mu guards tasks. The first stays in the list until its gate is open.
+	mu    sync.Mutex
+	tasks []task
+}
+
+// EndOnHost ends a submission that is work for the CPU. Run is called on another goroutine once the stream's earlier
+// work has succeeded, and later work waits for it.
+func (s *Stream) EndOnHost(span timeline.Span, run func()) error {
+	t := task{after: s.Latest(), run: run}
+	err := s.checkpointLocked()
+	if err == nil {
+		t.checkpoint, err = s.cover(t.after.Seq, neverCaller)
+	}
+	if err == nil {
+		pending := s.timeline.Begin(span)
+		err = s.gateLocked(t)
+		pending.End(err)
+	}
+	return s.EndMarked(err)
+}
+
+// gateLocked holds the stream's later work until t is done. It takes over t's checkpoint. The caller holds the submit
+// lock.
+func (s *Stream) gateLocked(t task) error {
+	if err := s.native.Gate(); err != nil {
+		t.release()
+		return err
+	}
+	g := &s.gates
+	if t.need == onResult {
+		g.fallible.Add(1)
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.tasks = append(g.tasks, t); len(g.tasks) == 1 {
+		g.opener.Add(1)
+		go s.openGates(t)
+	}
+	return nil
+}
+
+// openGates never takes the submit lock, whose holder may be blocked behind one of the gates.
+func (s *Stream) openGates(t task) {
+	g := &s.gates
+	defer g.opener.Done()
+	for more := true; more; t, more = g.next() {
+		if err := t.await(); err != nil && t.need == onResult {
+			_ = s.Fail(err) // the stream's next call reports it
+		} else if t.run != nil {
+			t.run()
+		}
+		if t.need == onResult {
+			g.fallible.Add(-1)
+		}
+		if err := s.native.OpenGate(); err != nil {
+			_ = s.Fail(err) // likewise
+		}
+	}
+}
+
+// next drops the task that is done, and gives the one after it.
+func (g *gates) next() (task, bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.tasks[0] = task{}
+	if len(g.tasks) == 1 {
+		g.tasks = g.tasks[:0] // keeps its storage
+		return task{}, false
+	}
+	g.tasks = g.tasks[1:]
+	return g.tasks[0], true
+}
+
+// await blocks until the work that the task follows has stopped, releases the checkpoint, and returns the work's
+// failure.
+func (t task) await() error {
+	defer t.release()
+	other, c := Of(t.after.Clock), t.checkpoint
+	err := other.failureAt(t.after.Seq)
+	if c != nil {
+		err = c.await(context.Background(), t.after.Seq)
+	}
+	// A failure may be found while the work is still running. Waiting for the whole of the failed stream is safe only
+	// if it took nothing after the request, since that could be waiting for this gate.
+	switch f := other.failure.Load(); {
+	case err == nil || f == nil:
+	case c != nil && c.recorded.Load():
+		_ = other.device.Driver.Await(c.event) // it can only repeat the failure
+	default:
+		<-f.drained
+	}
+	return err
+}

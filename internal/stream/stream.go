@@ -1,0 +1,199 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/driver"
+	"github.com/gpuyard/gpuyard/internal/record"
+)
+
+// Stream numbers the submissions to one of the driver's queues. It is safe across goroutines.
+type Stream struct {
+	device *Device
+	native *driver.Queue
+	clock  *bufpool.Clock
+
+	// submit is the submit lock. It orders submissions, and its holder alone calls the driver's queue, but for Do and
+	// OpenGate. The driver may keep the holder for as long as queued work runs. It is taken only by lock and tryLock.
+	submit    sync.Mutex
+	submitted atomic.Uint64 // changes only under submit
+	lastBatch atomic.Uint64 // likewise; the last submission that held any number of commands
+	unmarked  int           // submissions since the last checkpoint
+	stopped   bool
+
+	failure  atomic.Pointer[failure]
+	recent   recentKernels
+	timeline record.Queue
+	ring     ring
+	waiters  waiters
+	gates    gates
+
+	// failing is held while the first failure is noted, and guards released.
+	failing  sync.Mutex
+	released bool // the driver's queue is being released, so a failure must not touch it
+}
+
+// New makes a stream that owns native. If the name is empty, the stream gets a number. The caller closes it.
+func (d *Device) New(native *driver.Queue, name string) *Stream {
+	s := &Stream{device: d, native: native}
+	s.clock = bufpool.NewClock((*progress)(s))
+	s.ring.recordRequest = s.recordRequest
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if name == "" {
+		name = fmt.Sprintf("queue %d", d.made)
+	}
+	s.timeline = record.Queue{
+		Switch: d.Timeline, Device: d.Index, ID: d.made, Name: name, Driver: d.Driver, Native: native, Stream: s,
+	}
+	d.made++
+	d.streams = append(d.streams, s)
+	return s
+}
+
+// progress is a Stream as the pools see it.
+type progress Stream
+
+func (p *progress) Poll() { (*Stream)(p).Refresh() }
+
+func (p *progress) Await(seq uint64) {
+	_ = (*Stream)(p).waitUntilStopped(context.Background(), seq) // only a context's end is an error
+}
+
+// Of is the stream that a clock belongs to.
+func Of(c *bufpool.Clock) *Stream { return (*Stream)(c.Progress().(*progress)) }
+
+// Device is the device that made the stream.
+func (s *Stream) Device() *Device { return s.device }
+
+// ID tells the stream from the device's others, past and present.
+func (s *Stream) ID() int { return s.timeline.ID }
+
+// Name is for people, and need not be unique.
+func (s *Stream) Name() string { return s.timeline.Name }
+
+// String names the stream and its device.
+func (s *Stream) String() string { return fmt.Sprintf("queue %q of %s", s.Name(), s.device.Name) }
+
+// Clock tells how far the stream is known to have run.
+func (s *Stream) Clock() *bufpool.Clock { return s.clock }
+
+// Latest names the last submission that has ended. It takes no lock.
+func (s *Stream) Latest() bufpool.Mark { return bufpool.Mark{Clock: s.clock, Seq: s.submitted.Load()} }
+
+// Idle reports whether every submission that has ended is known to be complete. It calls no driver.
+func (s *Stream) Idle() bool { return s.clock.Done() >= s.submitted.Load() }
+
+// Native is the driver's queue. Only Do may be called on it outside a submission.
+func (s *Stream) Native() *driver.Queue { return s.native }
+
+// Timeline is where the stream's spans begin.
+func (s *Stream) Timeline() *record.Queue { return &s.timeline }
+
+// lock takes the submit lock, and first records the checkpoint that others have requested, if any.
+func (s *Stream) lock() {
+	s.submit.Lock()
+	if s.ring.hasRequest.Load() {
+		_ = s.checkpointLocked() // a failure sticks to the stream
+	}
+}
+
+// tryLock takes the submit lock if it is free, for a caller that will record a checkpoint and submit nothing.
+func (s *Stream) tryLock() bool { return s.submit.TryLock() }
+
+// Begin starts a submission, and names it. Unless it returns an error, the caller holds the submit lock until it
+// calls one of the End methods.
+func (s *Stream) Begin() (bufpool.Mark, error) {
+	s.lock()
+	err := s.Failure()
+	if err == nil && s.stopped {
+		err = bufpool.ErrClosed
+	}
+	if err != nil {
+		s.submit.Unlock()
+		return bufpool.Mark{}, err
+	}
+	return bufpool.Mark{Clock: s.clock, Seq: s.submitted.Load() + 1}, nil
+}
+
+// End ends a submission that the driver answered with err. Any error but a refusal fails the stream. The submission's
+// number is spent even if it issued nothing, since buffers may bear it.
+func (s *Stream) End(err error) error { return s.end(err, false) }
+
+// EndMarked is End for a submission that is likely to be waited for, and so gets a checkpoint at once.
+func (s *Stream) EndMarked(err error) error { return s.end(err, true) }
+
+// EndBatch is EndMarked for a submission that may have filled the driver's backlog by itself.
+func (s *Stream) EndBatch(err error) error {
+	s.lastBatch.Store(s.submitted.Load() + 1)
+	return s.end(err, true)
+}
+
+// EndComplete is End for a driver call that returned only once the whole stream was complete.
+func (s *Stream) EndComplete(err error) error {
+	if err == nil {
+		s.unmarked = 0
+		s.clock.Advance(s.submitted.Load() + 1)
+	}
+	return s.end(err, false)
+}
+
+func (s *Stream) end(err error, mark bool) error {
+	s.submitted.Add(1)
+	if err == nil {
+		if s.unmarked++; mark || s.unmarked >= checkpointEvery {
+			err = s.checkpointLocked()
+		}
+	} else if !errors.Is(err, backend.ErrRefused) {
+		err = s.Fail(err)
+	}
+	s.submit.Unlock()
+	return err
+}
+
+// Close stops submissions, waits for the stream's work, stops its clock and releases the driver's queue. It returns
+// the stream's failure, if it had one. It is called once.
+func (s *Stream) Close() error {
+	err := s.drain()
+	s.clock.Stop()
+	s.gates.opener.Wait()
+	err = errors.Join(err, s.closeRing(), s.native.Close())
+	s.device.forget(s)
+	return err
+}
+
+// drain stops submissions, and returns once none is running. Its own errors stick to the stream, which returns them.
+func (s *Stream) drain() error {
+	s.lock()
+	// Whoever waits for this stream from now on must find a checkpoint, since none can be recorded.
+	_ = s.checkpointLocked()
+	s.stopped = true
+	s.submit.Unlock()
+	if s.Await(context.Background(), s.submitted.Load()) == nil && s.Failure() == nil {
+		_ = s.finish()
+	}
+	s.failing.Lock()
+	s.released = true
+	s.failing.Unlock()
+	if f := s.failure.Load(); f != nil {
+		<-f.drained
+		return f.err
+	}
+	return nil
+}
+
+// finish blocks until the driver's queue is idle. The stream takes no more submissions.
+func (s *Stream) finish() error {
+	s.lock()
+	defer s.submit.Unlock()
+	if err := s.native.Finish(); err != nil {
+		return s.Fail(err)
+	}
+	return nil
+}
