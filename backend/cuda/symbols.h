@@ -19,6 +19,7 @@
 	X(cuCtxPopCurrent_v2, CUcontext *) \
 	X(cuCtxGetCurrent, CUcontext *) \
 	X(cuCtxSetCurrent, CUcontext) \
+	X(cuCtxSynchronize, void) \
 	X(cuCtxEnablePeerAccess, CUcontext, unsigned) \
 	X(cuCtxDisablePeerAccess, CUcontext) \
 	X(cuMemGetInfo_v2, size_t *, size_t *) \
@@ -35,6 +36,7 @@
 	X(cuMemMap, CUdeviceptr, size_t, size_t, CUmemGenericAllocationHandle, unsigned long long) \
 	X(cuMemUnmap, CUdeviceptr, size_t) \
 	X(cuMemSetAccess, CUdeviceptr, size_t, const CUmemAccessDesc *, size_t) \
+	X(cuPointerGetAttribute, void *, CUpointer_attribute, CUdeviceptr) \
 	X(cuMemcpyAsync, CUdeviceptr, CUdeviceptr, size_t, CUstream) \
 	X(cuMemcpy3DAsync_v2, const CUDA_MEMCPY3D *, CUstream) \
 	X(cuMemcpyHtoDAsync_v2, CUdeviceptr, const void *, size_t, CUstream) \
@@ -45,6 +47,7 @@
 	X(cuMemsetD2D32Async, CUdeviceptr, size_t, unsigned, size_t, size_t, CUstream) \
 	X(cuStreamCreateWithPriority, CUstream *, unsigned, int) \
 	X(cuStreamDestroy_v2, CUstream) \
+	X(cuStreamGetCtx, CUstream, CUcontext *) \
 	X(cuStreamSynchronize, CUstream) \
 	X(cuStreamWaitEvent, CUstream, CUevent, unsigned) \
 	X(cuStreamWaitValue32_v2, CUstream, CUdeviceptr, uint32_t, unsigned) \

@@ -94,8 +94,12 @@ static void unlock(const int *unused) { (void)unused, pthread_mutex_unlock(&lock
 
 #define PASS(call) do { const int code_ = (call); if (code_) return code_; } while (0)
 #define REQUIRE(condition, code) PASS((condition) ? OK : (code))
-// OWN requires a live handle of the current context. The default stream is not one.
+// OWN requires a live handle of the current context. The default stream is one only as CU_STREAM_LEGACY, and then
+// synchronises with no other.
+static stream legacy_streams[MAX_DEVICES];
 #define OWN(handle, sort) \
+	if ((uintptr_t)(handle) == 1 && (sort) == STREAM) \
+		(handle) = memcpy(&legacy_streams[here - devices], &(object){STREAM, here}, sizeof(object)); \
 	REQUIRE((handle) && ((object *)(handle))->kind == (sort), INVALID_HANDLE); \
 	REQUIRE(((object *)(handle))->device == here, INVALID_CONTEXT)
 

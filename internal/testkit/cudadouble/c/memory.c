@@ -124,6 +124,21 @@ EXPORT int cuMemHostGetDevicePointer_v2(uintptr_t *address, uintptr_t host, unsi
 EXPORT int cuMemFree_v2(uintptr_t start) { RELEASE; return deallocate(here, start, PLAIN); }
 EXPORT int cuMemFreeHost(uintptr_t start) { RELEASE; return deallocate(here, start, PINNED); }
 
+EXPORT int cuPointerGetAttribute(void *answer, int attribute, uintptr_t address) {
+	DRIVER;
+	const region *r = overlapping(&regions, address, 1);
+	REQUIRE(r, INVALID_VALUE);
+	const region *range = r->kind == MAPPING ? overlapping(&reservations, address, 1) : r;
+	switch (attribute) {
+	case 1: return *(device **)answer = r->kind == MAPPING ? NULL : r->owner, OK;
+	case 2: return *(unsigned *)answer = r->kind == PINNED ? 1 : 2, OK;
+	case 9: return *(int *)answer = r->owner->ordinal, OK;
+	case 11: return *(uintptr_t *)answer = range->start, OK;
+	case 12: return *(size_t *)answer = range->size, OK;
+	}
+	return INVALID_VALUE;
+}
+
 EXPORT int cuMemGetInfo_v2(size_t *unused, size_t *total) {
 	CONTEXT;
 	*unused = options.memory - here->used, *total = options.memory;

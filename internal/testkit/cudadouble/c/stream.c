@@ -89,6 +89,19 @@ EXPORT int cuStreamCreateWithPriority(stream **s, unsigned flags, int priority) 
 EXPORT int cuStreamDestroy_v2(stream *s) { RELEASE; NOT_CAPTURING(s); return destroy(s); }
 EXPORT int cuStreamSynchronize(stream *s) { CONTEXT; NOT_CAPTURING(s); return await(here, s, s->queued); }
 
+EXPORT int cuStreamGetCtx(stream *s, device **context) {
+	CONTEXT;
+	REQUIRE(s && s->object.kind == STREAM, INVALID_HANDLE);
+	*context = s->object.device;
+	return OK;
+}
+
+EXPORT int cuCtxSynchronize(void) {
+	CONTEXT;
+	for (stream *s = busy; s;) s = s->object.device == here ? (await(here, s, s->queued), busy) : s->next_busy;
+	return here->fault;
+}
+
 static int run_wait_value(stream *s, const op *o) {
 	REQUIRE(reach(s->object.device, o->src.address, 4), ILLEGAL_ADDRESS);
 	const uint32_t word = __atomic_load_n((uint32_t *)o->src.address, __ATOMIC_ACQUIRE);

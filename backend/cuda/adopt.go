@@ -1,0 +1,132 @@
+//go:build cgo && linux
+
+package cuda
+
+/*
+#include "call.h"
+
+static result context_of_stream(uintptr_t context, uintptr_t stream) {
+	ENTER(context);
+	(void)TRY(cuStreamGetCtx, (CUstream)stream, (CUcontext *)&r.value);
+	return r;
+}
+
+static result finish_context(uintptr_t context) {
+	ENTER(context);
+	(void)TRY(cuCtxSynchronize);
+	return r;
+}
+
+// The answer is at most a word long, and the value is zero where it is shorter.
+static result ask_pointer(uintptr_t context, CUdeviceptr address, CUpointer_attribute attribute) {
+	ENTER(context);
+	(void)TRY(cuPointerGetAttribute, &r.value, attribute, address);
+	return r;
+}
+*/
+import "C"
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/backend/internal/peek"
+)
+
+// The driver's special streams. NULL means one or the other, depending on how its caller was compiled.
+const (
+	legacyStream    = 1
+	perThreadStream = 2
+)
+
+// adoptedQueue is a queue whose stream is another library's.
+type adoptedQueue struct {
+	*queue
+	detached bool
+}
+
+func (c *context) AdoptQueue(native uintptr) (backend.Queue, error) {
+	native = cmp.Or(native, legacyStream)
+	if err := c.checkStream(native); err != nil {
+		return nil, err
+	}
+	counter, err := c.gates.take(c)
+	if err != nil {
+		return nil, err
+	}
+	return &adoptedQueue{queue: &queue{context: c, stream: C.uintptr_t(native), gate: gate{opened: counter}}}, nil
+}
+
+func (c *context) checkStream(stream uintptr) error {
+	refuse := func(why string) error { return refused(fmt.Sprintf("adopting the stream %#x", stream), why) }
+	switch stream {
+	case legacyStream:
+		return nil
+	case perThreadStream:
+		return refuse("the per-thread default stream is another stream on each thread; create one instead")
+	}
+	if _, readable, err := peek.Word(stream); !readable {
+		return cmp.Or(err, refuse("it is not a CUstream"))
+	}
+	switch r := C.context_of_stream(c.handle, C.uintptr_t(stream)); {
+	case r.code != 0:
+		return refuse("it is not a live CUstream: " + newError(r).Error())
+	case r.value != c.handle:
+		return refuse("it belongs to another context than this device's primary one")
+	}
+	return nil
+}
+
+func (q *adoptedQueue) Detach() error {
+	finished := check(C.finish_context(q.context.handle))
+	stream, err := createStream(q.context.handle, 0)
+	q.stream, q.detached = cmp.Or(stream, legacyStream), err == nil
+	return cmp.Or(finished, err)
+}
+
+func (q *adoptedQueue) Close() error {
+	if !q.detached && q.stream != 0 {
+		q.context.gates.put(q.gate.opened)
+		q.stream = 0
+	}
+	return q.queue.Close()
+}
+
+func (c *context) Import(native uintptr, size int64) (backend.Ref, func(), error) {
+	if why := c.faultOfMemory(native, uintptr(size)); why != "" {
+		return backend.Ref{}, nil, refused(fmt.Sprintf("importing %d bytes at %#x", size, native), why)
+	}
+	offset := int64(native) % c.device.info.Alignment
+	memory := &backend.Memory{Handle: native - uintptr(offset), Size: offset + size}
+	return backend.Ref{Memory: memory, Size: memory.Size, Offset: offset}, func() {}, nil
+}
+
+// faultOfMemory says why the bytes are not device memory of this context, if they are not.
+func (c *context) faultOfMemory(start, size uintptr) string {
+	var err error
+	ask := func(address uintptr, attribute C.CUpointer_attribute) uintptr {
+		r := C.ask_pointer(c.handle, C.CUdeviceptr(address), attribute)
+		err = cmp.Or(err, check(r))
+		return uintptr(r.value)
+	}
+	kind, ordinal := ask(start, C.CU_POINTER_ATTRIBUTE_MEMORY_TYPE), ask(start, C.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+	// Mapped pages, and memory from the driver's pools, have a device but no context.
+	owner := cmp.Or(ask(start, C.CU_POINTER_ATTRIBUTE_CONTEXT), uintptr(c.handle))
+	end := ask(start, C.CU_POINTER_ATTRIBUTE_RANGE_START_ADDR) + ask(start, C.CU_POINTER_ATTRIBUTE_RANGE_SIZE)
+	switch {
+	case err != nil:
+		return "it is not device memory: " + err.Error()
+	case kind != C.CU_MEMORYTYPE_DEVICE:
+		return "it is host memory, not device memory"
+	case int(ordinal) != c.device.info.Ordinal:
+		return fmt.Sprintf("it belongs to another context, on cuda:%d", ordinal)
+	case owner != uintptr(c.handle):
+		return "it belongs to another context than this device's primary one"
+	case size > end-start:
+		return fmt.Sprintf("its allocation ends after %d bytes", end-start)
+	case ask(start+size-1, C.CU_POINTER_ATTRIBUTE_MEMORY_TYPE) != kind:
+		return "no memory is mapped at its end"
+	}
+	return ""
+}
