@@ -12,6 +12,7 @@ type Adopter interface {
 
 // Detacher is an adopted Queue that cannot keep the driver's queue from being destroyed by its owner.
 type Detacher interface {
-	// Detach waits for the queue's work without naming it to the driver, and sends later commands to a new one.
+	// Detach is Finish that does not name the queue to the driver, and nor do Finish and Close afterwards. It may run
+	// beside other calls.
 	Detach() error
 }

@@ -29,6 +29,7 @@ import "C"
 import (
 	"cmp"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/backend/internal/peek"
@@ -43,7 +44,7 @@ const (
 // adoptedQueue is a queue whose stream is another library's.
 type adoptedQueue struct {
 	*queue
-	detached bool
+	detached atomic.Bool
 }
 
 func (c *context) AdoptQueue(native uintptr) (backend.Queue, error) {
@@ -79,18 +80,23 @@ func (c *context) checkStream(stream uintptr) error {
 }
 
 func (q *adoptedQueue) Detach() error {
-	finished := check(C.finish_context(q.context.handle))
-	stream, err := createStream(q.context.handle, 0)
-	q.stream, q.detached = cmp.Or(stream, legacyStream), err == nil
-	return cmp.Or(finished, err)
+	defer q.detached.Store(true)
+	return check(C.finish_context(q.context.handle))
+}
+
+func (q *adoptedQueue) Finish() error {
+	if q.detached.Load() {
+		return nil
+	}
+	return q.queue.Finish()
 }
 
 func (q *adoptedQueue) Close() error {
-	if !q.detached && q.stream != 0 {
+	if q.stream != 0 {
 		q.context.gates.put(q.gate.opened)
 		q.stream = 0
 	}
-	return q.queue.Close()
+	return nil
 }
 
 func (c *context) Import(native uintptr, size int64) (backend.Ref, func(), error) {

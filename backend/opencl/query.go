@@ -5,7 +5,7 @@ package opencl
 /*
 #include "api.h"
 
-enum { PLATFORM, DEVICE, PROGRAM, BUILD, KERNEL, WORK_GROUP, ARGUMENT };
+enum { PLATFORM, DEVICE, PROGRAM, BUILD, KERNEL, WORK_GROUP, ARGUMENT, QUEUE, MEMORY };
 
 // part is the device, or the argument's index, for the calls that take one. The result's handle is the answer's size.
 static result get_info(int kind, uintptr_t of, uintptr_t part, cl_uint key, size_t room, unsigned char *answer) {
@@ -19,6 +19,8 @@ static result get_info(int kind, uintptr_t of, uintptr_t part, cl_uint key, size
 	case KERNEL: status = cl.clGetKernelInfo(of, key, room, answer, &size); break;
 	case WORK_GROUP: status = cl.clGetKernelWorkGroupInfo(of, part, key, room, answer, &size); break;
 	case ARGUMENT: status = cl.clGetKernelArgInfo(of, part, key, room, answer, &size); break;
+	case QUEUE: status = cl.clGetCommandQueueInfo(of, key, room, answer, &size); break;
+	case MEMORY: status = cl.clGetMemObjectInfo(of, key, room, answer, &size); break;
 	}
 	return (result){status, size};
 }
@@ -66,6 +68,12 @@ func askWorkGroup(k C.cl_kernel, id C.cl_device_id) *query {
 func askArgument(k C.cl_kernel, index int) *query {
 	return &query{call: "clGetKernelArgInfo", kind: C.ARGUMENT, of: k, part: C.uintptr_t(index)}
 }
+
+func askQueue(q C.cl_command_queue) *query {
+	return &query{call: "clGetCommandQueueInfo", kind: C.QUEUE, of: q}
+}
+
+func askBuffer(b C.cl_mem) *query { return &query{call: "clGetMemObjectInfo", kind: C.MEMORY, of: b} }
 
 func (q *query) get(key C.cl_uint, answer []byte) (size int) {
 	r := C.get_info(q.kind, q.of, q.part, key, C.size_t(len(answer)), bytesOf(answer))

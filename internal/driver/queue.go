@@ -10,6 +10,7 @@ import (
 type Queue struct {
 	context *Context
 	inner   backend.Queue
+	adopted bool
 }
 
 func (c *Context) NewQueue(priority int) (*Queue, error) {
@@ -18,7 +19,7 @@ func (c *Context) NewQueue(priority int) (*Queue, error) {
 		return nil, err
 	}
 	c.queues.Add(1)
-	return &Queue{c, inner}, nil
+	return &Queue{context: c, inner: inner}, nil
 }
 
 func (q *Queue) Launch(l *backend.Launch) error {
