@@ -8,6 +8,11 @@ type Source struct {
 	Text    string   // OpenCL C on OpenCL, CUDA C++ on CUDA
 	Options []string // for the compiler, one word each, such as "-DN=4" or "-I/some dir"
 	Go      map[string]GoKernel
+
+	// Headers are texts that #include finds by name, ahead of any directory. Only CUDA takes them.
+	Headers map[string]string
+	// Instances are kernels to instantiate, such as "k<float>", on a backend whose programs are Modules.
+	Instances []string
 }
 
 // Program is loaded code. It is safe across goroutines.
@@ -18,6 +23,19 @@ type Program interface {
 	Kernel(name string) (Kernel, error)
 	// Close releases the program and its kernels, whose launches have finished.
 	Close() error
+}
+
+// Module is a Program that has what CUDA's have: C++ names, variables and cooperative launches. It is optional.
+type Module interface {
+	// Symbol is the name by which Kernel finds one of Source.Instances. It calls no driver. It is empty for any other
+	// text, and for a program that Load made.
+	Symbol(instance string) string
+	// Variable gives the place of a variable in device memory, which lasts as long as the program. An unknown symbol
+	// matches ErrNotFound.
+	Variable(symbol string) (address uintptr, size int64, err error)
+	// Resident is the most groups of a kernel of the program's context that the device runs at once, if each has so many
+	// items and so many bytes of dynamic shared memory. A cooperative launch may have no more.
+	Resident(k Kernel, items int, shared int64) (groups int, err error)
 }
 
 // Kernel is one entry point. Several queues may launch it at once.
@@ -76,6 +94,9 @@ type Launch struct {
 	Args   []Arg
 	Values []byte
 	Shared int64 // bytes of dynamic shared memory for a native CUDA kernel, which has no local arguments
+	// Cooperative has all the groups run at once, so that they may wait for each other. It is set only for a kernel of
+	// a Module.
+	Cooperative bool
 }
 
 // GoKernel runs the work items of one part of a launch on the host backend. Parts run in parallel. A panic fails the

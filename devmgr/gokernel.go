@@ -57,6 +57,10 @@ func (k GoKernel) signature() *signature {
 			p.Const = isOurs(in, "Const[")
 			if p.Class != compile.ClassAggregate {
 				p.ElemSize = int(in.Elem().Size())
+			} else if in.Elem().Kind() == reflect.Struct {
+				p.Struct = int(in.Elem().Size())
+			} else {
+				p.Vector = int(in.Elem().Size())
 			}
 		}
 	}

@@ -20,3 +20,10 @@ func (g Grid) Group(n ...int) Grid {
 	copy(g.grid.Group[:], n)
 	return g
 }
+
+// Cooperative has all the groups run at once, so that a CUDA kernel may call grid.sync(). Launch refuses a grid of
+// more groups than [Kernel.ResidentGroups], and any such grid on another backend.
+func (g Grid) Cooperative() Grid {
+	g.grid.Cooperative = true
+	return g
+}

@@ -41,6 +41,9 @@ func (q *Queue) launch(k *Kernel, g *Grid, args []any) error {
 	if err == nil {
 		err = c.bind(args)
 	}
+	if c.launch.Cooperative && hasWork && err == nil {
+		err = k.checkResident(&c.launch)
+	}
 	if err != nil || !hasWork {
 		for i := 0; i < len(c.operands) && err == nil; i++ {
 			err = c.operands[i].checkLive(q.device.manager)
@@ -91,7 +94,7 @@ func (c *command) bind(args []any) error {
 
 func (c *command) bindOne(i int, arg *any) error {
 	k, l := c.kernel, &c.launch
-	p := &k.untold
+	p := &k.anyParam
 	if k.known {
 		p = &k.params[i]
 	}

@@ -22,12 +22,23 @@ type Source struct {
 	OpenCL string
 	CUDA   string
 	PTX    string
+	// PTXs is PTX by the architecture that it is for, such as "sm_80" or "compute_80". A device takes the newest that it
+	// can run, and failing that PTX.
+	PTXs   map[string]string
 	Cubins map[string][]byte   // by architecture, such as "sm_90"
 	Go     map[string]GoKernel // by the kernel's name
 
 	Defines  map[string]string // macros, which override those of kernels.defines
 	Include  []string          // directories, searched before those of kernels.include
 	FastMath bool
+
+	// Instances are kernels of templates in CUDA, such as "step<float>", to compile with the program. Program.Kernel
+	// compiles any other by itself, unless it would have to share a variable with the rest.
+	Instances []string
+	// CUDAOptions go to NVRTC, whether it compiles CUDA or OpenCL. Each is one word, such as "--maxrregcount=64".
+	CUDAOptions []string
+	// OpenCLOptions go with OpenCL, to the driver or to the translation for CUDA. Each is one word, such as "-DN=4".
+	OpenCLOptions []string
 }
 
 // BuildError is a compiler's refusal of a source. Its Log names the user's file and line.
@@ -68,6 +79,7 @@ func (d *Device) build(src Source) (*Program, error) {
 	full := compile.Source{
 		Name: src.Name, OpenCL: src.OpenCL, CUDA: src.CUDA, PTX: src.PTX, Cubins: src.Cubins, FastMath: src.FastMath,
 		Defines: map[string]string{}, Include: slices.Concat(src.Include, settings.Include),
+		PTXs: src.PTXs, Instances: src.Instances, CUDAOptions: src.CUDAOptions, OpenCLOptions: src.OpenCLOptions,
 	}
 	maps.Copy(full.Defines, settings.Defines)
 	maps.Copy(full.Defines, src.Defines)
@@ -166,52 +178,4 @@ func (p *programs) close() (err error) {
 		}
 	}
 	return wrap("Close", err)
-}
-
-// Kernel is an entry point of a program. Any number of goroutines may launch it at once, on its device's queues.
-type Kernel struct {
-	device *Device
-	name   string
-	native backend.Kernel
-	info   backend.KernelInfo
-	*signature
-}
-
-// Name is the kernel's name in its source.
-func (k *Kernel) Name() string { return k.name }
-
-// Kernel finds a kernel by name. The first call for each name may call the driver.
-func (p *Program) Kernel(name string) (*Kernel, error) {
-	if p == nil || p.device == nil {
-		return nil, wrap("Kernel", invalid("the program is nil"))
-	}
-	d := p.device
-	if err := d.manager.calls.enter(); err != nil {
-		return nil, d.wrap("Kernel", err)
-	}
-	defer d.manager.calls.leave()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if k := p.kernels[name]; k != nil {
-		return k, nil
-	}
-	native, told, err := p.built.Kernel(name)
-	if errors.Is(err, backend.ErrNotFound) {
-		err = invalid(err.Error())
-	}
-	if err != nil {
-		return nil, d.wrap("Kernel", err)
-	}
-	k := &Kernel{device: d, name: name, native: native, info: native.Info(), signature: signatureOf(told)}
-	if told.RequiredGroup != [3]int{} {
-		k.info.RequiredGroup = told.RequiredGroup
-	}
-	if goKernel, ok := p.goes[name]; ok {
-		k.signature = goKernel.signature()
-	}
-	if p.kernels == nil {
-		p.kernels = map[string]*Kernel{}
-	}
-	p.kernels[name] = k
-	return k, nil
 }

@@ -18,11 +18,13 @@ type signature struct {
 	known      bool
 	cudaNative bool // a trailing LocalMemory is dynamic shared memory
 	params     []param
-	untold     param // stands for any parameter if they are not known
+	anyParam   param // stands for any parameter if they are not known
 }
 
 type param struct {
 	compile.Param
+	kernel   *Kernel
+	index    int
 	orLocal  bool
 	accepted atomic.Pointer[argType] // the last type that passed, which spares the next launch the checks
 }
@@ -90,6 +92,9 @@ func (p *param) acceptAnother(arg *any) (*argType, error) {
 	if err == nil {
 		err = p.check(a)
 	}
+	if err == nil && a.kind == backend.ArgBuffer {
+		err = p.checkLayout(a.value)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -145,6 +150,23 @@ func (p *param) checkBuffer(element reflect.Type) error {
 	}
 	return invalid(fmt.Sprintf("a Buffer[%s] would be misread; use a Buffer[%s], or Cast if that is meant",
 		element, goScalar(p.Class, p.ElemSize)))
+}
+
+// checkLayout warns of elements that are not the size of the kernel's, and under debug refuses them. Bytes pass as
+// anything, and so do parts of a vector and runs of vectors.
+func (p *param) checkLayout(element reflect.Type) error {
+	size := int(element.Size())
+	if size == 1 || (p.Struct == 0 || p.Struct == size) && (p.Vector%size == 0 || size%p.Vector == 0) {
+		return nil
+	}
+	text := fmt.Sprintf("its elements are %d bytes, and those of a Buffer[%s] are %d, so the wrong bytes would be "+
+		"used; pad the Go type to match, or Cast to a Buffer[byte] if that is meant", p.Struct+p.Vector, element, size)
+	m := p.kernel.device.manager
+	if m.cfg.Debug {
+		return invalid(text)
+	}
+	m.warn(fmt.Sprintf("kernel %s: %s: %s", p.kernel.name, p.kernel.describeParam(p.index), text))
+	return nil
 }
 
 func isScalar(c compile.Class) bool { return c == compile.ClassInteger || c == compile.ClassFloat }

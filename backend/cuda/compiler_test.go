@@ -4,6 +4,8 @@ package cuda
 
 import (
 	"os"
+	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -23,8 +25,9 @@ func realCompiler(t *testing.T) *compiler {
 }
 
 func TestNVRTCMakesACubinWhoseTruncationIsCaught(t *testing.T) {
-	cubin, err := realCompiler(t).compile(backendtest.Source(backend.CUDA), "sm_80")
+	code, err := realCompiler(t).compile(backendtest.Source(backend.CUDA), "sm_80")
 	require.NoError(t, err)
+	cubin := code.binary
 	require.Equal(t, cubinMagic, string(cubin[:4]))
 	require.NoError(t, checkImage(cubin))
 	for size := len(cubinMagic); size < len(cubin); size++ {
@@ -36,7 +39,7 @@ func TestNVRTCMakesPTXThatNamesItsToolkit(t *testing.T) {
 	nvrtc := realCompiler(t)
 	ptx, err := nvrtc.compile(backend.Source{Options: []string{"-arch=compute_80"}}, "sm_80")
 	require.NoError(t, err)
-	assert.Equal(t, "CUDA "+nvrtc.version.String(), origin(ptx))
+	assert.Equal(t, "CUDA "+nvrtc.version.String(), origin(ptx.binary))
 }
 
 func TestNVRTCBlamesTheSourceForItsFaults(t *testing.T) {
@@ -49,6 +52,34 @@ func TestNVRTCBlamesTheSourceForItsFaults(t *testing.T) {
 		var fault *backend.BuildError
 		require.ErrorAs(t, err, &fault)
 		assert.Regexp(t, want, fault.Log)
+	}
+}
+
+func TestNVRTCTakesHeadersAndInstances(t *testing.T) {
+	code, err := realCompiler(t).compile(backend.Source{
+		Text:      "#include <cuComplex.h>\n#include <mine>",
+		Headers:   map[string]string{"mine": "template <class T> __global__ void k(T *) {}", "unused": "#error"},
+		Instances: []string{"k<int>", "k<cuComplex>"},
+	}, "sm_80")
+	require.NoError(t, err)
+	assert.Equal(t, map[string]string{"k<int>": "_Z1kIiEvPT_", "k<cuComplex>": "_Z1kI6float2EvPT_"}, code.symbols)
+}
+
+func TestHeadersAreFoundInEachLayoutOfAToolkit(t *testing.T) {
+	for libraries, want := range map[string][]string{
+		"lib64":                {"include", "include/cccl"},
+		"lib":                  {"targets/sbsa-linux/include"},
+		"cuda_nvrtc/lib":       {"cuda_runtime/include", "curand/include"},
+		"lib/x86_64-linux-gnu": {"include"},
+	} {
+		root := filepath.Join(t.TempDir(), "odd [name]")
+		for i := range want {
+			want[i] = filepath.Join(root, want[i])
+			require.NoError(t, os.MkdirAll(want[i], 0o700))
+		}
+		require.NoError(t, os.WriteFile(filepath.Join(want[0], "vector_types.h"), nil, 0o600))
+		bare := filepath.Join(t.TempDir(), "bare", "lib")
+		assert.Equal(t, want, slices.Compact(headerFolders([]string{bare, filepath.Join(root, libraries)})), libraries)
 	}
 }
 

@@ -69,7 +69,9 @@ var statuses = map[C.int]status{
 	716: {name: "MISALIGNED_ADDRESS", hint: "a kernel used an address that is not aligned for its type" + faulted},
 	717: {name: "INVALID_ADDRESS_SPACE", hint: "a kernel used an address in the wrong kind of memory" + faulted},
 	718: {name: "INVALID_PC", hint: "a kernel jumped outside its code" + faulted},
-	719: {name: "LAUNCH_FAILED", hint: "a kernel trapped or used a bad pointer" + faulted},
+	719: {name: "LAUNCH_FAILED", hint: "a kernel trapped, used a bad pointer, " +
+		"or called grid.sync() in a launch that was not cooperative" + faulted},
+	720: {name: "COOPERATIVE_LAUNCH_TOO_LARGE", hint: "the device cannot run all the groups at once", refusal: true},
 	721: {name: "TENSOR_MEMORY_LEAK", hint: "a kernel ended without freeing its tensor memory" + faulted},
 	800: {name: "NOT_PERMITTED", refusal: true},
 	801: {name: "NOT_SUPPORTED", refusal: true},

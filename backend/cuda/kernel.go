@@ -48,6 +48,25 @@ static result find_function(uintptr_t context, uintptr_t module, const char *nam
 	}
 	return r;
 }
+
+static result find_variable(uintptr_t context, uintptr_t module, const char *name, size_t *size) {
+	ENTER(context);
+	CUdeviceptr address = 0;
+	(void)TRY(cuModuleGetGlobal_v2, &address, size, (CUmodule)module, name);
+	r.value = address;
+	return r;
+}
+
+// resident_groups counts those of one multiprocessor. Shared memory beyond the kernel's limit would count as none.
+static result resident_groups(uintptr_t context, uintptr_t function, int items, size_t shared, int opt_in) {
+	ENTER(context);
+	int groups = 0;
+	if (opt_in)
+		(void)TRY(cuFuncSetAttribute, (CUfunction)function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, opt_in);
+	(void)TRY(cuOccupancyMaxActiveBlocksPerMultiprocessor, &groups, (CUfunction)function, items, shared);
+	r.value = groups;
+	return r;
+}
 */
 import "C"
 
@@ -65,26 +84,35 @@ type program struct {
 	context *context
 	module  C.uintptr_t
 	binary  []byte
+	symbols map[string]string // by instance
 }
+
+var _ backend.Module = (*program)(nil)
 
 type kernel struct {
 	function    C.uintptr_t
 	info        backend.KernelInfo
 	sharedLimit atomic.Int64 // the dynamic shared memory that a launch may have without opting in to more
+	// mostShared is what every opting in asks for, so that racing launches cannot lower the limit for each other.
+	mostShared C.int
+	reserved   int64 // bytes at the start of dynamic shared memory that are the kernel's own
+	takesDims  bool
 }
 
-func (c *context) Load(binary []byte) (backend.Program, error) { return c.load(binary, origin(binary)) }
+func (c *context) Load(binary []byte) (backend.Program, error) {
+	return c.load(output{binary: binary}, origin(binary))
+}
 
 // load takes the name of what made the binary, for errors.
-func (c *context) load(binary []byte, maker string) (backend.Program, error) {
-	if err := checkImage(binary); err != nil {
+func (c *context) load(code output, maker string) (backend.Program, error) {
+	if err := checkImage(code.binary); err != nil {
 		return nil, err
 	}
-	image := append(bytes.Clone(binary), 0) // PTX is a C string
+	image := append(bytes.Clone(code.binary), 0) // PTX is a C string
 	var log [8192]C.char
 	r := C.load_module(c.handle, firstByte(image), &log[0], C.size_t(len(log)-1))
 	if r.code == 0 {
-		return &program{context: c, module: r.value, binary: image[:len(binary)]}, nil
+		return &program{context: c, module: r.value, binary: image[:len(code.binary)], symbols: code.symbols}, nil
 	}
 	err := newError(r)
 	switch r.code {
@@ -104,20 +132,20 @@ func (c *context) load(binary []byte, maker string) (backend.Program, error) {
 func (p *program) Binary() ([]byte, error) { return bytes.Clone(p.binary), nil }
 
 func (p *program) Kernel(name string) (backend.Kernel, error) {
-	if name == "" || strings.ContainsRune(name, 0) {
-		return nil, noKernel(name)
+	if !isSymbol(name) {
+		return nil, notFound("kernel", name)
 	}
 	cName := C.CString(name)
 	defer C.free(unsafe.Pointer(cName))
 	var traits C.traits
 	r := C.find_function(p.context.handle, p.module, cName, &traits)
 	if r.code == C.CUDA_ERROR_NOT_FOUND {
-		return nil, noKernel(name)
+		return nil, notFound("kernel", name)
 	}
 	if r.code != 0 {
 		return nil, newError(r)
 	}
-	k := &kernel{function: r.value}
+	k := &kernel{function: r.value, mostShared: C.int(p.context.device.info.LocalMemory) - traits.static_shared}
 	k.info = backend.KernelInfo{MaxGroupItems: int(traits.max_items), LocalMemory: int64(traits.static_shared)}
 	k.sharedLimit.Store(int64(traits.dynamic_shared))
 	if traits.count >= 0 {
@@ -129,10 +157,40 @@ func (p *program) Kernel(name string) (backend.Kernel, error) {
 	return k, nil
 }
 
-func noKernel(name string) error {
-	return &backend.Error{Backend: backend.CUDA, Call: "finding a kernel", Class: backend.ErrNotFound,
-		Cause: fmt.Sprintf("the program has no kernel %q", name),
-		Hint:  `in CUDA C++, only a kernel declared extern "C" keeps its name`}
+func (p *program) Symbol(instance string) string { return p.symbols[instance] }
+
+func (p *program) Variable(symbol string) (uintptr, int64, error) {
+	if !isSymbol(symbol) {
+		return 0, 0, notFound("variable", symbol)
+	}
+	cName := C.CString(symbol)
+	defer C.free(unsafe.Pointer(cName))
+	var size C.size_t
+	r := C.find_variable(p.context.handle, p.module, cName, &size)
+	if r.code == C.CUDA_ERROR_NOT_FOUND {
+		return 0, 0, notFound("variable", symbol)
+	}
+	return uintptr(r.value), int64(size), check(r)
+}
+
+func (p *program) Resident(of backend.Kernel, items int, shared int64) (int, error) {
+	k, ok := of.(*kernel)
+	if !ok {
+		return 0, refused("counting groups", "the kernel is not a CUDA kernel")
+	}
+	var optIn C.int
+	if shared += k.reserved; shared > k.sharedLimit.Load() {
+		optIn = k.mostShared
+	}
+	r := C.resident_groups(p.context.handle, k.function, C.int(items), C.size_t(shared), optIn)
+	return int(r.value) * p.context.device.info.Units, check(r)
+}
+
+func isSymbol(name string) bool { return name != "" && !strings.ContainsRune(name, 0) }
+
+func notFound(what, symbol string) error {
+	return &backend.Error{Backend: backend.CUDA, Call: "finding a " + what, Class: backend.ErrNotFound,
+		Cause: fmt.Sprintf("the program has no %s %q", what, symbol)}
 }
 
 func (p *program) Close() error {
@@ -145,3 +203,13 @@ func (p *program) Close() error {
 }
 
 func (k *kernel) Info() backend.KernelInfo { return k.info }
+
+// Extend is for a kernel translated from OpenCL C, before its first launch. Each launch then leaves it the first bytes
+// of dynamic shared memory, and with dims passes the number of dimensions as one more argument.
+func (k *kernel) Extend(shared int64, dims bool) {
+	k.reserved, k.takesDims = shared, dims
+	k.info.LocalMemory += shared
+	if n := len(k.info.Params); dims && n > 0 {
+		k.info.Params = k.info.Params[:n-1]
+	}
+}

@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
 	unsigned groups[3], group[3], shared;
 	int opt_in; // if not 0, the kernel's limit on dynamic shared memory is first raised to this
+	int cooperative;
 } shape;
 
 static result launch(command c, uintptr_t function, shape s, argument *arguments, size_t count, uint8_t *values) {
@@ -26,8 +27,12 @@ static result launch(command c, uintptr_t function, shape s, argument *arguments
 	BEGIN(c);
 	if (s.opt_in)
 		(void)TRY(cuFuncSetAttribute, (CUfunction)function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, s.opt_in);
-	(void)TRY(cuLaunchKernel, (CUfunction)function, s.groups[0], s.groups[1], s.groups[2], s.group[0], s.group[1],
-	          s.group[2], s.shared, stream, count ? parameters : NULL, NULL);
+	if (s.cooperative)
+		(void)TRY(cuLaunchCooperativeKernel, (CUfunction)function, s.groups[0], s.groups[1], s.groups[2], s.group[0],
+		          s.group[1], s.group[2], s.shared, stream, count ? parameters : NULL);
+	else
+		(void)TRY(cuLaunchKernel, (CUfunction)function, s.groups[0], s.groups[1], s.groups[2], s.group[0], s.group[1],
+		          s.group[2], s.shared, stream, count ? parameters : NULL, NULL);
 	END(c);
 	return r;
 }
@@ -56,7 +61,7 @@ func (q *queue) Launch(l *backend.Launch) error {
 			fmt.Sprintf("the kernel takes %d arguments, not %d", len(k.info.Params), len(l.Args)))
 	}
 
-	shared := l.Shared
+	shared := l.Shared + k.reserved
 	q.arguments = q.arguments[:0]
 	for i := range l.Args {
 		next := argument{at: -1}
@@ -71,14 +76,19 @@ func (q *queue) Launch(l *backend.Launch) error {
 		}
 		q.arguments = append(q.arguments, next)
 	}
+	if k.takesDims {
+		q.arguments = append(q.arguments, argument{word: C.uint64_t(l.Dims), at: -1})
+	}
 
 	shape := C.shape{shared: saturate(shared)}
+	if l.Cooperative {
+		shape.cooperative = 1
+	}
 	for i := range 3 {
 		shape.groups[i], shape.group[i] = saturate(int64(l.Groups[i])), saturate(int64(l.Group[i]))
 	}
 	if shared > k.sharedLimit.Load() {
-		// Straight to the most, so that racing launches cannot lower it for each other.
-		shape.opt_in = C.int(q.context.device.info.LocalMemory - k.info.LocalMemory)
+		shape.opt_in = k.mostShared
 	}
 	r := C.launch(command, k.function, shape, unsafe.SliceData(q.arguments), C.size_t(len(q.arguments)),
 		firstByte(l.Values))

@@ -67,6 +67,10 @@
 	X(cuModuleLoadDataEx, CUmodule *, const void *, unsigned, CUjit_option *, void **) \
 	X(cuModuleUnload, CUmodule) \
 	X(cuModuleGetFunction, CUfunction *, CUmodule, const char *) \
+	X(cuModuleGetGlobal_v2, CUdeviceptr *, size_t *, CUmodule, const char *) \
+	X(cuOccupancyMaxActiveBlocksPerMultiprocessor, int *, CUfunction, int, size_t) \
+	X(cuLaunchCooperativeKernel, CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
+	  CUstream, void **) \
 	X(cuFuncGetAttribute, int *, CUfunction_attribute, CUfunction) \
 	X(cuFuncSetAttribute, CUfunction, CUfunction_attribute, int) \
 	X(cuLaunchKernel, CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream, \
@@ -86,6 +90,8 @@
 	X(nvrtcCreateProgram, nvrtcProgram *, const char *, const char *, int, const char *const *, const char *const *) \
 	X(nvrtcDestroyProgram, nvrtcProgram *) \
 	X(nvrtcCompileProgram, nvrtcProgram, int, const char *const *) \
+	X(nvrtcAddNameExpression, nvrtcProgram, const char *) \
+	X(nvrtcGetLoweredName, nvrtcProgram, const char *, const char **) \
 	X(nvrtcGetProgramLogSize, nvrtcProgram, size_t *) \
 	X(nvrtcGetProgramLog, nvrtcProgram, char *) \
 	X(nvrtcGetCUBINSize, nvrtcProgram, size_t *) \

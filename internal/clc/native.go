@@ -91,7 +91,9 @@ var nativeAttributes = wordSet(`__launch_bounds__ __cluster_dims__ __maxnreg__ _
 
 func (n *nativeParser) kernel() (k Kernel) {
 	for !n.peek().is("(") && n.peek().kind != endToken {
-		if k.Name = n.next().text; nativeAttributes[k.Name] {
+		if n.peek().is("<") { // the arguments of an instance
+			n.skipArguments()
+		} else if k.Name = n.next().text; nativeAttributes[k.Name] {
 			n.skipGroup("(", ")")
 		}
 	}
@@ -118,6 +120,15 @@ func (n *nativeParser) kernel() (k Kernel) {
 		}
 	}
 	return k
+}
+
+func (n *nativeParser) skipArguments() {
+	for depth := 0; n.peek().kind != endToken; {
+		text := n.next().text
+		if depth += strings.Count(text, "<") - strings.Count(text, ">"); depth <= 0 {
+			return
+		}
+	}
 }
 
 var (

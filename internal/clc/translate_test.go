@@ -136,7 +136,7 @@ func FuzzReaders(f *testing.F) {
 		}
 		in := Input{Name: "a.cl", Text: text}
 		_, _ = NativeKernels(in, "sm_90")
-		HeaderDigest(in)
+		ScanHeaders(in)
 		kernels, _ := Kernels(in)
 		translation, err := Translate(in)
 		if err != nil {

@@ -3,119 +3,176 @@ package compile
 import (
 	"bytes"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
+	"strings"
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/internal/clc"
+	"github.com/gpuyard/gpuyard/internal/cudasrc"
 )
 
-// builder compiles one text for one device.
+// builder compiles one form of a source for one device.
 type builder struct {
-	ctx    Compiler
-	device backend.DeviceInfo
-	input  clc.Input
-	cache  diskCache
+	form
+	ctx     Compiler
+	device  backend.DeviceInfo
+	cache   diskCache
+	headers clc.Headers
 }
 
-func (b builder) nvrtcOptions(options ...string) []string {
+// module is one binary, loaded.
+type module struct {
+	loaded backend.Program
+	notes
+	cacheError error
+	kernels    []cudasrc.Symbol // read from the binary when first needed
+}
+
+// notes are what building a binary showed that loading it would not. The cache keeps them with it.
+type notes struct {
+	CertainLayouts bool                       // of OpenCL C that tests drivers' macros
+	Instances      map[string]string          // their symbols
+	Answers        map[string][]cudasrc.Param // by symbol
+}
+
+func (b *builder) nvrtcOptions(first ...string) []string {
 	if b.input.FastMath {
-		return append([]string{"--use_fast_math"}, options...)
+		first = append(first, "--use_fast_math")
 	}
-	return options
-}
-
-func (b builder) translate(p *Program) error {
-	translation, err := clc.Translate(b.input)
-	if err != nil {
-		return asBuildError(err)
-	}
-	p.declare(translation.Kernels)
-	src := backend.Source{Name: b.input.Name, Text: translation.Text, Options: b.nvrtcOptions(translation.Options...)}
-	// The translation has the headers' text in it.
-	return b.cached(p, src, func() ([]byte, bool) { return nil, true })
-}
-
-func (b builder) cuda(p *Program) error {
-	// The compiler reports any fault itself, and the driver tells the parameters' sizes.
-	kernels, _ := clc.NativeKernels(b.input, b.device.Architecture)
-	p.declare(kernels)
-	return b.cached(p, b.source(b.nvrtcOptions()), b.headers)
+	return append(first, b.options...)
 }
 
 // source is the text as the driver's own compiler takes it.
-func (b builder) source(options []string) backend.Source {
-	for _, dir := range b.input.Include {
-		options = append(options, "-I"+dir)
+func (b *builder) source(options []string) backend.Source {
+	src := backend.Source{Name: b.input.Name, Text: b.given.Standalone()}
+	for _, dir := range b.given.Include {
+		src.Options = append(src.Options, "-I"+dir)
 	}
-	return backend.Source{Name: b.input.Name, Text: b.input.Standalone(), Options: options}
+	src.Options = append(src.Options, options...)
+	return src
 }
 
-func (b builder) openCL(p *Program) error {
-	kernels, err := clc.Kernels(b.input)
-	if fault, ok := errors.AsType[*clc.Error](err); ok && fault.PastLimit {
-		return asBuildError(err)
-	}
-	p.declare(kernels)
+func (b *builder) translate() (*module, []clc.Kernel, error) {
+	translation, err := clc.Translate(b.input)
 	if err != nil {
-		// The driver must tell the parameters, and it need not for a program loaded from a binary.
-		p.declared, b.cache.dir = nil, ""
+		return nil, nil, err
 	}
-	src := b.source(nil)
-	if headers, complete := b.headers(); headers != nil || !complete {
-		// Some drivers keep a cache of their own that looks at the text but not at its headers.
-		if !complete {
-			headers = []byte(rand.Text())
-		}
-		src.Text = fmt.Sprintf("#define GPUYARD_HEADERS_%x\n%s", headers, src.Text)
+	src := backend.Source{Name: b.input.Name, Text: translation.Text, Options: b.nvrtcOptions(translation.Options...)}
+	m, err := b.cached(src, func(m *module) (err error) {
+		m.loaded, err = b.ctx.Build(src)
+		return err
+	})
+	return m, translation.Kernels, err
+}
+
+// openCL gives the kernels as declared, or else as guessed if the declarations depend on the driver.
+func (b *builder) openCL() (m *module, declared, guessed []clc.Kernel, err error) {
+	declared, err = clc.Kernels(b.input)
+	if fault, ok := errors.AsType[*clc.Error](err); ok && fault.PastLimit {
+		return nil, nil, nil, err
 	}
-	if b.input.FastMath {
+	if err != nil {
+		declared, guessed = nil, declared
+	}
+	src := b.source(b.options)
+	if b.given.FastMath {
 		src.Options = append(src.Options, "-cl-fast-relaxed-math")
 	}
-	return b.cached(p, src, b.headers)
+	if b.headers.AtomicAdd {
+		src.Text = clc.Prelude + src.Text
+	}
+	// Some drivers keep a cache of their own that looks at the text but not at its headers.
+	if b.headers.Incomplete {
+		src.Text = fmt.Sprintf("#define GPUYARD_HEADERS_%s\n%s", rand.Text(), src.Text)
+	} else if b.headers.Digest != "" {
+		src.Text = fmt.Sprintf("#define GPUYARD_HEADERS_%s\n%s", b.headers.Digest, src.Text)
+	}
+	m, err = b.cached(src, func(m *module) (err error) {
+		m.loaded, err = b.ctx.Build(src)
+		m.CertainLayouts = err == nil && slices.ContainsFunc(guessed, pointsAtAggregate) &&
+			clc.LayoutsAreCertain(b.input, guessed)
+		return err
+	})
+	return m, declared, guessed, err
 }
 
-func (b builder) headers() ([]byte, bool) { return clc.HeaderDigest(b.input) }
+func pointsAtAggregate(k clc.Kernel) bool {
+	return slices.ContainsFunc(k.Params, func(p clc.Param) bool { return p.Pointee > p.Scalar })
+}
 
-// cached loads the program from the disk cache, or else builds it and keeps it there.
-func (b builder) cached(p *Program, src backend.Source, headers func() (digest []byte, complete bool)) (err error) {
-	var key string
-	var before []byte
-	if b.cache.dir != "" {
-		var complete bool
-		if before, complete = headers(); complete {
-			key, p.CacheError = b.diskKey(src, before)
+// headersChanged reports whether a header is no longer what it was when the build began. A translation has its
+// headers' text in it.
+func (b *builder) headersChanged() bool {
+	return b.language != translated && b.headers.Digest != "" && clc.ScanHeaders(b.whole()) != b.headers
+}
+
+// cached loads a module from the disk cache, or else has it built and keeps it there. An entry is the notes, on one
+// line, and the binary.
+func (b *builder) cached(src backend.Source, build func(*module) error) (*module, error) {
+	key, err := b.diskKey(src)
+	if line, binary, found := bytes.Cut(b.cache.read(key), []byte("\n")); found {
+		if m := new(module); json.Unmarshal(line, &m.notes) == nil {
+			if m.loaded, err = b.ctx.Load(binary); err == nil {
+				return m, nil
+			}
 		}
+		err = nil // the entry is replaced
 	}
-	if binary := b.cache.read(key); binary != nil {
-		if p.loaded, err = b.ctx.Load(binary); err == nil {
-			return nil
-		}
+	m := new(module)
+	if err := build(m); err != nil {
+		return nil, err
 	}
-	if p.loaded, err = b.ctx.Build(src); err != nil || key == "" {
-		return err
-	}
-	if after, _ := headers(); !bytes.Equal(before, after) {
-		return nil // a header changed meanwhile, so the binary may not be what the key names
-	}
-	binary, err := p.loaded.Binary()
-	if err == nil && len(binary) > 0 {
-		err = b.cache.write(key, binary)
+	if key != "" && !b.headersChanged() {
+		err = b.keep(key, m)
 	}
 	if err != nil {
-		p.CacheError = fmt.Errorf("compile: kernel cache: %w", err)
+		m.cacheError = fmt.Errorf("compile: kernel cache: %w", err)
 	}
-	return nil
+	return m, nil
 }
 
+func (b *builder) keep(key string, m *module) error {
+	binary, err := m.loaded.Binary()
+	if err != nil || len(binary) == 0 {
+		return err
+	}
+	line, err := json.Marshal(m.notes)
+	if err != nil {
+		return err
+	}
+	return b.cache.write(key, slices.Concat(line, []byte("\n"), binary))
+}
+
+// entryFormat changes with what an entry holds, or with how a source becomes one in ways that its key does not show.
+const entryFormat = "2"
+
+// compilerVariables start the names of the variables by which OpenCL drivers take options behind a program's back.
+var compilerVariables = strings.Fields(`POCL_EXTRA_BUILD_FLAGS POCL_LLVM_ POCL_KERNELLIB_NAME POCL_WORK_GROUP_METHOD
+	AMD_OCL_BUILD_OPTIONS AMD_OCL_LINK_OPTIONS IGC_ OverrideDefaultFP64Settings CL_CONFIG_ RUSTICL_FEATURES`)
+
 // diskKey is empty if the cache cannot be used.
-func (b builder) diskKey(src backend.Source, headers []byte) (string, error) {
+func (b *builder) diskKey(src backend.Source) (string, error) {
+	if b.cache.dir == "" {
+		return "", nil
+	}
+	if b.headers.Incomplete {
+		return "", fmt.Errorf("not all the headers that %s may include can be read", b.name)
+	}
 	compiler, err := b.ctx.Compiler()
 	if err == nil {
 		err = b.cache.prepare()
 	}
 	if err != nil {
-		return "", fmt.Errorf("compile: kernel cache: %w", err)
+		return "", err
 	}
-	return digest(identity(b.device), compiler, src.Name, src.Text, digest(src.Options...), string(headers)), nil
+	variables := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return !slices.ContainsFunc(compilerVariables, func(name string) bool { return strings.HasPrefix(variable, name) })
+	})
+	slices.Sort(variables)
+	return digest(entryFormat, identity(b.device), compiler, digest(variables...), src.Name, src.Text,
+		digest(src.Options...), digest(src.Instances...), fmt.Sprintf("%q", src.Headers), b.headers.Digest), nil
 }

@@ -15,7 +15,7 @@ import (
 
 const (
 	maxCacheBytes = 256 << 20
-	// entryMagic starts an entry. A SHA-256 of the key and the binary follows, then the binary.
+	// entryMagic starts an entry. A SHA-256 of the key and the contents follows, then the contents.
 	entryMagic = "gpuyard kernel 1\n"
 	// abandonedAfter is the age at which a half-written entry is taken to be a dead process's.
 	abandonedAfter = time.Hour

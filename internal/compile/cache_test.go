@@ -49,6 +49,8 @@ func TestTheCacheMissesWhenAnythingChanges(t *testing.T) {
 		func() { writeFile(t, r.header, ";") },
 		func() { r.src.FastMath = true },
 		func() { r.src.Defines = map[string]string{"A": "1"} },
+		func() { r.src.OpenCLOptions = []string{"-cl-mad-enable"} },
+		func() { t.Setenv("POCL_EXTRA_BUILD_FLAGS", "-DA") },
 		func() { r.device.Driver = "3.2" },
 		func() { r.ctx.compiler = "newer" },
 		func() { r.device = cudaDevice },
@@ -59,6 +61,24 @@ func TestTheCacheMissesWhenAnythingChanges(t *testing.T) {
 		change()
 		assert.True(t, r.compiles(), "change %d", i)
 		assert.False(t, r.compiles(), "change %d", i)
+	}
+}
+
+func TestAHeaderWhoseNameIsComputedIsCachedAndWatched(t *testing.T) {
+	const macros = "#define TEXT(x) #x\n#define NAME(x) TEXT(x)\n#define GLUE(a, b) a##b\n#define JOIN(a, b) GLUE(a, b)\n"
+	for text, header := range map[string]string{
+		"#include NAME(a.h)": "a.h",
+		"#ifdef __X__\n#define WHICH b\n#else\n#define WHICH c\n#endif\n#include NAME(sub/WHICH.h)": "sub/b.h",
+		"#define N 3\n#define FILE_3 <three.h>\n#include JOIN(FILE_, N)":                            "three.h",
+		"#include NAME(JOIN(for_, __OPENCL_C_VERSION__).h)":                                         "for_300.h",
+	} {
+		r := newCacheRig(t)
+		r.src.OpenCL = macros + text
+		for _, contents := range []string{"", ";"} {
+			writeFile(t, filepath.Join(r.src.Include[0], header), contents)
+			assert.True(t, r.compiles(), text)
+			assert.False(t, r.compiles(), text)
+		}
 	}
 }
 

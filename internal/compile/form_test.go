@@ -97,17 +97,20 @@ func TestAMissingFormSaysWhichToSupply(t *testing.T) {
 func TestBadOptionsAndOversizedSourcesNeverReachADriver(t *testing.T) {
 	bomb := "#define A(x) x x x x x x x x\nA(A(A(A(A(A(A(A(A(A(;))))))))))"
 	for want, src := range map[string]Source{
-		"not a C identifier": {Defines: map[string]string{"A -w": "1"}},
-		"line break":         {Defines: map[string]string{"A": "1\n#include <x>"}},
-		"run on":             {Defines: map[string]string{"A": `1 \`}},
-		"opens a comment":    {Defines: map[string]string{"A": "/*"}},
-		"stray":              {Defines: map[string]string{"A": `"open`}},
-		"is not a path":      {Include: []string{""}},
-		"not one line":       {Name: "a\nb"},
-		"NUL":                {OpenCL: "k\x00e\x00"},
-		"the line has":       {OpenCL: strings.Repeat(" ", clc.MaxLineBytes+1)},
-		"the text has":       {OpenCL: strings.Repeat("\n", clc.MaxSourceBytes)},
-		"tokens":             {OpenCL: bomb},
+		"not a C identifier":  {Defines: map[string]string{"A -w": "1"}},
+		"line break":          {Defines: map[string]string{"A": "1\n#include <x>"}},
+		"run on":              {Defines: map[string]string{"A": `1 \`}},
+		"opens a comment":     {Defines: map[string]string{"A": "/*"}},
+		"stray":               {Defines: map[string]string{"A": `"open`}},
+		"is not a path":       {Include: []string{""}},
+		"not one line":        {Name: "a\nb"},
+		"not an architecture": {PTXs: map[string]string{"80": "x"}},
+		"needs a value":       {OpenCLOptions: []string{"-I"}},
+		"line of text":        {CUDAOptions: []string{"-w\n"}},
+		"NUL":                 {OpenCL: "k\x00e\x00"},
+		"the line has":        {OpenCL: strings.Repeat(" ", clc.MaxLineBytes+1)},
+		"the text has":        {OpenCL: strings.Repeat("\n", clc.MaxSourceBytes)},
+		"tokens":              {OpenCL: bomb},
 	} {
 		src.OpenCL += "\n"
 		ctx := &contextDouble{}
@@ -134,7 +137,11 @@ func TestTheKeyCoversAllThatDecidesTheProgram(t *testing.T) {
 		func() { writeFile(t, filepath.Join(second, "b.h"), "2") },
 		func() { writeFile(t, filepath.Join(first, "a.h"), "") },
 		func() { src.Include = []string{second, first} },
+		func() { src.OpenCLOptions = []string{"-w"} },
 		func() { device = cudaDevice },
+		func() { src.CUDAOptions = []string{"-w"} },
+		func() { src.CUDA = "one" },
+		func() { src.Instances = []string{"k<1>"} },
 		func() { src.PTX = "one" },
 		func() { src.Cubins = map[string][]byte{"sm_90": {1}} },
 	} {
@@ -148,14 +155,29 @@ func TestTheKeyCoversAllThatDecidesTheProgram(t *testing.T) {
 	}
 }
 
-func TestSourcesThatCannotBeComparedNeverShareAKey(t *testing.T) {
-	src := Source{OpenCL: "#define H(x) #x\n#include H(a.h)", Go: map[string]backend.GoKernel{"k": nil}}
-	for _, device := range []backend.DeviceInfo{hostDevice, openCLDevice} {
-		key, err := Key(device, src)
-		require.NoError(t, err)
-		again, _ := Key(device, src)
-		assert.NotEqual(t, key, again)
+func TestGoFunctionsNeverShareAKey(t *testing.T) {
+	src := Source{Go: map[string]backend.GoKernel{"k": nil}}
+	key, err := Key(hostDevice, src)
+	require.NoError(t, err)
+	again, _ := Key(hostDevice, src)
+	assert.NotEqual(t, key, again)
+}
+
+func TestADeviceTakesTheNewestPTXThatItCanRun(t *testing.T) {
+	src := Source{PTX: "any", PTXs: map[string]string{}}
+	for _, name := range []string{"sm_75", "compute_80", "sm_90", "sm_90a", "sm_100f", "sm_120"} {
+		src.PTXs[name] = name
 	}
+	for architecture, want := range map[string]string{
+		"sm_70": "any", "sm_75": "sm_75", "sm_89": "compute_80", "sm_90": "sm_90a", "sm_103": "sm_100f",
+		"sm_110": "sm_90", "sm_121": "sm_120",
+	} {
+		f, err := pick(backend.DeviceInfo{Backend: backend.CUDA, Architecture: architecture}, src)
+		require.NoError(t, err)
+		assert.Equal(t, want, string(f.binary), architecture)
+	}
+	_, err := Key(cudaDevice, Source{PTXs: map[string]string{"sm_100": "new"}})
+	assert.ErrorContains(t, err, `its PTX is for ["sm_100"]`)
 }
 
 func TestTheDriverOverrulesAMisreadSignature(t *testing.T) {

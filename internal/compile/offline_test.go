@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gpuyard/gpuyard/internal/clc"
+	"github.com/gpuyard/gpuyard/internal/cudasrc"
 )
 
 // These tests check translations without a GPU.
@@ -96,7 +97,7 @@ func TestNVRTCTakesTranslations(t *testing.T) {
 	t.Run("the corpus compiles", func(t *testing.T) {
 		ptx, err := compile(t, src.OpenCL)
 		require.NoError(t, err, ptx)
-		assert.Len(t, entryNames([]byte(ptx)), len(trials)+1)
+		assert.Len(t, cudasrc.Kernels([]byte(ptx)), len(trials)+1)
 	})
 	t.Run("tables beyond constant memory compile", func(t *testing.T) {
 		ptx, err := compile(t, `constant double a[5000] = {INFINITY}, b[5000] = {NAN};

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -18,11 +17,12 @@ type Program struct {
 	// CacheError says why the binary could not be kept on disk. The program works all the same.
 	CacheError error
 
-	loaded   backend.Program
-	name     string
-	language language
+	builder
+	*module
 	declared []clc.Kernel // what the source says, where we could read it
+	guessed  []clc.Kernel // what it may say, if that depends on the driver
 	names    []string     // of the kernels, as far as they are known
+	native   native
 }
 
 // Compiler is the part of a backend's context that makes programs.
@@ -37,83 +37,132 @@ type Compiler interface {
 func Build(ctx Compiler, device backend.DeviceInfo, src Source, cacheDir string) (*Program, error) {
 	f, err := pick(device, src)
 	if err != nil {
-		return nil, fmt.Errorf("compile: %w", err)
+		return nil, f.explain(err)
 	}
-	p := &Program{name: f.input.Name, language: f.language}
-	b := builder{ctx: ctx, device: device, input: f.input, cache: diskCache{cacheDir, maxCacheBytes}}
-	switch f.language {
+	p := &Program{builder: builder{form: f, ctx: ctx, device: device, cache: diskCache{cacheDir, maxCacheBytes}}}
+	if f.language == cudaCPP || f.language == openCLC {
+		p.headers = clc.ScanHeaders(f.whole())
+	}
+	switch p.module = new(module); f.language {
 	case goKernels:
 		p.name, p.names = src.Name, slices.Collect(maps.Keys(src.Go))
 		p.loaded, err = ctx.Build(backend.Source{Name: src.Name, Go: src.Go})
 	case compiled:
-		p.name, p.names = src.Name, entryNames(f.binary)
+		p.name = src.Name
 		p.loaded, err = ctx.Load(f.binary)
 	case cudaCPP:
-		err = b.cuda(p)
+		// The compiler reports any fault itself, and the driver tells the parameters' sizes.
+		p.declared, _ = clc.NativeKernels(f.input, device.Architecture)
+		p.module, err = p.cuda(f.instances, p.declared)
 	case translated:
-		err = b.translate(p)
+		p.module, p.declared, err = p.translate()
 	case openCLC:
-		err = b.openCL(p)
+		p.module, p.declared, p.guessed, err = p.openCL()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("compile: %w", err)
+		return nil, f.explain(err)
 	}
+	for _, k := range slices.Concat(p.declared, p.guessed) {
+		p.names = append(p.names, k.Name)
+	}
+	p.CacheError = p.cacheError
 	return p, nil
 }
 
-func (p *Program) declare(kernels []clc.Kernel) {
-	p.declared = kernels
-	for _, k := range kernels {
-		p.names = append(p.names, k.Name)
+func find(kernels []clc.Kernel, name string) *clc.Kernel {
+	if at := slices.IndexFunc(kernels, func(k clc.Kernel) bool { return k.Name == name }); at >= 0 {
+		return &kernels[at]
 	}
+	return nil
 }
 
-// entry matches a kernel's directive in PTX, and the name of its parameters' section in a cubin.
-var entry = regexp.MustCompile(`(?:\.entry\s+|\.nv\.constant0\.)([\w$]+)`)
-
-func entryNames(binary []byte) (names []string) {
-	for _, match := range entry.FindAllSubmatch(binary, -1) {
-		names = append(names, string(match[1]))
-	}
-	return names
-}
-
-// Kernel finds a kernel. An unknown name matches backend.ErrNotFound.
+// Kernel finds a kernel, and may compile an instance of a template for that. An unknown name matches
+// backend.ErrNotFound.
 func (p *Program) Kernel(name string) (backend.Kernel, Signature, error) {
-	var declared *clc.Kernel
-	if at := slices.IndexFunc(p.declared, func(k clc.Kernel) bool { return k.Name == name }); at >= 0 {
-		declared = &p.declared[at]
+	find := p.plainKernel
+	switch p.language {
+	case cudaCPP, compiled:
+		find = p.nativeKernel
+	case translated:
+		find = p.translatedKernel
 	}
-	symbol := name
-	if p.language == translated {
-		if declared == nil {
-			return nil, Signature{}, p.lookupError(name, nil, backend.ErrNotFound)
-		}
-		symbol = declared.Symbol
-	}
-	kernel, err := p.loaded.Kernel(symbol)
+	k, err := find(name)
+	return k.kernel, k.signature, p.lookupError("kernel", name, err)
+}
+
+type found struct {
+	kernel    backend.Kernel
+	signature Signature
+}
+
+// Module reports whether the backend's programs are modules. Call it only after Kernel has succeeded.
+func (p *Program) Module() (backend.Module, bool) {
+	m, ok := p.loaded.(backend.Module)
+	return m, ok
+}
+
+func (p *Program) plainKernel(name string) (found, error) {
+	kernel, err := p.loaded.Kernel(name)
 	if err != nil {
-		return nil, Signature{}, p.lookupError(name, declared, err)
+		return found{}, listing(err, p.names)
 	}
-	return kernel, signature(p.language, declared, kernel.Info()), nil
+	declared := find(p.declared, name)
+	if declared != nil && declared.Refusal != nil {
+		declared = nil // the driver takes what we cannot read
+	}
+	s := signature(p.language, declared, kernel.Info())
+	if guessed := find(p.guessed, name); guessed != nil && p.CertainLayouts {
+		s.addLayouts(guessed.Params)
+	}
+	return found{kernel, s}, nil
+}
+
+// extender is a kernel of a backend that can run all translations.
+type extender interface{ Extend(shared int64, dims bool) }
+
+func (p *Program) translatedKernel(name string) (found, error) {
+	declared := find(p.declared, name)
+	switch {
+	case declared == nil && len(p.names) == 0:
+		return found{}, fmt.Errorf("%w; it has no kernels", backend.ErrNotFound)
+	case declared == nil:
+		return found{}, listing(backend.ErrNotFound, p.names)
+	case declared.Refusal != nil:
+		return found{}, declared.Refusal
+	}
+	kernel, err := p.loaded.Kernel(declared.Symbol)
+	if err != nil {
+		return found{}, err
+	}
+	if e, ok := kernel.(extender); ok {
+		e.Extend(declared.Shared, declared.TakesDims)
+	} else if declared.Shared != 0 || declared.TakesDims {
+		return found{}, errors.New("the backend cannot run a kernel that has large local arrays or calls get_work_dim")
+	}
+	return found{kernel, signature(translated, declared, kernel.Info())}, nil
 }
 
 // Close releases the program and its kernels, whose launches have finished.
-func (p *Program) Close() error { return p.loaded.Close() }
+func (p *Program) Close() error {
+	err := p.loaded.Close()
+	for _, m := range p.native.late {
+		err = errors.Join(err, m.loaded.Close())
+	}
+	return err
+}
 
-func (p *Program) lookupError(name string, declared *clc.Kernel, cause error) error {
-	hint := ""
-	switch names := slices.Compact(slices.Sorted(slices.Values(p.names))); {
-	case !errors.Is(cause, backend.ErrNotFound):
-	case declared != nil && declared.Symbol == "":
-		hint = `; declare it extern "C", or C++ changes its name`
-	case len(names) > 0:
-		hint = "; its kernels are " + strings.Join(names, ", ")
-	case p.language == translated:
-		hint = "; it has no kernels"
+// listing adds the kernels that there are to the error for one that there is not.
+func listing(err error, names []string) error {
+	if !errors.Is(err, backend.ErrNotFound) || len(names) == 0 {
+		return err
 	}
-	if hint != "" {
-		cause = backend.ErrNotFound
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	return fmt.Errorf("%w; its kernels are %s", backend.ErrNotFound, strings.Join(names, ", "))
+}
+
+func (p *Program) lookupError(what, name string, cause error) error {
+	if cause == nil {
+		return nil
 	}
-	return fmt.Errorf("compile: kernel %q of %s: %w%s", name, cmp.Or(p.name, "the program"), cause, hint)
+	return fmt.Errorf("compile: %s %q of %s: %w", what, name, cmp.Or(p.name, "the program"), p.asBuildError(cause))
 }

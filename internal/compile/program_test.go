@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -64,7 +65,7 @@ func TestSignaturesDescribeEachParameter(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, Signature{Known: true, Params: []Param{
 			{Name: "a", Type: "double*", Kind: backend.ArgBuffer, Class: ClassFloat, ElemSize: 8},
-			{Name: "b", Type: "float4*", Kind: backend.ArgBuffer, Class: ClassFloat, ElemSize: 4, Const: true},
+			{Name: "b", Type: "float4*", Kind: backend.ArgBuffer, Class: ClassFloat, ElemSize: 4, Vector: 16, Const: true},
 			{Name: "c", Type: "short*", Kind: backend.ArgLocal, Class: ClassInteger, ElemSize: 2},
 			{Name: "d", Type: "uchar", Kind: backend.ArgValue, Class: ClassInteger, Size: 1},
 			{Name: "e", Type: "double", Kind: backend.ArgValue, Class: ClassFloat, Size: 8},
@@ -77,20 +78,87 @@ func TestSignaturesDescribeEachParameter(t *testing.T) {
 	})
 }
 
-func TestOpenCLBuildsWhatWeCannotReadAndItsDriverTellsTheSignature(t *testing.T) {
+func TestOpenCLCachesWhatWeCannotReadAndKeepsWhatItsDriverTold(t *testing.T) {
 	onOpenCL(t, func(t *testing.T, d device) {
 		for _, text := range []string{
-			"kernel void answer(global __typeof__(1) *out) { *out = 7; }",
+			"kernel void answer(global __typeof__(__builtin_abs(1)) *out) { *out = 7; }",
 			"#if defined __clang__ || defined __NV_CL_C_VERSION\n#define MORE\n" +
 				"#else\n#define MORE , int more\n#endif\nkernel void answer(global int *out MORE) { *out = 7; }",
 		} {
-			program := d.build(t, Source{OpenCL: text}, filepath.Join(t.TempDir(), "cache"))
-			_, signature, err := program.Kernel("answer")
-			require.NoError(t, err)
-			require.Len(t, signature.Params, 1)
-			assert.Equal(t, "out", signature.Params[0].Name)
-			assert.Equal(t, backend.ArgBuffer, signature.Params[0].Kind)
-			assert.Equal(t, 7, d.answer(t, program))
+			cache, counted := filepath.Join(t.TempDir(), "cache"), &countingContext{Context: d.ctx}
+			for range 2 {
+				program := device{d.info, counted, d.queue}.build(t, Source{OpenCL: text}, cache)
+				_, signature, err := program.Kernel("answer")
+				require.NoError(t, err)
+				require.Len(t, signature.Params, 1)
+				assert.Equal(t, "out", signature.Params[0].Name)
+				assert.Equal(t, backend.ArgBuffer, signature.Params[0].Kind)
+				assert.Equal(t, 7, d.answer(t, program))
+			}
+			assert.Equal(t, 1, counted.builds)
+		}
+	})
+}
+
+type countingContext struct {
+	backend.Context
+	builds int
+}
+
+func (c *countingContext) Build(src backend.Source) (backend.Program, error) {
+	c.builds++
+	return c.Context.Build(src)
+}
+
+func TestAStructsSizeIsToldUnlessADriversMacroCouldChangeIt(t *testing.T) {
+	onDevices(t, func(t *testing.T, d device) {
+		const kernel = "typedef struct { float3 x; ID id; } P; kernel void k(global P *p) {}"
+		sizes := map[string]int{
+			"#define ID int\n": 32,
+			"#ifdef cl_khr_fp16\n#define OTHER\n#endif\n#define ID int\n": 32,
+		}
+		if d.info.Backend == backend.OpenCL {
+			sizes["#ifdef __clang__\n#define ID long4\n#else\n#define ID int\n#endif\n"] = 0
+		}
+		for text, want := range sizes {
+			cache := filepath.Join(t.TempDir(), "cache")
+			for range 2 {
+				_, signature, err := d.build(t, Source{OpenCL: text + kernel}, cache).Kernel("k")
+				require.NoError(t, err)
+				assert.Equal(t, want, signature.Params[0].Struct, text)
+			}
+		}
+	})
+}
+
+func TestOpenCLOptionsMeanTheSameOnEveryDevice(t *testing.T) {
+	onDevices(t, func(t *testing.T, d device) {
+		dir, cache := filepath.Join(t.TempDir(), "a dir"), filepath.Join(t.TempDir(), "cache")
+		src := Source{
+			OpenCL:        "kernel void answer(global int *out) { *out = TWICE(FIRST) + ON + N; }",
+			Defines:       map[string]string{"N": "10"},
+			OpenCLOptions: []string{"-cl-mad-enable", "-I", dir, "-include", "first.h", "-DTWICE(x)=(2 * x)", "-D", "ON"},
+			CUDAOptions:   []string{"--maxrregcount=32"},
+		}
+		for first := range 2 {
+			writeFile(t, filepath.Join(dir, "first.h"), fmt.Sprint("#define FIRST ", first))
+			assert.Equal(t, 11+2*first, d.answer(t, d.build(t, src, cache)))
+		}
+		src.OpenCLOptions = append(src.OpenCLOptions, "-cl-no-such-option")
+		_, err := Build(d.ctx, d.info, src, cache)
+		assert.ErrorContains(t, err, "-cl-no-such-option")
+	})
+}
+
+func TestAnyNameBuildsAndIsWhatErrorsSay(t *testing.T) {
+	onDevices(t, func(t *testing.T, d device) {
+		for _, name := range []string{`a "b".cl`, `C:\dir\`, "??/", "d\u00e9j\u00e0\t\xff %s /* $1"} {
+			src := Source{Name: name, OpenCL: "kernel void answer(global int *out) {\n *out = 3; }"}
+			src.CUDAOptions = []string{"-lineinfo"}
+			assert.Equal(t, 3, d.answer(t, d.build(t, src, "")))
+			src.Defines = map[string]string{"answer": "answer(); int x = missing; void other"}
+			_, err := Build(d.ctx, d.info, src, "")
+			assert.ErrorContains(t, err, name+":1")
 		}
 	})
 }
@@ -108,14 +176,12 @@ func TestNativeCUDAHasSignaturesAndLoadsAsACubin(t *testing.T) {
 			{Name: "pair", Type: "Pair", Kind: backend.ArgValue, Size: 12},
 			{Name: "scale", Type: "double", Kind: backend.ArgValue, Class: ClassFloat, Size: 8},
 		}}, signature)
-		_, _, err = program.Kernel("mangled")
-		assert.ErrorContains(t, err, `extern "C"`)
 
 		cubin, err := program.loaded.Binary()
 		require.NoError(t, err)
 		loaded := d.build(t, Source{Cubins: map[string][]byte{d.info.Architecture: cubin}}, "")
 		assert.Equal(t, 9, d.answer(t, loaded))
 		_, _, err = loaded.Kernel("absent")
-		assert.ErrorContains(t, err, "answer, wide")
+		assert.ErrorContains(t, err, "answer, mangled, wide")
 	})
 }

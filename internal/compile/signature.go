@@ -5,6 +5,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/internal/clc"
+	"github.com/gpuyard/gpuyard/internal/cudasrc"
 )
 
 // Signature is what is known about a kernel's parameters. The caller must not change it.
@@ -24,7 +25,9 @@ type Param struct {
 	Size       int   // of a value
 	Class      Class // of a value, or of a buffer's elements (a vector's components)
 	ElemSize   int   // of a buffer's scalar elements or vector components; 0 for a struct
-	Const      bool
+	// Struct and Vector are the size of a buffer's elements, if they are one or the other.
+	Struct, Vector int
+	Const          bool
 }
 
 // Class is the sort of a type.
@@ -84,6 +87,7 @@ func classify(from clc.Param) Param {
 	}
 	if p.Kind == backend.ArgBuffer || p.Kind == backend.ArgLocal {
 		p.Size, p.ElemSize = 0, from.Scalar
+		p.setElement(from)
 	}
 	switch {
 	case from.Aggregate:
@@ -94,4 +98,62 @@ func classify(from clc.Param) Param {
 		p.Class = ClassInteger
 	}
 	return p
+}
+
+func (p *Param) setElement(from clc.Param) {
+	switch {
+	case from.Scalar == 0:
+		p.Struct = from.Pointee
+	case from.Pointee > from.Scalar:
+		p.Vector = from.Pointee
+	}
+}
+
+// addLayouts completes what an OpenCL driver told with the sizes that the source gives to the same parameters.
+func (s *Signature) addLayouts(declared []clc.Param) {
+	for i := range s.Params {
+		p := &s.Params[i]
+		if at := slices.IndexFunc(declared, func(d clc.Param) bool { return d.Name == p.Name }); at >= 0 {
+			p.setElement(declared[at])
+		}
+	}
+}
+
+// addAnswers completes a signature with the sizes that the CUDA compiler told. It leaves the kinds alone, since eight
+// bytes of a type that only the compiler knows may be a handle or wrap a pointer.
+func (s *Signature) addAnswers(answers []cudasrc.Param) {
+	if answers == nil || s.Known && len(answers) != len(s.Params) {
+		return
+	}
+	if !s.Known {
+		s.Known, s.Params = true, make([]Param, len(answers))
+	}
+	for i, a := range answers {
+		switch p := &s.Params[i]; {
+		case a.Pointer && a.Sort == cudasrc.Struct:
+			p.Struct = a.Size
+		case a.Pointer && a.Sort == cudasrc.Vector:
+			p.Vector = a.Size
+		case !a.Pointer && p.Size == 0:
+			p.Size = a.Size
+		}
+	}
+}
+
+// fromAnswers declares a kernel as the CUDA compiler told it, with the names and spellings of written if that fits.
+func fromAnswers(answers []cudasrc.Param, written *clc.Kernel) *clc.Kernel {
+	k := &clc.Kernel{Params: make([]clc.Param, len(answers))}
+	for i, a := range answers {
+		p := &k.Params[i]
+		if written != nil && len(written.Params) == len(answers) {
+			p.Name, p.Type = written.Params[i].Name, written.Params[i].Type
+		}
+		if a.Sort == cudasrc.Integer || a.Sort == cudasrc.Float {
+			p.Kind, p.Size, p.Scalar, p.Float = backend.ArgValue, a.Size, a.Size, a.Sort == cudasrc.Float
+		}
+		if a.Pointer {
+			p.Kind, p.Size, p.Const = backend.ArgBuffer, 0, a.Const
+		}
+	}
+	return k
 }

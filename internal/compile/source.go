@@ -10,9 +10,13 @@ type Source struct {
 	OpenCL   string
 	CUDA     string
 	PTX      string
+	PTXs     map[string]string // by the oldest architecture that each runs on
 	Cubins   map[string][]byte // by architecture, such as "sm_90"
 	Go       map[string]backend.GoKernel
 	Defines  map[string]string
 	Include  []string
 	FastMath bool
+
+	Instances                  []string
+	CUDAOptions, OpenCLOptions []string
 }

@@ -19,6 +19,7 @@ type Grid struct {
 	Items, Group    [3]int
 	Dims, GroupDims int
 	Grouped         bool // the caller gave the group
+	Cooperative     bool
 }
 
 // Resolve sets the geometry of a kernel's launch on a device, and reports whether it has any work items.
@@ -31,7 +32,7 @@ func (g *Grid) Resolve(device *backend.DeviceInfo, kernel *backend.KernelInfo, l
 	if most == 0 {
 		most = device.MaxGroupItems
 	}
-	l.Dims, l.Group = g.Dims, g.Group
+	l.Dims, l.Group, l.Cooperative = g.Dims, g.Group, g.Cooperative
 	switch required := &kernel.RequiredGroup; {
 	case g.Grouped:
 		if device.LooseGroupLimits {

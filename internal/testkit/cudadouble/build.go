@@ -70,6 +70,9 @@ func install(folder string, o Options) error {
 	}
 	err = write("exports", []byte(script))
 	for name, files := range libraries {
+		if o.RealCompiler && name == "libnvrtc" {
+			continue
+		}
 		err = cmp.Or(err, write(name+".o", compiled[name]),
 			cc(folder, "-shared", "-pthread", "-Wl,--version-script=exports", "-o", files[0], name+".o"))
 		for _, alias := range files[1:] {

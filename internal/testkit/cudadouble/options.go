@@ -31,6 +31,8 @@ type Options struct {
 	Missing []string // symbols that the libraries lack
 	Stub    bool     // every call gives error 34
 	Absent  bool     // libcuda does not load, even where a real one is installed
+	// RealCompiler leaves NVRTC to the machine. Its cubins load and have their symbols, but their kernels do nothing.
+	RealCompiler bool
 
 	// Env holds more "NAME=value" for the child. The double heeds CUDA_VISIBLE_DEVICES if it is set here, and the
 	// probes then take the visible ordinals.

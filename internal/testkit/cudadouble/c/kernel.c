@@ -1,5 +1,7 @@
 // Modules and launches. No code is run: the kernels of package backendtest are written again here, and found by name.
 
+#include <elf.h>
+
 #define WORD(i) ((uint32_t)o->arguments[i][0])
 #define BUFFER(type, name, i, count) \
 	type *name = (type *)o->arguments[i][0]; \
@@ -73,13 +75,44 @@ typedef struct {
 	object object;
 	char *text;
 	function *functions;
+	struct symbol {
+		char *name;
+		size_t size;
+		uintptr_t address; // of a variable; 0 for a kernel
+	} *symbols; // of a real cubin
+	size_t count;
 } module;
 
-// An image is text: PTX, or what the double of NVRTC calls a cubin. PTX 9 came with CUDA 13.
+static int read_symbols(module *m, const char *image, device *here) {
+	const Elf64_Ehdr *header = (const void *)image;
+	const Elf64_Shdr *sections = (const void *)(image + header->e_shoff);
+	for (const Elf64_Shdr *s = sections; s < sections + header->e_shnum; s++) {
+		if (s->sh_type != SHT_SYMTAB) continue;
+		const Elf64_Sym *all = (const void *)(image + s->sh_offset);
+		m->symbols = calloc(s->sh_size / sizeof *all, sizeof *m->symbols);
+		for (const Elf64_Sym *from = all; from < all + s->sh_size / sizeof *all; from++) {
+			if (from->st_size == 0) continue;
+			struct symbol *to = &m->symbols[m->count++];
+			to->name = strdup(image + sections[s->sh_link].sh_offset + from->st_name), to->size = from->st_size;
+			if (ELF64_ST_TYPE(from->st_info) != STT_FUNC)
+				PASS(allocate(&to->address, (region){.size = to->size, .kind = PLAIN, .owner = here}));
+		}
+	}
+	return OK;
+}
+
+static const struct symbol *find_symbol(const module *m, const char *name, int variable) {
+	for (size_t i = 0; i < m->count; i++)
+		if (!strcmp(m->symbols[i].name, name) && !m->symbols[i].address == !variable) return &m->symbols[i];
+	return NULL;
+}
+
+// An image is a real cubin, or text: PTX, or what the double of NVRTC calls a cubin. PTX 9 came with CUDA 13.
 EXPORT int cuModuleLoadDataEx(module **m, const char *image, unsigned count, const int *names, void **values) {
 	CONTEXT;
 	const char *ptx = strstr(image, ".version ");
-	if (!ptx && strncmp(image, "cudadouble cubin", 16)) {
+	const int real = !strncmp(image, ELFMAG, SELFMAG);
+	if (!ptx && !real && strncmp(image, "cudadouble cubin", 16)) {
 		char *log = NULL;
 		size_t size = 0;
 		for (unsigned i = 0; i < count; i++) {
@@ -92,14 +125,18 @@ EXPORT int cuModuleLoadDataEx(module **m, const char *image, unsigned count, con
 	REQUIRE(!ptx || atoi(ptx + 9) + 4 <= options.version / 1000, PTX_TOO_NEW);
 	*m = create(MODULE, here, sizeof **m);
 	(*m)->text = strdup(image);
-	return OK;
+	return real ? read_symbols(*m, image, here) : OK;
 }
 
 EXPORT int cuModuleUnload(module *m) {
 	RELEASE;
 	OWN(m, MODULE);
 	for (function *f = m->functions; f; f = f->next) destroy(f);
-	free(m->text);
+	for (size_t i = 0; i < m->count; i++) {
+		if (m->symbols[i].address) deallocate(here, m->symbols[i].address, PLAIN), here->used += m->symbols[i].size;
+		free(m->symbols[i].name);
+	}
+	free(m->symbols), free(m->text);
 	return destroy(m);
 }
 
@@ -112,7 +149,7 @@ static int declares(const char *text, const char *name) {
 EXPORT int cuModuleGetFunction(function **f, module *m, const char *name) {
 	CONTEXT;
 	OWN(m, MODULE);
-	REQUIRE(declares(m->text, name), NOT_FOUND);
+	REQUIRE(declares(m->text, name) || find_symbol(m, name, 0), NOT_FOUND);
 	const struct kernel *k = kernels;
 	while (k->name && strcmp(k->name, name)) k++;
 	for (*f = m->functions; *f; *f = (*f)->next)
@@ -166,3 +203,29 @@ EXPORT int cuLaunchKernel(function *f, unsigned gx, unsigned gy, unsigned gz, un
 	for (int i = 0; f->kernel->sizes[i]; i++) memcpy(o.arguments[i], parameters[i], f->kernel->sizes[i]);
 	return submit(s, o);
 }
+
+// A multiprocessor holds 2048 items, and the shared memory that one group can opt in to.
+EXPORT int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *groups, function *f, int items, size_t shared) {
+	CONTEXT;
+	OWN(f, FUNCTION);
+	REQUIRE(items > 0, INVALID_VALUE);
+	*groups = shared > (size_t)f->shared_limit ? 0 : 2048 / items;
+	if (*groups * shared > SHARED_OPT_IN) *groups = SHARED_OPT_IN / shared;
+	return OK;
+}
+
+EXPORT int cuLaunchCooperativeKernel(function *f, unsigned gx, unsigned gy, unsigned gz, unsigned x, unsigned y,
+                                     unsigned z, unsigned shared, stream *s, void **parameters) {
+	return cuLaunchKernel(f, gx, gy, gz, x, y, z, shared, s, parameters, NULL);
+}
+
+EXPORT int cuModuleGetGlobal_v2(uintptr_t *address, size_t *size, module *m, const char *name) {
+	CONTEXT;
+	OWN(m, MODULE);
+	const struct symbol *found = find_symbol(m, name, 1);
+	REQUIRE(found, NOT_FOUND);
+	return *address = found->address, *size = found->size, OK;
+}
+
+// A real NVRTC asks the driver for private functions, to cache with, and does without them.
+EXPORT int cuGetExportTable(const void **table, const void *id) { return (void)table, (void)id, NOT_SUPPORTED; }

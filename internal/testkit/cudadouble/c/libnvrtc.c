@@ -48,6 +48,10 @@ EXPORT int nvrtcCompileProgram(program *p, int count, const char **options) {
 	return GIVE(OK, &p->ptx, "// Cuda compilation tools, release 13.0\n.version 9.0\n// %s\n%s", target, p->text);
 }
 
+// An instance's symbol is its own text.
+EXPORT int nvrtcAddNameExpression(program *p, const char *name) { return (void)p, (void)name, OK; }
+EXPORT int nvrtcGetLoweredName(program *p, const char *name, const char **symbol) { return (void)p, *symbol = name, OK; }
+
 #define GETTERS(Name, field) \
 	EXPORT int nvrtcGet##Name##Size(program *p, size_t *n) { return *n = p->field ? strlen(p->field) + 1 : 0, OK; } \
 	EXPORT int nvrtcGet##Name(program *p, char *text) { return p->field ? strcpy(text, p->field), OK : OK; }

@@ -1,0 +1,88 @@
+package compile
+
+import (
+	"errors"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/internal/clc"
+	"github.com/gpuyard/gpuyard/internal/cudasrc"
+)
+
+// isInstance admits what may be a kernel's name with the arguments of its template, and nothing that is more than that.
+var isInstance = regexp.MustCompile(`^[ :]*[\pL_$][\pL\d_$: ]*(<[^\x00-\x1f;#"\\]*>)? *$`).MatchString
+
+// cuda compiles CUDA C++ as it is, and failing that as nvcc would see it: with nvcc's own includes, and without the
+// host code that NVRTC refuses. Declared is what a light parse made of it.
+func (b *builder) cuda(instances []string, declared []clc.Kernel) (*module, error) {
+	unit := cudasrc.Read(b.whole())
+	src := b.source(b.nvrtcOptions())
+	src.Headers, src.Instances = unit.Headers(), instances
+	if dir := filepath.Dir(b.name); dir != filepath.Dir(src.Name) {
+		src.Options = append(src.Options, "-I"+dir)
+	}
+	return b.cached(src, func(m *module) (err error) {
+		if m.loaded, err = b.ctx.Build(src); isFaultOfSource(err) {
+			cleared := b.given
+			cleared.Text, src.Headers = unit.DeviceCode(instances)
+			src.Text, src.Options = cudasrc.Prelude+cleared.Standalone(), append(src.Options, "-default-device")
+			m.loaded, err = b.ctx.Build(src)
+		}
+		if err != nil {
+			return withHint(err)
+		}
+		if names, ok := m.loaded.(backend.Module); ok {
+			m.Instances = map[string]string{}
+			for _, instance := range instances {
+				m.Instances[instance] = names.Symbol(instance)
+			}
+		}
+		if m.Answers, err = b.ask(src, m.loaded, declared); err != nil {
+			return errors.Join(err, m.loaded.Close())
+		}
+		return nil
+	})
+}
+
+func isFaultOfSource(err error) bool {
+	_, ok := errors.AsType[*backend.BuildError](err)
+	return ok
+}
+
+func withHint(err error) error {
+	if fault, ok := errors.AsType[*backend.BuildError](err); ok && strings.Contains(fault.Log, "is undefined") {
+		return &backend.BuildError{Log: fault.Log +
+			"Host code is left out, so a function or variable that a kernel uses must be __device__ or a constant."}
+	}
+	return err
+}
+
+// ask has the compiler tell the parameters of those kernels in which the light parse left something unknown.
+func (b *builder) ask(src backend.Source, loaded backend.Program, declared []clc.Kernel,
+) (map[string][]cudasrc.Param, error) {
+	binary, err := loaded.Binary()
+	if err != nil {
+		return nil, err
+	}
+	kernels := slices.DeleteFunc(cudasrc.Kernels(binary), func(s cudasrc.Symbol) bool {
+		k := find(declared, s.Mangled)
+		return k != nil && !slices.ContainsFunc(k.Params, func(p clc.Param) bool { return p.Scalar == 0 })
+	})
+	answers, text := map[string][]cudasrc.Param{}, src.Text
+	for some := range slices.Chunk(kernels, cudasrc.MaxQuestions) {
+		src.Text, src.Instances = text+cudasrc.Probe(some), nil
+		built, err := b.ctx.Build(src)
+		if fault, ok := errors.AsType[*backend.BuildError](err); ok {
+			maps.Copy(answers, cudasrc.Answers(some, fault.Log))
+		} else if err != nil {
+			return nil, err
+		} else if err := built.Close(); err != nil {
+			return nil, err
+		}
+	}
+	return answers, nil
+}
