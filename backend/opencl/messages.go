@@ -13,8 +13,9 @@ var (
 	rawPlace      = regexp.MustCompile(`(?m)(^|\s)(<kernel>|<source>|<stdin>|input\.cl):(\d+)`)
 	lineDirective = regexp.MustCompile(`^\s*#\s*line\s+(\d+)(?:\s+"((?:[^"\\]|\\.)*)")?`)
 
-	quoteName   = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "?", `\?`, "\n", `\n`, "\r", `\r`, "\x00", "")
-	unquoteName = strings.NewReplacer(`\\`, `\`, `\"`, `"`, `\?`, "?")
+	// Intel's compiler takes an escaped quote for the end of the name, but not an octal one.
+	quoteName   = strings.NewReplacer(`\`, `\\`, `"`, `\042`, "?", `\?`, "\n", `\n`, "\r", `\r`, "\x00", "")
+	unquoteName = strings.NewReplacer(`\\`, `\`, `\"`, `"`, `\042`, `"`, `\?`, "?")
 )
 
 // explain puts the user's own files, lines and folders into the compiler's messages.

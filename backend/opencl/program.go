@@ -10,16 +10,8 @@ static result program_from_source(cl_context context, const char *text, size_t l
 	CREATE(clCreateProgramWithSource, context, 1, &text, &length);
 }
 
-static result program_from_binary(cl_context context, cl_device_id device, const unsigned char *binary, size_t length) {
-	CREATE(clCreateProgramWithBinary, context, 1, &device, &length, &binary, NULL);
-}
-
 static cl_int build_program(cl_program program, cl_device_id device, const char *options) {
 	return cl.clBuildProgram(program, 1, &device, options, NULL, NULL);
-}
-
-static cl_int get_binary(cl_program program, unsigned char *binary) {
-	return cl.clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL);
 }
 
 static cl_int release_program(cl_program program) { return cl.clReleaseProgram(program); }
@@ -38,7 +30,7 @@ import (
 type program struct {
 	context *context
 	handle  C.cl_program
-	params  map[string][]backend.ParamInfo // by kernel, if they were read from another build
+	params  map[string][]backend.ParamInfo // by kernel, if they were read from another build or came with a binary
 
 	mu      sync.Mutex
 	kernels map[string]*kernel
@@ -78,19 +70,6 @@ func (c *context) compile(in *invocation, source, options string) (*program, err
 	}
 }
 
-func (c *context) Load(binary []byte) (backend.Program, error) {
-	defer guardSignals()()
-	r := C.program_from_binary(c.handle, c.device.id, bytesOf(binary), C.size_t(len(binary)))
-	if err := check("clCreateProgramWithBinary", r.status); err != nil {
-		return nil, err
-	}
-	p, status, log := c.build(r.handle, argumentInfo)
-	if status != C.CL_SUCCESS {
-		return nil, buildFailure(status, log)
-	}
-	return p, nil
-}
-
 // build takes over the handle. If it fails, it gives the compiler's messages.
 func (c *context) build(handle C.cl_program, options string) (p *program, status C.cl_int, log string) {
 	text := C.CString(options)
@@ -106,25 +85,6 @@ func buildFailure(status C.cl_int, log string) error {
 	err := statusError("clBuildProgram", int(status), classOf(status))
 	err.Hint = log
 	return err
-}
-
-func (p *program) Binary() (binary []byte, err error) {
-	defer guardSignals()() // PoCL compiles further for this
-	err = p.inTurn(func() error {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		about := askProgram(p.handle)
-		size := value[uintptr](about, C.CL_PROGRAM_BINARY_SIZES)
-		if size == 0 {
-			return about.err
-		}
-		binary = make([]byte, size)
-		return check("clGetProgramInfo", C.get_binary(p.handle, bytesOf(binary)))
-	})
-	if err != nil {
-		return nil, err
-	}
-	return binary, nil
 }
 
 func (p *program) kernelNames() ([]string, error) {

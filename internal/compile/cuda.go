@@ -26,14 +26,16 @@ func (b *builder) cuda(instances []string, declared []clc.Kernel) (*module, erro
 		src.Options = append(src.Options, "-I"+dir)
 	}
 	return b.cached(src, func(m *module) (err error) {
-		if m.loaded, err = b.ctx.Build(src); isFaultOfSource(err) {
+		m.loaded, err = b.ctx.Build(src)
+		if isFaultOfSource(err) && !slices.ContainsFunc(b.options, makesAllDeviceCode) {
 			cleared := b.given
 			cleared.Text, src.Headers = unit.DeviceCode(instances)
 			src.Text, src.Options = cudasrc.Prelude+cleared.Standalone(), append(src.Options, "-default-device")
 			m.loaded, err = b.ctx.Build(src)
+			err = withHint(err)
 		}
 		if err != nil {
-			return withHint(err)
+			return err
 		}
 		if names, ok := m.loaded.(backend.Module); ok {
 			m.Instances = map[string]string{}
@@ -46,6 +48,10 @@ func (b *builder) cuda(instances []string, declared []clc.Kernel) (*module, erro
 		}
 		return nil
 	})
+}
+
+func makesAllDeviceCode(option string) bool {
+	return option == "-default-device" || option == "--device-as-default-execution-space"
 }
 
 func isFaultOfSource(err error) bool {

@@ -44,7 +44,7 @@ func TestEveryStandardHeaderCompilesBesideTheToolkits(t *testing.T) {
 	withNVRTC(t, func(t *testing.T, d device) {
 		var text strings.Builder
 		names := slices.Sorted(maps.Keys(cudasrc.Read(clc.Input{}).Headers()))
-		for _, name := range append(names, "cuda.h", "cuda_fp16.h", "cuComplex.h", "cooperative_groups.h") {
+		for _, name := range append(names, "cuda_fp16.h", "cuComplex.h", "cooperative_groups.h") {
 			text.WriteString("#include <" + name + ">\n")
 		}
 		counted := &countingContext{Context: d.ctx}
@@ -163,6 +163,9 @@ func TestAFileWithHostCodeBuilds(t *testing.T) {
 			};
 			struct World { std::vector<Body> bodies; };`)
 		src := Source{Name: filepath.Join(dir, "main.cu"), CUDA: `#include <iostream>
+			#include <cuda.h>
+			#include <sys/socket.h>
+			#include <thrust/device_vector.h>
 			#include "body.h"
 			#include "./body.h"
 			template <class B> __global__ void fall(B *b, float *out) { *out = b->mass() * M_PI; }
@@ -171,7 +174,7 @@ func TestAFileWithHostCodeBuilds(t *testing.T) {
 
 		src.CUDA += "\n__global__ void wrong() { main(); }"
 		_, err := Build(d.ctx, d.info, src, "")
-		assert.ErrorContains(t, err, src.Name+"(6): error")
+		assert.ErrorContains(t, err, src.Name+"(9): error")
 		assert.ErrorContains(t, err, "must be __device__")
 	})
 }

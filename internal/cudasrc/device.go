@@ -133,6 +133,9 @@ func (u *Unit) DeviceCode(instances []string) (text string, headers map[string]s
 	r := reach{Unit: u, byName: map[string][]placed{}, named: map[string]bool{}, kept: map[*file]map[int]bool{}}
 	r.run(strings.Join(instances, " "))
 	headers = maps.Clone(standardHeaders())
+	for _, name := range u.hostOnly {
+		headers[name] = ""
+	}
 	for i, f := range u.files[1:] {
 		headers[headerName(i+1)] = clc.Input{Name: clc.PlainName(f.path), Text: f.without(r.kept[f])}.Standalone()
 	}

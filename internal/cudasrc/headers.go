@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 )
@@ -18,17 +19,26 @@ var headerFiles embed.FS
 var standIns = map[string]string{
 	"assert.h": "cassert", "float.h": "cfloat", "inttypes.h": "cinttypes", "limits.h": "climits", "math.h": "cmath",
 	"stdint.h": "cstdint", "stdio.h": "cstdio", "string.h": "cstring memory.h", "time.h": "ctime",
-	"stdlib.h": "cstdlib sys/types.h",
-	"stddef.h": `cstddef stdbool.h cstdbool stdalign.h stdarg.h cstdarg iso646.h ciso646 new initializer_list
-		ctype.h cctype errno.h cerrno fenv.h cfenv locale.h clocale signal.h csignal wchar.h cwchar malloc.h
-		dirent.h dlfcn.h fcntl.h getopt.h libgen.h pthread.h sched.h strings.h unistd.h
-		sys/mman.h sys/resource.h sys/stat.h sys/time.h sys/wait.h omp.h mpi.h
-		cublas.h cublas_v2.h cublasLt.h cusolverDn.h cusolverSp.h cusparse.h cusparse_v2.h nccl.h nvml.h nvrtc.h
-		cuda_gl_interop.h cuda_profiler_api.h nvToolsExt.h nvtx3/nvToolsExt.h`,
+	"stdlib.h": "cstdlib sys/types.h", "cub-for-kernels": "cub/cub.cuh",
+	"stddef.h": "cstddef stdbool.h cstdbool stdalign.h stdarg.h cstdarg iso646.h ciso646 new initializer_list",
 	"gpuyard-host": `any atomic bitset chrono condition_variable deque exception filesystem forward_list fstream
 		functional future iomanip ios iosfwd iostream istream iterator list locale map memory mutex numeric optional
 		ostream queue random regex set span sstream stack stdexcept string string_view system_error thread typeinfo
 		unordered_map unordered_set valarray variant vector`,
+}
+
+var (
+	// hostOnly matches the headers of the system and of well-known libraries that have nothing for device code. No other
+	// header may be missing, since it could define a macro that changes a kernel.
+	hostOnly = regexp.MustCompile(`^(?:(?:sys|arpa|netinet|linux|boost|GL|GLFW|nvtx3|thrust)/.*|c(?:ctype|errno|fenv|` +
+		`locale|signal|wchar)|(?:ctype|errno|fenv|locale|signal|wchar|malloc|dirent|dlfcn|fcntl|getopt|libgen|pthread|` +
+		`sched|semaphore|spawn|strings|unistd|omp|mpi|hdf5|cublas\w*|cusolver\w*|cusparse\w*|nccl|nvml|nvrtc|nvToolsExt|` +
+		`cuda_gl_interop|cuda_profiler_api)\.h)$`)
+	deviceThrust = regexp.MustCompile(`^thrust/(?:complex|functional|pair|swap|tuple)\.h$`)
+)
+
+func isHostOnly(header string) bool {
+	return hostOnly.MatchString(header) && !deviceThrust.MatchString(header)
 }
 
 var standardHeaders = sync.OnceValue(func() map[string]string {

@@ -17,9 +17,10 @@ const deviceWords = "__global__ __device__ __constant__ __shared__ __managed__ _
 // Unit is a source and the user's own headers, divided into declarations. It is not preprocessed: every branch of a
 // condition is read and every directive is kept, so that it is still the compiler that decides them.
 type Unit struct {
-	files  []*file // the source comes first
-	macros macros
-	device map[string]bool // the words that mark device code
+	files    []*file  // the source comes first
+	hostOnly []string // headers that they include
+	macros   macros
+	device   map[string]bool // the words that mark device code
 }
 
 type file struct {
@@ -78,6 +79,9 @@ func (u *Unit) follow(from *file, directive []token, dirs []string) {
 	}
 	at := slices.IndexFunc(dirs, func(dir string) bool { return isFile(dir, name) })
 	if at < 0 {
+		if isHostOnly(name) {
+			u.hostOnly = append(u.hostOnly, name)
+		}
 		return
 	}
 	// A header keeps one identity by whatever path it is reached, as #pragma once needs.
