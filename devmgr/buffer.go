@@ -169,16 +169,17 @@ func (w rawBuffer) host(ctx context.Context) ([]byte, error) {
 	if !w.isPinned() {
 		return nil, invalid("the buffer is in device memory; use AllocPinned, or Download")
 	}
-	memory, err := w.hostBytes(ctx)
+	memory, err := w.hostBytes(ctx, "Host")
 	if err == nil {
 		w.device().manager.races.BufferIdle(w.handle)
 	}
 	return memory, err
 }
 
-// hostBytes waits for all the work on a pinned buffer, and gives the view's bytes.
-func (w rawBuffer) hostBytes(ctx context.Context) ([]byte, error) {
-	place, err := w.awaitUses(ctx)
+// hostBytes waits for all the work on a pinned buffer, and gives the view's bytes. A timeline shows the wait under the
+// name of the call, unless that is empty.
+func (w rawBuffer) hostBytes(ctx context.Context, call string) ([]byte, error) {
+	place, err := w.awaitUses(ctx, call)
 	if err != nil || w.size == 0 {
 		return nil, err
 	}
@@ -186,14 +187,14 @@ func (w rawBuffer) hostBytes(ctx context.Context) ([]byte, error) {
 }
 
 // awaitUses waits for the work on a buffer and on its memory's earlier buffers. Only the former's failure matters.
-func (w rawBuffer) awaitUses(ctx context.Context) (bufpool.Place, error) {
+func (w rawBuffer) awaitUses(ctx context.Context, call string) (bufpool.Place, error) {
 	if ctx == nil {
 		return bufpool.Place{}, errNilContext
 	}
 	var ownRoom, inheritedRoom [4]bufpool.Mark
 	place, own, inherited, err := w.handle.Marks(ownRoom[:0], inheritedRoom[:0])
 	for i := 0; i < len(own) && err == nil; i++ {
-		err = stream.Of(own[i].Clock).AwaitVisibly(ctx, own[i].Seq)
+		err = stream.Of(own[i].Clock).AwaitVisibly(ctx, own[i].Seq, call)
 	}
 	if err == nil {
 		err = stream.WaitUntilStopped(ctx, inherited...)

@@ -144,7 +144,7 @@ func (t *chunkedTransfer) move(s *slot, at int64) error {
 			return err
 		}
 		dst, src, s.host = src, dst, host
-	} else if memory, err := s.chunk.hostBytes(t.ctx); err != nil {
+	} else if memory, err := s.chunk.hostBytes(t.ctx, ""); err != nil {
 		return err
 	} else if err := t.touch(memory, host); err != nil {
 		return err
@@ -159,7 +159,7 @@ func (t *chunkedTransfer) empty(s *slot) error {
 	if s.host = nil; host == nil {
 		return nil
 	}
-	memory, err := s.chunk.hostBytes(t.ctx)
+	memory, err := s.chunk.hostBytes(t.ctx, "")
 	if err != nil {
 		return err
 	}

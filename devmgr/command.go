@@ -41,8 +41,10 @@ type command struct {
 	op       operation
 	operands []operand // of a copy: the destination, then the source
 	// ctx, unless it is nil, withdraws the command if it ends before the command's turn to be submitted.
-	ctx   context.Context
-	cause timeline.Cause // only a label
+	ctx context.Context
+	// These are only labels.
+	cause   timeline.Cause
+	between timeline.Pair // of a copy
 
 	kernel *Kernel
 	launch backend.Launch
@@ -73,7 +75,7 @@ func copyCommand(dst, src rawBuffer, box backend.Box) *command {
 	if dst.isPinned() && src.isPinned() {
 		c.op = opHostCopy
 	}
-	c.box = box
+	c.box, c.between = box, timeline.Pair{}
 	c.addOperand(dst.part(0, box.Span(box.Dst)))
 	c.addOperand(src.part(0, box.Span(box.Src)))
 	return c
@@ -144,7 +146,7 @@ func (c *command) describe() timeline.Span {
 	}
 	s := timeline.Span{Kind: timeline.KindCopy, Cause: c.cause, Bytes: c.operands[0].size}
 	if c.op == opCopy || c.op == opHostCopy {
-		s.Bytes = geometry.Volume(c.box)
+		s.Bytes, s.Between = geometry.Volume(c.box), c.between
 	}
 	switch {
 	case c.op == opHostCopy && c.cause == timeline.CauseStaging:

@@ -91,6 +91,6 @@ func (q *Queue) runCopy(ctx context.Context, p *copyPlan) error {
 		return q.runStaged(ctx, p)
 	}
 	c := copyCommand(p.dst, p.src, p.box)
-	c.ctx = ctx
+	c.ctx, c.between = ctx, p.between
 	return q.sink.submit(c)
 }

@@ -1,6 +1,9 @@
 package devmgr
 
-import "github.com/gpuyard/gpuyard/backend"
+import (
+	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/timeline"
+)
 
 // maxLegs is the hops of the longest copy: out of one device, across the host, and into another.
 const maxLegs = 3
@@ -9,6 +12,7 @@ const maxLegs = 3
 type copyPlan struct {
 	dst, src rawBuffer
 	box      backend.Box
+	between  timeline.Pair // labels a copy between the memories of two devices
 	// The first staged of the legs are the hops that each piece makes. With none, the copy is one command on the
 	// caller's queue.
 	legs   [maxLegs]leg
@@ -25,10 +29,13 @@ type leg struct {
 // buffers are device memory.
 func (d *Device) planCopy(dst, src rawBuffer, box backend.Box, route Route) copyPlan {
 	p := copyPlan{dst: dst, src: src, box: box}
+	from, to := src.device(), dst.device()
+	if from != to && !src.isPinned() && !dst.isPinned() {
+		p.between = timeline.Pair{From: from.info.Index, To: to.info.Index}
+	}
 	if d.copiesDirectly(dst, src, box, route) {
 		return p
 	}
-	from, to := src.device(), dst.device()
 	if !src.isPinned() {
 		p.addLeg(leg{mover: from, into: from})
 	}

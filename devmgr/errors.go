@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/internal/errclass"
@@ -91,7 +93,7 @@ type OutOfMemoryError struct {
 	Waiting   int64  // freed, but still in use by a queue, an export or a graph
 	Limit     int64  // pool.max or pinned.max
 	Driver    error  // the driver's refusal; nil if the limit was in the way
-	Sites     []Site // the largest holders of live memory, if pool.sites is on
+	Sites     []Site // the largest holders of live memory, as Device.Sites knows them
 
 	advice string
 }
@@ -120,29 +122,29 @@ func memoryKind(pinned bool) string {
 type LeakError struct {
 	Buffers int64
 	Bytes   int64
-	Sites   []Site // where they were allocated, if pool.sites is on
+	Sites   []Site // their names, and where they were allocated if pool.sites is on
 }
 
 func (e *LeakError) Error() string {
-	text := fmt.Sprintf("leaked %d %s of %s in all", e.Buffers, plural(e.Buffers, "buffer"), bufpool.FormatBytes(e.Bytes))
-	if len(e.Sites) == 0 {
-		return text + "; set pool.sites to true to see where"
+	buffers := english.Plural(int(e.Buffers), "buffer", "")
+	text := fmt.Sprintf("leaked %s of %s in all", buffers, bufpool.FormatBytes(e.Bytes))
+	if len(e.Sites) == 0 || e.Sites[0].Stack == nil {
+		text += "; set pool.sites to true to see where"
 	}
 	return text + describeSites(e.Sites)
-}
-
-func plural(n int64, noun string) string {
-	if n == 1 {
-		return noun
-	}
-	return noun + "s"
 }
 
 func describeSites(sites []Site) string {
 	const shown = 5
 	var text strings.Builder
 	for _, s := range sites[:min(len(sites), shown)] {
-		fmt.Fprintf(&text, "\n\t%s in %d %s from %s", bufpool.FormatBytes(s.Live), s.Buffers, plural(s.Buffers, "buffer"), s)
+		fmt.Fprintf(&text, "\n\t%s in %s", bufpool.FormatBytes(s.Live), english.Plural(int(s.Buffers), "buffer", ""))
+		if s.Name != "" {
+			fmt.Fprintf(&text, " named %q", s.Name)
+		}
+		if s.Stack != nil {
+			fmt.Fprintf(&text, " from %s", s)
+		}
 	}
 	if len(sites) > shown {
 		fmt.Fprintf(&text, "\n\tand %d more", len(sites)-shown)

@@ -73,7 +73,7 @@ func (e Event) sync(ctx context.Context) error {
 	if ctx == nil {
 		return errNilContext
 	}
-	err := e.queue.runner.stream.AwaitVisibly(ctx, e.mark.Seq)
+	err := e.queue.runner.stream.AwaitVisibly(ctx, e.mark.Seq, "Sync")
 	if err == nil {
 		e.queue.device.manager.races.Completed(e.mark)
 	}

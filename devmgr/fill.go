@@ -88,7 +88,7 @@ func (q *Queue) fillByDoubling(dst rawBuffer, element []byte) error {
 	}
 	defer claim.end()
 	defer release(seed)
-	memory, err := seed.hostBytes(context.Background())
+	memory, err := seed.hostBytes(context.Background(), "Fill")
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/gpuyard/gpuyard/backend"
 )
 
@@ -73,8 +75,8 @@ func (c *command) bind(args []any) error {
 		}
 	}
 	if k.known && len(args) != len(k.params) {
-		return invalid(fmt.Sprintf("it takes %d %s and was given %d",
-			len(k.params), plural(int64(len(k.params)), "argument"), len(args)))
+		return invalid(fmt.Sprintf("it takes %s and was given %d",
+			english.Plural(len(k.params), "argument", ""), len(args)))
 	}
 	local := l.Shared
 	l.Args = slices.Grow(l.Args[:0], len(args))[:len(args)]

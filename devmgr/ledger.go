@@ -90,10 +90,7 @@ func (l *ledger) add(w rawBuffer, pinned bool) {
 			e.site = &Site{Stack: key.stack.frames(), Pinned: pinned}
 			l.sites[key] = e.site
 		}
-		e.site.Live += w.size
-		e.site.TotalBytes += w.size
-		e.site.Buffers++
-		e.site.TotalBuffers++
+		e.site.count(1, w.size)
 	}
 	l.entries[w.handle] = e
 	if l.log != nil && !pinned {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/internal/race"
@@ -28,6 +29,8 @@ type Manager struct {
 	programs programs
 	warned   sync.Map
 	timeline record.Switch
+	steps    atomic.Int64
+	names    bufferNames
 }
 
 // Open opens the devices that cfg selects, in parallel, and makes their queues. It blocks while drivers make

@@ -3,17 +3,21 @@ package devmgr
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"reflect"
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/gpuyard/gpuyard/bufpool"
 )
 
 const maxStackDepth = 32
 
 // Site is one place in the program that allocates, and what it has allocated. Sizes are in bytes.
 type Site struct {
-	Stack        []Frame `json:"stack"` // the caller of Alloc first
+	Stack        []Frame `json:"stack"`          // the caller of Alloc first
+	Name         string  `json:"name,omitempty"` // that [Buffer.SetName] gave its buffers
 	Pinned       bool    `json:"pinned"`
 	Live         int64   `json:"live_bytes"`
 	Buffers      int64   `json:"buffers"` // live
@@ -36,23 +40,62 @@ func (s Site) String() string {
 	return fmt.Sprintf("%s:%d (%s)", s.Stack[0].File, s.Stack[0].Line, s.Stack[0].Function)
 }
 
-// Sites lists where the device's buffers were allocated, those with the most live bytes first. It is nil unless
-// pool.sites or debug is set. The caller must not change the stacks.
+// Sites lists where the device's buffers were allocated, those with the most live bytes first. Live buffers that have a
+// name are listed apart, for each name. Unless pool.sites or debug is set it lists only those, with no stacks, and is
+// nil if there are none. The caller must not change the stacks.
 func (d *Device) Sites() []Site {
-	l := d.ledger
-	if l == nil || l.sites == nil {
-		return nil
+	named := d.manager.names.on(d)
+	var sites []Site
+	places := map[bufpool.Handle]int{} // where each named buffer is counted in sites
+	if l := d.ledger; l != nil && l.sites != nil {
+		sites, named = l.snapshot(named, places)
 	}
-	l.mu.Lock()
-	sites := make([]Site, 0, len(l.sites))
-	for _, s := range l.sites {
-		sites = append(sites, *s)
+	type key struct {
+		place  int
+		name   string
+		pinned bool
 	}
-	l.mu.Unlock()
+	apart := map[key]Site{}
+	for _, b := range named {
+		place, known := places[b.handle]
+		k := key{place, b.name, b.isPinned()}
+		s := apart[k]
+		if s.Name, s.Pinned = k.name, k.pinned; known {
+			s.Stack = sites[place].Stack
+			sites[place].count(-1, b.size)
+		}
+		s.count(1, b.size)
+		apart[k] = s
+	}
+	sites = slices.DeleteFunc(sites, func(s Site) bool { return s.TotalBuffers == 0 })
+	sites = slices.AppendSeq(sites, maps.Values(apart))
 	slices.SortFunc(sites, func(a, b Site) int {
-		return cmp.Or(cmp.Compare(b.Live, a.Live), cmp.Compare(b.TotalBytes, a.TotalBytes), cmp.Compare(a.String(), b.String()))
+		return cmp.Or(cmp.Compare(b.Live, a.Live), cmp.Compare(b.TotalBytes, a.TotalBytes),
+			cmp.Compare(a.Name, b.Name), cmp.Compare(a.String(), b.String()))
 	})
 	return sites
+}
+
+// snapshot copies the sites, and notes the place among them of each named buffer. It drops those freed meanwhile.
+func (l *ledger) snapshot(named []namedBuffer, places map[bufpool.Handle]int) ([]Site, []namedBuffer) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	sites, index := make([]Site, 0, len(l.sites)), map[*Site]int{}
+	for _, s := range l.sites {
+		index[s] = len(sites)
+		sites = append(sites, *s)
+	}
+	return sites, slices.DeleteFunc(named, func(b namedBuffer) bool {
+		e, live := l.entries[b.handle]
+		places[b.handle] = index[e.site]
+		return !live
+	})
+}
+
+// count adds n live buffers of one size.
+func (s *Site) count(n, size int64) {
+	s.Live, s.TotalBytes = s.Live+n*size, s.TotalBytes+n*size
+	s.Buffers, s.TotalBuffers = s.Buffers+n, s.TotalBuffers+n
 }
 
 func liveSites(sites []Site) []Site {

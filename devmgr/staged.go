@@ -119,7 +119,7 @@ func (p *pipeline) submit(ctx context.Context, caller sink) error {
 				return err
 			}
 			c := copyCommand(to, from, box)
-			c.ctx, c.cause = ctx, timeline.CauseStaging
+			c.ctx, c.cause, c.between = ctx, timeline.CauseStaging, p.between
 			if err := s.submit(c); err != nil {
 				return errors.Join(err, followHops(caller, last))
 			}

@@ -4,8 +4,20 @@ import (
 	"time"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/internal/private"
 	"github.com/gpuyard/gpuyard/internal/record"
+	"github.com/gpuyard/gpuyard/internal/stream"
 )
+
+func init() {
+	private.Watched = func(manager any) (devices []*stream.Device, steps func() int64) {
+		m := manager.(*Manager)
+		for _, d := range m.devices {
+			devices = append(devices, d.streams)
+		}
+		return devices, m.steps.Load
+	}
+}
 
 // TimelineSummary describes a recording that has ended.
 type TimelineSummary struct {
@@ -39,8 +51,9 @@ func (m *Manager) StopTimeline() (TimelineSummary, error) {
 }
 
 // Step ends the timeline's current step, if any, and begins another. Work belongs to the step in which it is
-// submitted. With no recording under way it does nothing.
+// submitted. With no recording under way it only counts the step, for devctl top.
 func (m *Manager) Step(name string) {
+	m.steps.Add(1)
 	if r := m.timeline.Current(); r != nil {
 		r.BeginStep(name)
 	}
@@ -53,7 +66,8 @@ func (m *Manager) EndStep() {
 	}
 }
 
-// Region is a named stretch of the host's time in a timeline. Regions may nest and overlap.
+// Region is a named stretch of the host's time in a timeline, whose report also gives the device time of the work
+// submitted in it. Regions may nest and overlap.
 type Region struct {
 	recorder *record.Recorder
 	name     string

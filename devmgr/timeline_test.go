@@ -199,3 +199,49 @@ func TestTheTimelineOfAKilledProcessStillOpens(t *testing.T) {
 	assert.Error(t, child.Wait())
 	assert.True(t, hasKernels())
 }
+
+func TestAWaitNamesItsCallAndItsCause(t *testing.T) {
+	labsOn(t, cpuTargets, func(l *lab) {
+		b, one := allocate[byte](l, l.far, 10), make([]byte, 1)
+		l.sync(l.far)
+		recording := l.recorded(func() {
+			release := l.block(l.q)
+			l.ok(devmgr.Fill(l.q, allocate[byte](l, l.q, 10), 1), l.far.After(l.q))
+			release()
+			l.ok(devmgr.Download(l.far, one, b.Slice(0, 1)), devmgr.Upload(l.far, b.Slice(0, 1), one))
+		})
+		point := func(s timeline.Span) timeline.Point {
+			return timeline.Point{Device: s.Device, Queue: s.Queue, Seq: s.Seq}
+		}
+		waits := spansOf(recording, timeline.KindWait)
+		across := waits[slices.IndexFunc(waits, func(s timeline.Span) bool { return s.Device == 1 })]
+		assert.Equal(l, point(spansOf(recording, timeline.KindFill)[0]), across.Awaited)
+
+		calls := map[string]timeline.Point{}
+		for _, s := range spansOf(recording, timeline.KindHostWait) {
+			calls[s.Name] = s.Awaited
+		}
+		assert.Equal(l, point(spansOf(recording, timeline.KindDownload)[0]), calls["Download"])
+		assert.Equal(l, point(spansOf(recording, timeline.KindUpload)[0]), calls["Upload"])
+	})
+}
+
+func TestCopiesBetweenDevicesAreTrafficOnEitherRoute(t *testing.T) {
+	for _, route := range []string{config.RouteAuto, config.RouteStaged} {
+		eachLab(t, func(l *lab) {
+			here, there := allocate[byte](l, l.q, 4*mib), allocate[byte](l, l.far, 4*mib)
+			taken, err := l.d.Route(there.Device())
+			l.ok(err)
+			report := timeline.Analyze(l.recorded(func() {
+				l.ok(devmgr.Copy(l.q, there, here), devmgr.Copy(l.q, here.Slice(0, 100), there.Slice(0, 100)),
+					devmgr.Download(l.q, make([]byte, 4*mib), there))
+			}))
+			require.Len(l, report.Traffic, 2)
+			for i, bytes := range []int64{4 * mib, 100} {
+				x := report.Traffic[i]
+				assert.Equal(l, []int64{int64(i), int64(1 - i), bytes}, []int64{int64(x.From), int64(x.To), x.Bytes})
+				assert.Equal(l, taken == devmgr.RouteStaged, x.StagedBytes == bytes)
+			}
+		}, routed(route))
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/gpuyard/gpuyard/internal/race"
+	"github.com/gpuyard/gpuyard/timeline"
 )
 
 // shortWayLimit is the largest transfer that is left to the driver when the queue is idle. Up to about this size,
@@ -124,9 +125,16 @@ func (t *transfer) runUntilCancelled() error {
 	}
 }
 
-// run leaves a short transfer on an idle queue to the driver, and sends any other through pinned chunks.
+// run leaves a short transfer on an idle queue to the driver, and sends any other through pinned chunks. A timeline
+// shows it as one wait of the host.
 func (t *transfer) run() error {
 	q := t.queue
+	wait, cause, blocked := q.runner.stream.Timeline().BeginHostWait(), timeline.CauseNone, true
+	defer func() {
+		if blocked {
+			wait.End(t.call(), cause, q.runner.latest().Seq)
+		}
+	}()
 	direct := !t.buffer.isPinned() && q.device.reaches(t.buffer)
 	short := direct && len(t.host) <= shortWayLimit
 	if short && t.loan == nil {
@@ -144,6 +152,10 @@ func (t *transfer) run() error {
 	chunked := chunkedTransfer{transfer: *t}
 	switch err := chunked.prepare(!direct); {
 	case err == nil:
+		if t.op == opWrite {
+			// One piece is left in its chunk at once. With more, the host is held up by the staging itself.
+			cause, blocked = timeline.CauseStaging, t.buffer.size > chunked.first.size
+		}
 		return chunked.run()
 	case direct && errors.Is(err, ErrOutOfMemory):
 		if !chunked.claim.crowded {
@@ -156,6 +168,13 @@ func (t *transfer) run() error {
 		return err
 	}
 	return t.runUnpinned()
+}
+
+func (t *transfer) call() string {
+	if t.op == opWrite {
+		return "Upload"
+	}
+	return "Download"
 }
 
 // runUnpinned has the driver do the transfer once the queue is idle.

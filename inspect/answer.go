@@ -13,6 +13,7 @@ import (
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/internal/inspection"
+	"github.com/gpuyard/gpuyard/internal/private"
 )
 
 const (
@@ -29,10 +30,13 @@ type job struct {
 	command string
 	rank    *int
 	started time.Time
+	steps   func() int64
+	watcher *watcher
 }
 
 func newJob(m *devmgr.Manager) *job {
-	j := &job{devices: m.Devices(), started: time.Now()}
+	streams, steps := private.Watched(m)
+	j := &job{devices: m.Devices(), started: time.Now(), steps: steps, watcher: newWatcher(streams)}
 	if len(os.Args) > 0 {
 		j.command = filepath.Base(os.Args[0])
 	}
@@ -59,7 +63,7 @@ func (j *job) answer(conn net.Conn) error {
 	case request.Topic != inspection.TopicStats && request.Topic != inspection.TopicSites:
 		reply.Error = fmt.Sprintf("unknown topic %q", request.Topic)
 	default:
-		reply = j.describe(request.Topic)
+		reply = j.describe(request)
 	}
 	reply.Version = inspection.Version
 	if err := conn.SetWriteDeadline(time.Now().Add(replyTimeout)); err != nil {
@@ -68,15 +72,16 @@ func (j *job) answer(conn net.Conn) error {
 	return json.NewEncoder(conn).Encode(reply)
 }
 
-func (j *job) describe(topic inspection.Topic) inspection.Reply {
-	reply := inspection.Reply{Command: j.command, Rank: j.rank, Uptime: time.Since(j.started)}
-	for _, d := range j.devices {
+func (j *job) describe(request inspection.Request) inspection.Reply {
+	reply := inspection.Reply{Command: j.command, Rank: j.rank, Uptime: time.Since(j.started), Steps: j.steps()}
+	looks := j.watcher.extend(request.Watch)
+	for i, d := range j.devices {
 		device := inspection.Device{Info: d.Info()}
-		if topic == inspection.TopicSites {
+		if request.Topic == inspection.TopicSites {
 			device.Sites = d.Sites()
 		} else {
 			device.Queues = d.QueueStats() // first, since it may find that waiting bytes are idle
-			device.Stats = d.Stats()
+			device.Stats, device.Looks = d.Stats(), looks[i]
 		}
 		reply.Devices = append(reply.Devices, device)
 	}

@@ -69,6 +69,7 @@ func Serve(m *devmgr.Manager) (*Server, error) {
 	var work sync.WaitGroup
 	job := newJob(m)
 	work.Go(func() { accept(ctx, listener, job) })
+	work.Go(func() { job.watcher.run(ctx) })
 	go func() {
 		defer close(s.done)
 		defer served.Delete(m)

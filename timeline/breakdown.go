@@ -7,8 +7,10 @@ import (
 )
 
 const (
-	// shortKernel is about what it costs to launch a kernel and to time it.
-	shortKernel = 10 * time.Microsecond
+	// A kernel is mostly the cost of launching and timing it if it takes less than shortKernel, or is complete within
+	// promptKernel of its submission.
+	shortKernel  = 10 * time.Microsecond
+	promptKernel = 25 * time.Microsecond
 	// Short kernels are the trouble only if the host launches at least this many for each of its waits.
 	kernelsPerWait = 8
 	// A device is slow beside another that is busy for less than this share of its time.
@@ -56,8 +58,8 @@ type DeviceShares struct {
 type Loss struct {
 	Reason Reason        `json:"reason"`
 	Time   time.Duration `json:"time_ns"`
-	// ShortKernels is the part of Time in kernels of under 10 µs, which are mostly the cost of their launch. Only launch
-	// latency has it, and Shares counts it as Compute.
+	// ShortKernels is the part of Time in kernels that are mostly the cost of their launch. Only launch latency has
+	// it, and Shares counts it as Compute.
 	ShortKernels time.Duration `json:"short_kernels_ns"`
 
 	// Name, Queue and Region describe the spans: the call in which the host waited, the queue that a queue waited for,
@@ -168,7 +170,7 @@ func (p part) shortKernels() (short time.Duration, kernels int64) {
 	var running timeSet
 	for _, s := range p.kernels {
 		if p.window.has(s) {
-			if kernels++; s.End-s.Start < shortKernel {
+			if kernels++; s.End-s.Start < shortKernel || s.Submitted > 0 && s.End-s.Submitted < promptKernel {
 				running.add(s.Start, s.End)
 			}
 		}

@@ -45,8 +45,8 @@ func TestPlantedFaultsAreTheLargestLoss(t *testing.T) {
 		"launch-bound": {plant(1600, launches(100, 16, 4)...), Loss{
 			Reason: ReasonLaunchLatency, Time: 16000 * us, ShortKernels: 4000 * us, Count: 1000,
 		}},
-		"launch-bound, with the latency inside the kernels' spans": {plant(400, launches(100, 4, 4)...), Loss{
-			Reason: ReasonLaunchLatency, Time: 4000 * us, ShortKernels: 4000 * us, Count: 1000,
+		"launch-bound, with the latency inside the kernels' spans": {plant(1200, launches(100, 12, 12)...), Loss{
+			Reason: ReasonLaunchLatency, Time: 12000 * us, ShortKernels: 12000 * us, Count: 1000,
 		}},
 		"one slow device, behind an event": {
 			plant(1000, on(0, KindKernel, 0, 200), on(0, KindWait, 200, 1000).because(CauseEvent),
@@ -67,6 +67,11 @@ func TestPlantedFaultsAreTheLargestLoss(t *testing.T) {
 			plant(1000, on(0, KindUpload, 0, 400).moving(1<<24), on(0, KindKernel, 400, 1000),
 				on(0, KindHostWait, 2, 1000)),
 			Loss{Reason: ReasonSameQueue, Time: 4000 * us, Name: "upload", Queue: "compute", Count: 10},
+		},
+		"a staged copy that the next kernel waits for": {
+			plant(1000, on(1, KindUpload, 0, 400).because(CauseStaging), on(0, KindWait, 0, 400).because(CauseEvent),
+				on(0, KindKernel, 400, 1000)),
+			Loss{Reason: ReasonStaging, Time: 4000 * us},
 		},
 		"pool growth": {
 			plant(1000, on(HostLane, KindGrowth, 0, 700), on(0, KindKernel, 700, 1000).submitted(700)),

@@ -183,6 +183,9 @@ func (d *deviceIndex) explainExposed(copied *Span, start, end time.Duration) {
 	if d.isRoundTrip(copied) && (next == len(d.kernels) || submittedOrStart(d.kernels[next]) > copied.Start) {
 		underlying.of(ReasonHostWait).add(start, end)
 		underlying = new(reasonSet)
+	} else if copied.Cause == CauseStaging {
+		underlying.of(ReasonStaging).add(start, end)
+		underlying = new(reasonSet)
 	}
 	if next < len(d.kernels) {
 		d.blame(immediate, underlying, d.kernels[next], start, end, false)

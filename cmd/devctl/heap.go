@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -26,10 +27,10 @@ func newHeapCommand() *cobra.Command {
 		Use:   "heap PID -o FILE",
 		Short: "Save a running job's device memory by call site, for go tool pprof",
 		Long: `Heap saves where a running job allocated its buffers, as a pprof profile. The job must have called
-inspect.Serve, with pool.sites on.
+inspect.Serve. Without pool.sites, only the buffers that it named with SetName are shown.
 
 The default view, inuse_space, is live device memory. The others are inuse_objects, alloc_space and alloc_objects,
-and the same four after "pinned_" for pinned host memory. Samples are labelled by memory, device and manager.`,
+and the same four after "pinned_" for pinned host memory. Samples are labelled by memory, device, manager and name.`,
 		Example: `  GPUYARD_POOL_SITES=true ./simulation &
   devctl heap $! -o heap.pb.gz
   go tool pprof -top heap.pb.gz
@@ -86,10 +87,12 @@ func askForSites(ctx context.Context, pid int, remarks io.Writer) (managers []ma
 		case errors.Is(err, inspection.ErrGone):
 		case err != nil:
 			return nil, fmt.Errorf("process %d: %w", pid, err)
-		case len(reply.Devices) == 0 || reply.Devices[0].Sites == nil:
+		case !slices.ContainsFunc(reply.Devices, func(d inspection.Device) bool { return d.Sites != nil }):
 			without = append(without, socket.Manager)
 		default:
-			managers = append(managers, managerSites{reply, socket.Manager})
+			if managers = append(managers, managerSites{reply, socket.Manager}); hasOnlyNames(reply) {
+				fmt.Fprintf(remarks, "Manager %d shows only its named buffers; for all, %s.\n", socket.Manager, sitesAdvice)
+			}
 		}
 	}
 	switch {
@@ -102,6 +105,12 @@ func askForSites(ctx context.Context, pid int, remarks io.Writer) (managers []ma
 		fmt.Fprintf(remarks, "Manager %d is left out, since it does not record call sites; %s.\n", manager, sitesAdvice)
 	}
 	return managers, nil
+}
+
+func hasOnlyNames(reply inspection.Reply) bool {
+	return slices.ContainsFunc(reply.Devices, func(d inspection.Device) bool {
+		return len(d.Sites) != 0 && d.Sites[0].Stack == nil
+	})
 }
 
 func describeLive(managers []managerSites) string {

@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/google/pprof/profile"
@@ -65,11 +66,18 @@ func (b heapBuilder) addSite(site devmgr.Site, manager, device int) {
 	if site.Pinned {
 		sample.Value, sample.Label["memory"] = slices.Concat(none, values), []string{"pinned"}
 	}
-	for depth, frame := range site.Stack {
-		// pprof merges a function's lines unless told not to, and here the line is the answer.
-		if depth == 0 {
-			frame.Function = fmt.Sprintf("%s %s:%d", frame.Function, ui.Clean(path.Base(frame.File)), frame.Line)
-		}
+	// pprof merges a function's lines unless told not to, and here the name and the line are the answer.
+	stack := slices.Clone(site.Stack)
+	if len(stack) == 0 {
+		stack = []devmgr.Frame{{}}
+	} else {
+		stack[0].Function += fmt.Sprintf(" %s:%d", ui.Clean(path.Base(stack[0].File)), stack[0].Line)
+	}
+	if name := ui.Clean(site.Name); name != "" {
+		sample.Label["name"] = []string{name}
+		stack[0].Function = strings.TrimSpace(`"` + name + `" ` + stack[0].Function)
+	}
+	for _, frame := range stack {
 		sample.Location = append(sample.Location, b.location(frame))
 	}
 	b.Sample = append(b.Sample, sample)

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/google/pprof/profile"
@@ -126,4 +127,21 @@ func TestHeapThatFailsSaysWhyAndKeepsTheOldFile(t *testing.T) {
 	kept, err := os.ReadFile(path)
 	require.NoError(t, err)
 	assert.Equal(t, "earlier", string(kept))
+}
+
+func TestHeapShowsNamesWithOrWithoutSites(t *testing.T) {
+	for sites, row := range map[bool]string{false: `^"ha\\nlo"$`, true: `^"ha\\nlo" .*heap_test.go:\d+$`} {
+		t.Run(fmt.Sprint(sites), func(t *testing.T) {
+			isolateJobs(t)
+			b, err := devmgr.Alloc[byte](serveTestManager(t, sites), 100)
+			require.NoError(t, errors.Join(err, b.SetName("ha\nlo")))
+			path, o := saveTestHeap(t, os.Getpid())
+			assert.Equal(t, !sites, strings.Contains(o.stderr, "only its named buffers"))
+			samples := readTestHeap(t, path).Sample
+			require.Len(t, samples, 1)
+			assert.Regexp(t, row, samples[0].Location[0].Line[0].Function.Name)
+			assert.Equal(t, []string{`ha\nlo`}, samples[0].Label["name"])
+			assert.EqualValues(t, 100, samples[0].Value[3])
+		})
+	}
 }

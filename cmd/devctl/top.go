@@ -21,7 +21,7 @@ const minTopInterval = 10 * time.Millisecond
 func newTopCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "top",
-		Short: "Watch the memory and queues of running jobs",
+		Short: "Watch the pace, load and memory of running jobs",
 		Long: `Top shows each device of each of your processes on this node that has called inspect.Serve.
 
   LIVE      device memory in buffers that are not freed
@@ -32,6 +32,8 @@ func newTopCommand() *cobra.Command {
   HIT       the share of the interval's allocations that needed no driver call; "-" if there were none
   CALLS/S   driver calls per second
   DEPTH     commands not known to be complete, on all queues
+  BUSY      the share of the interval in which a queue of the device had work, and was not waiting for another
+  STEPS/S   calls of Manager.Step per second
 
 On a terminal it redraws until q or Ctrl-C. When piped it prints a table for each interval, or with --json a line.`,
 		Example: `  devctl top

@@ -24,12 +24,14 @@ type topSample struct {
 
 // topProcess is one manager of a process.
 type topProcess struct {
-	PID     int         `json:"pid"`
-	Manager int         `json:"manager"`
-	Command string      `json:"command"`
-	Rank    *int        `json:"rank"`
-	Problem string      `json:"problem,omitempty"` // why there are no devices
-	Devices []topDevice `json:"devices"`
+	PID      int         `json:"pid"`
+	Manager  int         `json:"manager"`
+	Command  string      `json:"command"`
+	Rank     *int        `json:"rank"`
+	Steps    int64       `json:"steps"`
+	StepRate *float64    `json:"steps_per_second"`  // nil with no earlier sample, or no step ever
+	Problem  string      `json:"problem,omitempty"` // why there are no devices
+	Devices  []topDevice `json:"devices"`
 }
 
 type topDevice struct {
@@ -40,6 +42,7 @@ type topDevice struct {
 	UUID    string `json:"uuid"`
 	devmgr.PoolStats
 	Pinned      devmgr.PoolStats    `json:"pinned"`
+	Busy        *float64            `json:"busy"`     // from 0 to 1; nil if the job has not looked since the earlier sample
 	HitRate     *float64            `json:"hit_rate"` // nil with no earlier sample, or no allocation since
 	DriverCalls int64               `json:"driver_calls"`
 	CallRate    *float64            `json:"driver_calls_per_second"` // nil with no earlier sample
@@ -78,7 +81,7 @@ func topSamples(ctx context.Context, interval time.Duration) iter.Seq[topSample]
 		defer cancel()
 		watched := map[inspection.Socket]*watchedJob{}
 		for {
-			sample := takeTopSample(ctx, watched)
+			sample := takeTopSample(ctx, watched, interval)
 			next := time.After(interval)
 			if ctx.Err() != nil || !yield(sample) {
 				return
@@ -92,7 +95,7 @@ func topSamples(ctx context.Context, interval time.Duration) iter.Seq[topSample]
 	}
 }
 
-func takeTopSample(ctx context.Context, watched map[inspection.Socket]*watchedJob) topSample {
+func takeTopSample(ctx context.Context, watched map[inspection.Socket]*watchedJob, interval time.Duration) topSample {
 	sample := topSample{Time: time.Now(), Processes: []topProcess{}}
 	sockets, err := inspection.Find()
 	if err != nil {
@@ -103,7 +106,7 @@ func takeTopSample(ctx context.Context, watched map[inspection.Socket]*watchedJo
 		if found[socket] = true; watched[socket] == nil {
 			watched[socket] = &watchedJob{socket: socket}
 		}
-		watched[socket].ask(ctx)
+		watched[socket].ask(ctx, interval)
 	}
 	for socket, job := range watched {
 		if !found[socket] {
@@ -135,7 +138,7 @@ type jobAnswer struct {
 	err   error
 }
 
-func (j *watchedJob) ask(ctx context.Context) {
+func (j *watchedJob) ask(ctx context.Context, interval time.Duration) {
 	if j.pending != nil {
 		return
 	}
@@ -144,7 +147,7 @@ func (j *watchedJob) ask(ctx context.Context) {
 	j.pending, j.abandon, j.overdue = pending, cancel, false
 	go func() {
 		defer cancel()
-		reply, err := j.socket.Ask(ctx, inspection.TopicStats)
+		reply, err := j.socket.Watch(ctx, interval+topPatience)
 		pending <- jobAnswer{reply, err}
 	}()
 }
@@ -174,10 +177,18 @@ func (j *watchedJob) collect(patience context.Context) (process topProcess, ther
 	} else if err != nil {
 		process.Problem = err.Error()
 	} else {
+		process.Steps, process.StepRate = reply.Steps, stepRate(j.last, reply)
 		process.Devices, j.last = topDevices(j.last, reply), reply
 	}
 	process.Command, process.Rank = j.last.Command, j.last.Rank
 	return process, true
+}
+
+func stepRate(earlier, now inspection.Reply) *float64 {
+	if earlier.Uptime == 0 || now.Uptime <= earlier.Uptime || now.Steps == 0 {
+		return nil
+	}
+	return new(float64(now.Steps-earlier.Steps) / (now.Uptime - earlier.Uptime).Seconds())
 }
 
 // topDevices takes rates between two replies, of which the earlier may be the zero one.
@@ -192,8 +203,12 @@ func topDevices(earlier, now inspection.Reply) []topDevice {
 			device.QueueDepth += q.Depth
 		}
 		if elapsed := now.Uptime - earlier.Uptime; i < len(earlier.Devices) && elapsed > 0 {
-			before := earlier.Devices[i].Stats
-			device.CallRate = new(float64(d.Stats.DriverCalls-before.DriverCalls) / elapsed.Seconds())
+			before, looked := earlier.Devices[i].Stats, earlier.Devices[i].Looks
+			calls := d.Stats.DriverCalls - before.DriverCalls - (d.Looks.DriverCalls - looked.DriverCalls)
+			device.CallRate = new(float64(max(calls, 0)) / elapsed.Seconds())
+			if looks := d.Looks.All - looked.All; looks > 0 {
+				device.Busy = new(float64(d.Looks.Busy-looked.Busy) / float64(looks))
+			}
 			if allocations := d.Stats.Device.Allocations - before.Device.Allocations; allocations > 0 {
 				misses := min(d.Stats.Device.Misses-before.Device.Misses, allocations)
 				device.HitRate = new(float64(allocations-misses) / float64(allocations))

@@ -46,13 +46,15 @@ var topColumns = []topColumn{
 	{heading: plainCell(">HIT"), device: hitCell},
 	{heading: plainCell(">CALLS/S"), device: callsCell},
 	{heading: plainCell(">DEPTH"), device: func(d topDevice) topCell { return plainCell(fmt.Sprint(d.QueueDepth)) }},
+	{heading: plainCell(">BUSY"), device: busyCell},
+	{heading: topCell{">STEPS/S", ">STP/S"}, process: stepsCell},
 	{heading: plainCell("NAME"), device: func(d topDevice) topCell { return plainCell(d.Name) }},
 }
 
 // topEconomies are the steps that narrow the table, in order: a column to drop, or beTerse.
 var topEconomies = []string{
 	"NAME", ">PINNED", beTerse, ">DEV", "ON", "COMMAND", ">LARGEST", ">WAITING", ">DEPTH", ">CALLS/S", ">HIT",
-	">RANK", ">RESERVED",
+	">RANK", ">RESERVED", ">STEPS/S", ">BUSY",
 }
 
 const beTerse = "be terse"
@@ -141,6 +143,20 @@ func hitCell(d topDevice) topCell {
 	}
 	const slack = 1e-9 // for shares such as 0.29, which fall just short when multiplied
 	return plainCell(fmt.Sprintf("%.0f%%", math.Floor(*d.HitRate*100+slack)))
+}
+
+func stepsCell(p topProcess) topCell {
+	if p.StepRate == nil {
+		return plainCell(noFigure)
+	}
+	return plainCell(ui.Figure(*p.StepRate))
+}
+
+func busyCell(d topDevice) topCell {
+	if d.Busy == nil {
+		return plainCell(noFigure)
+	}
+	return plainCell(fmt.Sprintf("%.0f%%", *d.Busy*100))
 }
 
 func callsCell(d topDevice) topCell {

@@ -39,14 +39,33 @@ func TestTopRatesCoverOnlyTheInterval(t *testing.T) {
 	assert.Nil(t, idle.HitRate)
 }
 
+func TestTopGivesThePaceAndLeavesOutItsOwnDriverCalls(t *testing.T) {
+	at := func(uptime time.Duration, steps, calls int64, looks inspection.Looks) inspection.Reply {
+		return inspection.Reply{
+			Uptime: uptime, Steps: steps, Devices: []inspection.Device{{Stats: devmgr.Stats{DriverCalls: calls}, Looks: looks}},
+		}
+	}
+	earlier := at(time.Second, 10, 100, inspection.Looks{All: 10, Busy: 10, DriverCalls: 20})
+	now := at(3*time.Second, 15, 700, inspection.Looks{All: 210, Busy: 60, DriverCalls: 420})
+	assert.Equal(t, new(2.5), stepRate(earlier, now))
+	assert.Nil(t, stepRate(inspection.Reply{}, now))
+	device := topDevices(earlier, now)[0]
+	assert.Equal(t, []*float64{new(0.25), new(100.0)}, []*float64{device.Busy, device.CallRate})
+
+	released := at(3*time.Second, 0, 700, inspection.Looks{})
+	assert.Nil(t, stepRate(earlier, released))
+	assert.Nil(t, topDevices(earlier, released)[0].Busy)
+}
+
 func crowdedTopSample(command string) topSample {
 	device := topDevice{
 		Backend: "cuda", Name: "A card\x1b[2J", HitRate: new(1.0), CallRate: new(123456.0), QueueDepth: 12,
+		Busy:      new(0.97),
 		PoolStats: devmgr.PoolStats{Live: 60 << 30, Reserved: 64 << 30, Waiting: 300 << 20, LargestFree: 3 << 30},
 		Queues:    []devmgr.QueueStats{{Name: "halo\n", Failed: true}},
 	}
 	return topSample{Processes: []topProcess{
-		{PID: 4000000, Command: command, Rank: new(1023), Devices: []topDevice{device, device}},
+		{PID: 4000000, Command: command, Rank: new(1023), StepRate: new(2500.0), Devices: []topDevice{device, device}},
 		{PID: 4000001, Problem: "no\x1banswer"},
 	}}
 }
@@ -54,7 +73,7 @@ func crowdedTopSample(command string) topSample {
 func TestTopKeepsEveryFigureAt80Columns(t *testing.T) {
 	lines := strings.Split(topTable(crowdedTopSample("simulation"), 80).Text(ui.Palette{}), "\n")
 	assert.Subset(t, strings.Fields(lines[1]),
-		[]string{"4000000", "1023", "simulat+", "60G", "64G", "300M", "3G", "100%", "123456", "12"})
+		[]string{"4000000", "1023", "2500", "97%", "60G", "64G", "300M", "3G", "100%", "123456", "12"})
 }
 
 func TestTopFitsAnyTerminalAndKeepsNamesAsText(t *testing.T) {

@@ -103,6 +103,9 @@ func TestTopShowsARunningJob(t *testing.T) {
 	sample := decoded[topSample](t, devctl(t, nil, "top", "--once", "--json", "--interval", "50ms").exits(t, 0))
 	require.Len(t, sample.Processes, 1)
 	p := sample.Processes[0]
+	require.NotNil(t, p.StepRate)
+	assert.Positive(t, p.Steps)
+	p.Steps, p.StepRate = 0, nil
 	assert.Equal(t, topProcess{PID: job.Process.Pid, Command: "heat", Rank: new(7), Devices: p.Devices}, p)
 	require.Len(t, p.Devices, 2)
 	for _, d := range p.Devices {
@@ -112,7 +115,8 @@ func TestTopShowsARunningJob(t *testing.T) {
 	}
 
 	plain := devctl(t, nil, "top", "--once", "--interval", "50ms").exits(t, 0)
-	assert.Regexp(t, `^ *PID +RANK +COMMAND +DEV +ON +LIVE +RESERVED +WAITING +LARGEST +PINNED +HIT +CALLS/S +DEPTH`,
+	assert.Regexp(t, `^ *PID +RANK +COMMAND +DEV +ON +LIVE +RESERVED +WAITING +LARGEST +PINNED +HIT +CALLS/S +DEPTH`+
+		` +BUSY +STEPS/S`,
 		plain.stdout)
 	assert.Regexp(t, fmt.Sprintf(`(?m)^ *%d +7 +heat +1 +\w+:0 +[\d.]+ KiB`, job.Process.Pid), plain.stdout)
 	assert.NotContains(t, plain.stdout, "\x1b")

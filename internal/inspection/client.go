@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"slices"
 	"syscall"
+	"time"
 )
 
 // The ways in which [Socket.Ask] fails that callers act on.
@@ -23,7 +24,16 @@ const maxReply = 256 << 20
 
 // Ask blocks until the process answers or ctx ends.
 func (s Socket) Ask(ctx context.Context, topic Topic) (Reply, error) {
-	reply, err := s.exchange(ctx, Request{Version: Version, Topic: topic})
+	return s.ask(ctx, Request{Version: Version, Topic: topic})
+}
+
+// Watch is Ask for TopicStats, by a client that will ask again within so long.
+func (s Socket) Watch(ctx context.Context, within time.Duration) (Reply, error) {
+	return s.ask(ctx, Request{Version: Version, Topic: TopicStats, Watch: within})
+}
+
+func (s Socket) ask(ctx context.Context, request Request) (Reply, error) {
+	reply, err := s.exchange(ctx, request)
 	switch {
 	case reply.Version != 0 && reply.Version != Version: // its other fields may not even have decoded
 		return Reply{}, fmt.Errorf("it speaks protocol %d and this devctl speaks %d; use the devctl of its gpuyard "+

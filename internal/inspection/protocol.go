@@ -26,6 +26,8 @@ const (
 type Request struct {
 	Version int   `json:"version"`
 	Topic   Topic `json:"topic"`
+	// Watch asks the job to keep looking at how busy its devices are for this long, for the sake of the next request.
+	Watch time.Duration `json:"watch_ns,omitempty"`
 }
 
 // Reply describes one manager. With an Error it holds nothing else but the Version.
@@ -37,6 +39,7 @@ type Reply struct {
 	Rank    *int   `json:"rank,omitempty"` // nil outside a parallel job
 	// Uptime is read from the job's clock beside the counters, so that a late delivery does not distort rates.
 	Uptime  time.Duration `json:"uptime_ns,omitempty"`
+	Steps   int64         `json:"steps,omitempty"` // begun since Open
 	Devices []Device      `json:"devices,omitempty"`
 }
 
@@ -46,4 +49,13 @@ type Device struct {
 	Stats  devmgr.Stats        `json:"stats,omitzero"`  // for TopicStats
 	Queues []devmgr.QueueStats `json:"queues,omitzero"` // likewise
 	Sites  []devmgr.Site       `json:"sites,omitzero"`  // for TopicSites; nil, rather than empty, if they are off
+	Looks  Looks               `json:"looks,omitzero"`  // for TopicStats
+}
+
+// Looks counts how often a watched device was looked at.
+type Looks struct {
+	All  int64 `json:"all"`
+	Busy int64 `json:"busy"` // it was at work
+	// DriverCalls is those that the looks made. The device's Stats include them.
+	DriverCalls int64 `json:"driver_calls"`
 }

@@ -55,10 +55,10 @@ func (q *Queue) Begin(s timeline.Span) Pending {
 	if !r.admit() {
 		return Pending{}
 	}
-	s.Device, s.Queue, s.Submitted = q.Device, q.ID, backend.Now()
+	latest := q.Stream.Latest().Seq
+	s.Device, s.Queue, s.Seq, s.Submitted = q.Device, q.ID, latest+1, backend.Now()
 	p := Pending{track: q.track, span: s}
-	p.follows = s.Submitted-q.track.lastSubmitted < backToBack && q.track.lastSeq == q.Stream.Latest().Seq &&
-		s.Kind != timeline.KindWait
+	p.follows = s.Submitted-q.track.lastSubmitted < backToBack && q.track.lastSeq == latest && s.Kind != timeline.KindWait
 	p.first = p.timeNext(p.follows)
 	return p
 }
@@ -125,5 +125,35 @@ func (p *Pending) Abandon() {
 	if t := p.track; t != nil {
 		t.recorder.drop(t.queue.Driver.ReleaseTimers(p.first, p.last))
 		*p = Pending{}
+	}
+}
+
+// Point names a submission of the queue as a timeline does.
+func (q *Queue) Point(seq uint64) timeline.Point {
+	return timeline.Point{Device: q.Device, Queue: q.ID, Seq: seq}
+}
+
+// HostWait is a time for which a goroutine is blocked on a queue. It need not be ended.
+type HostWait struct {
+	recorder *Recorder // nil if it is not being recorded
+	queue    *Queue
+	start    time.Duration
+}
+
+// BeginHostWait needs no lock.
+func (q *Queue) BeginHostWait() HostWait {
+	if r := q.Switch.Current(); r != nil {
+		return HostWait{r, q, backend.Now()}
+	}
+	return HostWait{}
+}
+
+// End records that a call of the user's has waited for the submission seq.
+func (w HostWait) End(call string, cause timeline.Cause, seq uint64) {
+	if w.recorder != nil {
+		w.recorder.AddHostSpan(timeline.Span{
+			Device: w.queue.Device, Queue: w.queue.ID, Kind: timeline.KindHostWait, Name: call, Cause: cause,
+			Start: w.start, End: backend.Now(), Awaited: w.queue.Point(seq),
+		})
 	}
 }

@@ -38,18 +38,14 @@ func (s *Stream) Await(ctx context.Context, seq uint64) error {
 	return c.await(ctx, seq)
 }
 
-// AwaitVisibly is Await for a wait that the user asked for, which a timeline shows.
-func (s *Stream) AwaitVisibly(ctx context.Context, seq uint64) error {
-	r := s.device.Timeline.Current()
-	if r == nil || s.clock.Done() >= seq {
+// AwaitVisibly is Await for a wait that a timeline shows, under the name of the user's call, unless that is empty.
+func (s *Stream) AwaitVisibly(ctx context.Context, seq uint64, call string) error {
+	if call == "" || s.clock.Done() >= seq {
 		return s.Await(ctx, seq)
 	}
-	start := backend.Now()
+	wait := s.timeline.BeginHostWait()
 	err := s.Await(ctx, seq)
-	r.AddHostSpan(timeline.Span{
-		Device: s.device.Index, Queue: s.ID(), Kind: timeline.KindHostWait, Name: "host wait",
-		Start: start, End: backend.Now(),
-	})
+	wait.End(call, timeline.CauseNone, seq)
 	return err
 }
 
@@ -65,7 +61,7 @@ func WaitUntilStopped(ctx context.Context, marks ...bufpool.Mark) error {
 }
 
 func (s *Stream) waitUntilStopped(ctx context.Context, seq uint64) error {
-	err := s.AwaitVisibly(ctx, seq)
+	err := s.AwaitVisibly(ctx, seq, "host wait")
 	if !errors.Is(err, errclass.ErrQueueFailed) {
 		return err
 	}

@@ -20,6 +20,7 @@ type Device struct {
 	Owner    any // what the caller knows the device as
 
 	reuseWaits atomic.Int64
+	watched    atomic.Bool
 	// lingering counts the closed streams that have events which others still hold.
 	lingering sync.WaitGroup
 

@@ -93,9 +93,18 @@ func (s *Stream) submitWait(t task, cause timeline.Cause) error {
 	}
 	other, covered := Of(t.after.Clock), t.after
 	recorded := t.checkpoint != nil && t.checkpoint.recorded.Load()
-	span := s.timeline.Begin(timeline.Span{Kind: timeline.KindWait, Name: other.Name(), Cause: cause})
-	if recorded && s.canWaitNatively(other, t.need) {
+	native := recorded && s.canWaitNatively(other, t.need)
+	if native {
 		covered.Seq = t.checkpoint.seq
+	}
+	if err := s.noteWaitLocked(covered); err != nil {
+		t.release()
+		return s.End(err)
+	}
+	span := s.timeline.Begin(timeline.Span{
+		Kind: timeline.KindWait, Name: other.Name(), Cause: cause, Awaited: other.timeline.Point(covered.Seq),
+	})
+	if native {
 		err = s.native.Wait(t.checkpoint.event)
 		t.release()
 	} else {

@@ -33,6 +33,7 @@ type Stream struct {
 	ring     ring
 	waiters  waiters
 	gates    gates
+	held     heldAt
 
 	// failing is held while the first failure is noted, and guards released.
 	failing  sync.Mutex

@@ -129,17 +129,32 @@ func cause(r *timeline.Report, l *timeline.Loss) string {
 		}
 		text += quoted(" for queue", l.Queue)
 	case timeline.ReasonEventWait:
-		text = cmp.Or(quoted("queue", l.Queue), "a queue") + " waits" + cmp.Or(quoted(" for", l.Name), " for an event")
+		awaited := cmp.Or(quoted("queue", l.Name), "an event")
+		if l.Name != "" && l.Name == l.Queue {
+			awaited = "that of another device"
+		}
+		text = cmp.Or(quoted("queue", l.Queue), "a queue") + " waits for " + awaited
 	default:
 		text += quoted(", on queue", l.Queue)
 	}
 	if text += quoted(" in region", l.Region); l.Count > 0 {
-		text += " (" + often(l.Count, "time", b) + ")"
+		text += " (" + often(l.Count, spanNoun(l.Reason), b) + ")"
 	}
 	return text
 }
 
-// often gives a count for one step of all devices, as in "2 times a step".
+// spanNoun says what a loss counts.
+func spanNoun(r timeline.Reason) string {
+	switch r {
+	case timeline.ReasonSameQueue:
+		return "copy"
+	case timeline.ReasonPoolGrowth:
+		return "driver call"
+	}
+	return "wait"
+}
+
+// often gives a count for one step of all devices, as in "2 waits a step".
 func often(n int64, noun string, b *timeline.Breakdown) string {
 	if steps := int64(b.Steps); steps > 1 && 2*n >= steps {
 		return ui.Count((n+steps/2)/steps, noun) + " a step"

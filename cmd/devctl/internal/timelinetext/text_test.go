@@ -174,6 +174,6 @@ A step takes 10.0 ms (mean of 10 steps):
   exposed copies    0.0%        0
   idle: host wait  60.0%  6.00 ms  the host waited for a device, so it submitted late
 Largest loss: 60.0% of the time, because the device runs dry while the host waits in Download for queue "compute" `+
-		`in region "dot" (1 time a step); try keeping results on the device`)
+		`in region "dot" (1 wait a step); try keeping results on the device`)
 	assert.Regexp(t, `Group calls\n.*\n  group.Exchange +10 +10.0 ms +1.00 ms +40.0 ms +4.00 ms\n\nRegions`, got)
 }

@@ -1,0 +1,110 @@
+package stream
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/bufpool"
+)
+
+// An event that is recorded on an idle queue takes about this long to complete.
+const (
+	gpuEventLatency = 10 * time.Microsecond
+	cpuEventLatency = 100 * time.Microsecond
+)
+
+// heldAt is the waits of a watched stream that are not known to be over, oldest first.
+type heldAt struct {
+	// mu guards waits. No lock is taken under it.
+	mu    sync.Mutex
+	waits []notedWait
+}
+
+// notedWait holds a stream back from when its submission number after is complete until awaited is.
+type notedWait struct {
+	after   uint64
+	awaited bufpool.Mark
+}
+
+// SetWatched has the device's streams note their waits from now on, at the cost of an event each, or stop that. The
+// device has one watcher, which calls Look regularly in between.
+func (d *Device) SetWatched(watched bool) {
+	d.watched.Store(watched)
+	for _, s := range d.Streams() {
+		s.held.mu.Lock()
+		s.held.waits = nil
+		s.held.mu.Unlock()
+	}
+}
+
+// noteWaitLocked comes before a wait's command. The caller holds the submit lock.
+func (s *Stream) noteWaitLocked(awaited bufpool.Mark) error {
+	if !s.device.watched.Load() {
+		return nil
+	}
+	s.held.mu.Lock()
+	s.held.waits = append(s.held.waits, notedWait{s.submitted.Load(), awaited})
+	s.held.mu.Unlock()
+	return s.checkpointLocked()
+}
+
+// Look reports whether some stream of the device has work now and is not waiting for another stream. It also gives the
+// driver calls that were made meanwhile, which are nearly all its own. It waits for no work.
+func (d *Device) Look() (busy bool, calls int64) {
+	counted := func(f func()) {
+		before := d.Driver.Counts().Calls
+		f()
+		calls += d.Driver.Counts().Calls - before
+	}
+	for _, s := range d.Streams() {
+		seq := s.submitted.Load()
+		running := func() bool { return s.clock.Done() < seq && s.Failure() == nil }
+		if running() {
+			counted(s.pollRing)
+		}
+		if running() && !s.hasPendingCheckpoint() {
+			counted(func() { _ = s.Record(seq) }) // a failure sticks to the stream
+			d.letEventPass()
+			counted(s.pollRing)
+		}
+		var waiting bool
+		counted(func() { waiting = s.isWaiting() })
+		busy = busy || running() && !waiting
+	}
+	return busy, calls
+}
+
+func (s *Stream) hasPendingCheckpoint() bool {
+	s.ring.mu.Lock()
+	defer s.ring.mu.Unlock()
+	return len(s.ring.pending) != 0
+}
+
+func (d *Device) letEventPass() {
+	if !d.Driver.Info().GPU {
+		nap(cpuEventLatency)
+		return
+	}
+	for start := backend.Now(); backend.Now()-start < gpuEventLatency; {
+		yield()
+	}
+}
+
+// isWaiting reports whether the stream has reached a wait whose cause is still running, and forgets those it has left.
+func (s *Stream) isWaiting() bool {
+	h, done := &s.held, s.clock.Done()
+	h.mu.Lock()
+	h.waits = slices.DeleteFunc(h.waits, func(w notedWait) bool { return done > w.after })
+	var awaited bufpool.Mark
+	if len(h.waits) != 0 && h.waits[0].after == done {
+		awaited = h.waits[0].awaited
+	}
+	h.mu.Unlock()
+	if awaited.Clock == nil || awaited.Clock.Done() >= awaited.Seq {
+		return false
+	}
+	Of(awaited.Clock).pollRing()
+	return awaited.Clock.Done() < awaited.Seq
+}
