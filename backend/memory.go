@@ -61,3 +61,13 @@ type Allocator interface {
 	// Unshare undoes Share.
 	Unshare(peer int) error
 }
+
+// Chunker is a Context that can map many pages as one allocation, a chunk, where that is quicker than page by page.
+// Unmap takes such a mapping only whole, and a chunk's memory lasts until its last mapping is unmapped.
+type Chunker interface {
+	// MapChunk is Map with one chunk behind all the pages.
+	MapChunk(m *Memory, offset, size int64) error
+	// Alias maps, at unmapped pages, the chunk of this size that a range of the same context has at fromOffset. What
+	// is written through one mapping need not be seen through another.
+	Alias(m *Memory, offset int64, from *Memory, fromOffset, size int64) error
+}

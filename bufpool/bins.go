@@ -13,6 +13,8 @@ const (
 	noBin           = -1
 	// fitScan bounds the search of a request's own bin, the only one whose blocks may be too small for it.
 	fitScan = 6
+	// bestScan bounds the search of a bin for the very best fit.
+	bestScan = 64
 )
 
 // bins indexes free blocks by size: 32 lists for each doubling, under a two-level bitmap.
@@ -78,8 +80,24 @@ func (x *bins) from(bin int) int {
 	return word<<6 + bits.TrailingZeros64(x.used[word])
 }
 
-// fit is a free block of close to the least size that will do, or nil.
-func (x *bins) fit(size int64) *block {
+// bestFit is the smallest free block that will do, and the lowest of equals; or nil.
+func (x *bins) bestFit(size int64) (best *block) {
+	for bin := x.from(binOf(size)); bin != noBin; bin = x.from(bin + 1) {
+		for b, seen := x.heads[bin], 0; b != nil && seen < bestScan; b, seen = b.nextFree, seen+1 {
+			if b.size >= size && (best == nil || b.size < best.size || b.size == best.size && b.offset < best.offset) {
+				best = b
+			}
+		}
+		if best != nil {
+			break
+		}
+	}
+	return best
+}
+
+// goodFit is a free block of close to the least size that will do, or nil. The limits that devctl tune has printed
+// hold only as long as it makes the same choices.
+func (x *bins) goodFit(size int64) *block {
 	bin := binOf(size)
 	var best *block
 	for b, seen := x.heads[bin], 0; b != nil && seen < fitScan; b, seen = b.nextFree, seen+1 {
@@ -124,4 +142,10 @@ func (x *bins) falling(yield func(*block) bool) {
 			}
 		}
 	}
+}
+
+// largest is a free block from the largest bin, of which there must be one.
+func (x *bins) largest() *block {
+	word := bits.Len64(x.usedWords) - 1
+	return x.heads[word<<6+bits.Len64(x.used[word])-1]
 }

@@ -57,8 +57,12 @@ func (c *Clock) Advance(seq uint64) {
 	}
 }
 
-// Stop notes that the queue is idle and will run nothing more.
-func (c *Clock) Stop() { c.done.Store(math.MaxUint64) }
+// Stop notes that the queue is idle and will run nothing more. The clock forgets the queues that it followed, so that
+// closed ones do not keep each other from being collected.
+func (c *Clock) Stop() {
+	c.done.Store(math.MaxUint64)
+	c.follows.Store(new([]*follow))
+}
 
 // Stopped reports whether Stop was called.
 func (c *Clock) Stopped() bool { return c.Done() == math.MaxUint64 }

@@ -15,24 +15,29 @@ const (
 
 // sourceDouble is a test double for a driver's memory. It keeps books and no bytes.
 type sourceDouble struct {
-	t        require.TestingT
-	page     int64
-	capacity int64 // 0 for no end
+	t                    require.TestingT
+	page                 int64
+	capacity             int64 // 0 for no end
+	aliases, noAddresses bool
+	freeing              *gate // if set, a region's Free waits there
 	// releasing is told of bytes that are about to lose their memory.
 	releasing func(r *regionDouble, bytes span)
 
 	mu           sync.Mutex
 	used, calls  int64
-	pagesMapped  int64
+	chunksMade   int64
 	regionsAlive int
 }
 
 type regionDouble struct {
 	source *sourceDouble
 	size   int64
-	pages  map[int64]bool // nil for a slab
+	chunks map[int64]*chunkDouble // by the offset of each mapping; nil for a slab
+	pages  map[int64]bool
 	freed  bool
 }
+
+type chunkDouble struct{ size, mappings int64 }
 
 func (s *sourceDouble) charge(bytes int64) error {
 	s.calls++
@@ -56,8 +61,11 @@ func (s *sourceDouble) Alloc(size int64) (Region, error) {
 func (s *sourceDouble) Reserve(size int64) (Region, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.calls++; s.noAddresses {
+		return nil, fmt.Errorf("the double has no addresses: %w", ErrOutOfMemory)
+	}
 	s.regionsAlive++
-	return &regionDouble{source: s, size: size, pages: map[int64]bool{}}, s.charge(0)
+	return &regionDouble{source: s, size: size, pages: map[int64]bool{}, chunks: map[int64]*chunkDouble{}}, nil
 }
 
 func (r *regionDouble) Map(offset, size int64) error {
@@ -66,7 +74,22 @@ func (r *regionDouble) Map(offset, size int64) error {
 	if err := r.source.charge(size); err != nil {
 		return err
 	}
-	r.source.pagesMapped += size / r.source.page
+	r.source.chunksMade++
+	r.chunks[offset] = &chunkDouble{size, 1}
+	r.flip(offset, size, true)
+	return nil
+}
+
+func (r *regionDouble) CanAlias() bool { return r.source.aliases }
+
+func (r *regionDouble) Alias(offset int64, from Region, fromOffset, size int64) error {
+	r.source.mu.Lock()
+	defer r.source.mu.Unlock()
+	c := from.(*regionDouble).chunks[fromOffset]
+	require.True(r.source.t, c != nil && c.size == size, "no such chunk")
+	r.source.calls++
+	r.chunks[offset] = c
+	c.mappings++
 	r.flip(offset, size, true)
 	return nil
 }
@@ -74,7 +97,13 @@ func (r *regionDouble) Map(offset, size int64) error {
 func (r *regionDouble) Unmap(offset, size int64) error {
 	r.source.mu.Lock()
 	defer r.source.mu.Unlock()
-	r.release(span{offset, offset + size}, size)
+	c, refund := r.chunks[offset], int64(0)
+	require.True(r.source.t, c != nil && c.size == size, "not one whole mapping")
+	delete(r.chunks, offset)
+	if c.mappings--; c.mappings == 0 {
+		refund = size
+	}
+	r.release(span{offset, offset + size}, refund)
 	r.flip(offset, size, false)
 	return nil
 }
@@ -94,6 +123,9 @@ func (r *regionDouble) flip(offset, size int64, mapped bool) {
 
 func (r *regionDouble) Free() error {
 	s := r.source
+	if s.freeing != nil {
+		s.freeing.pass()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	require.False(s.t, r.freed, "freed twice")
@@ -133,6 +165,7 @@ type queueDouble struct {
 	clock          *Clock
 	submitted, ran atomic.Uint64
 	polls, awaits  atomic.Int64
+	gate           *gate // if set, Await waits there
 }
 
 func newQueueDouble(p *Pool) *queueDouble {
@@ -149,6 +182,9 @@ func (q *queueDouble) Poll() {
 
 func (q *queueDouble) Await(seq uint64) {
 	q.awaits.Add(1)
+	if q.gate != nil {
+		q.gate.pass()
+	}
 	q.ran.Store(max(q.ran.Load(), seq))
 	q.clock.Advance(seq)
 }
@@ -179,8 +215,31 @@ func (q *queueDouble) goPrivate() {
 	}
 }
 
+// memoryOf names the memory behind each page that some bytes touch, so that two mappings of it can be told to be one.
+func (r *regionDouble) memoryOf(bytes span) (pages []pageDouble) {
+	for at, c := range r.chunks {
+		for page := int64(0); page < c.size; page += r.source.page {
+			if bytes.overlaps(span{at + page, at + page + r.source.page}) {
+				pages = append(pages, pageDouble{c, page, pagePlace{r, at + page}})
+			}
+		}
+	}
+	return pages
+}
+
+type pageDouble struct {
+	chunk  *chunkDouble
+	offset int64
+	place  pagePlace
+}
+
+type pagePlace struct {
+	region *regionDouble
+	offset int64
+}
+
 func newPool(t require.TestingT, o Options) (*Pool, *sourceDouble) {
-	source := &sourceDouble{t: t, page: o.PageSize}
+	source := &sourceDouble{t: t, page: o.PageSize, aliases: true}
 	p, err := New(source, o)
 	require.NoError(t, err)
 	return p, source

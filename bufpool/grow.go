@@ -5,182 +5,123 @@ import "errors"
 // errNoRoom is a failure to grow that the limit caused, not the source.
 var errNoRoom = errors.New("bufpool: the limit leaves no room")
 
-// pollScan bounds the free blocks whose queues a miss asks about.
-const pollScan = 256
-
-// pollLimit is how many of a front's misses a poll may serve before it would rather grow.
-const pollLimit = 4
+const (
+	// A miss polls at most pollQueues queues, which it finds among pollScan free blocks and marks.
+	pollQueues = 8
+	pollScan   = 256
+	// pollLimit is how many of a front's misses a poll may serve before it would rather grow.
+	pollLimit = 4
+)
 
 // request is an allocation that the pool could not place at once.
 type request struct {
-	front *Front
-	user  *Clock
-	size  int64
-	// urgent means that memory is short: take no more than is needed, and wait for busy memory if need be.
-	urgent bool
+	front       *Front
+	user        *Clock
+	asked, size int64 // as the caller gave it, and of the block
+	detour      bool  // whether it grows only to spare its queue a wait, and so takes nothing ahead
+	shortage
 }
 
-// grow serves a miss. It tries the request's padded size while there is room, and in the end what was asked.
-func (p *Pool) grow(r request, asked int64) (*block, error) {
-	f := r.front
-	collided := !p.growing.TryLock()
-	if collided {
-		p.growing.Lock()
+// serve gets a block for a miss: by growing if there is room, and otherwise from what the pool already has.
+func (p *Pool) serve(r *request) (*block, error) {
+	inTheWay := p.inTheWay(r)
+	inTheWay.poll()
+	b, err := p.grow(r, len(inTheWay.all) != 0)
+	if isShortage(err) {
+		return p.serveShort(r)
 	}
-	defer p.growing.Unlock()
-
-	p.lock()
-	if collided && p.policy.grower != f {
-		f.collide()
-	}
-	p.policy.grower = f
-	closed, sealed := p.closed, p.sealed
-	// A loop that polls at every turn never stops calling the driver; spending the detour budget ends that.
-	poll := f.polled < pollLimit || !p.mayDetour(f, r.size) || p.search(r.user, r.size, quickScan).block == nil
-	p.mu.Unlock()
-	if closed {
-		return nil, ErrClosed
-	}
-
-	if !sealed {
-		if poll {
-			p.pollQueues(r.size)
-		}
-		b, err := p.growRoomy(r)
-		if !isShortage(err) {
-			return b, err
-		}
-	}
-	r.size, r.urgent = p.blockSize(asked), true
-	return p.growUrgent(r, asked, sealed)
+	return b, err
 }
 
 func isShortage(err error) bool { return errors.Is(err, errNoRoom) || errors.Is(err, ErrOutOfMemory) }
 
-// pollQueues learns how far the queues have run that hold up the blocks most likely to be of use.
-func (p *Pool) pollQueues(size int64) {
-	var marks []Mark
+// inTheWay is some of the work that keeps a request from free blocks, and that may be complete by now.
+func (p *Pool) inTheWay(r *request) (work markSet) {
 	p.lock()
-	if seen := 0; p.heap.mayWait {
-		for b := range p.heap.rising(min(size, max(p.options.PageSize, minSlab))) {
-			marks = b.appendPending(marks, b.offset, b.end())
-			if seen++; seen == pollScan {
-				break
+	defer p.mu.Unlock()
+	a := p.arenaFor(r.size)
+	// A loop that polls at every turn never stops calling the driver; spending the detour budget ends that.
+	if !p.heap.mayWait || p.sealed || r.front.spent().polled >= pollLimit && p.isDetour(a, r) {
+		return work
+	}
+	seen := 0
+	for b := range a.rising(r.size) {
+		for s := b.busy.first; s != nil && seen < pollScan && len(work.all) < pollQueues; s = s.next {
+			if seen++; !r.user.Covers(s.Mark) {
+				work.add(s.Mark)
 			}
 		}
+		if seen++; seen >= pollScan {
+			break
+		}
 	}
-	p.mu.Unlock()
-	for _, m := range marks {
-		m.Clock.progress.Poll()
-	}
+	return work
 }
 
-func (p *Pool) growRoomy(r request) (*block, error) {
+// isDetour reports whether growing for a request would only spare its queue a wait.
+func (p *Pool) isDetour(a *arena, r *request) bool {
+	return p.heap.mayWait && p.mayDetour(r.front, r.size) && p.oldestSpot(a, r.user, r.size, quickScan).block != nil
+}
+
+// grow takes new memory for a request, and some ahead of the next. It gives none back, and waits for no queue.
+func (p *Pool) grow(r *request, polled bool) (b *block, err error) {
+	p.growing.Lock()
+	defer p.growing.Unlock()
 	p.lock()
-	b := p.take(r.front, r.user, r.size)
-	if b != nil {
-		r.front.polled++
-		p.mu.Unlock()
-		return b, nil
+	p.emptyIdleCaches()
+	a, closed, sealed := p.arenaFor(r.size), p.closed.Load(), p.sealed
+	if b = p.take(r.front, r.user, r.size); b != nil && polled {
+		r.front.spent().polled++
 	}
-	busy := p.search(r.user, r.size, quickScan)
-	if busy.block != nil && busy.delay != 0 {
-		r.front.detours += r.size
-		p.detours += r.size
-	}
+	before := p.reserved
+	r.detour = b == nil && p.isDetour(a, r)
 	p.mu.Unlock()
-	if p.options.PageSize != 0 {
-		return p.growByPages(r)
+	switch {
+	case closed:
+		return nil, ErrClosed
+	case b != nil:
+		return b, nil
+	case sealed:
+		return nil, errNoRoom
+	case a.ranges == 0 && !a.slabs:
+		if err = p.addRange(a); err != nil {
+			return nil, err
+		}
 	}
-	return p.growBySlab(r)
-}
-
-func (p *Pool) growUrgent(r request, asked int64, sealed bool) (*block, error) {
-	p.squeeze()
-	defer p.relax()
-	var err error
-	// Other goroutines may free memory while this one waits, so a failure counts only if none did.
-	for frees := int64(-1); ; {
+	if a.slabs {
+		b, err = p.growBySlab(a, r)
+	} else {
+		b, err = p.growByChunks(a, r)
+	}
+	if r.detour {
 		p.lock()
-		if s := p.search(r.user, r.size, fullScan); s.block != nil {
-			defer p.mu.Unlock()
-			return p.heap.carve(s.block, s.at, r.size), nil
-		}
-		hopeless := p.heap.taken+r.size > p.options.Limit
-		retried := frees >= 0
-		unchanged := frees == p.frees
-		frees = p.frees
+		r.front.spent().grown += p.reserved - before
+		p.detours += p.reserved - before
 		p.mu.Unlock()
-		if sealed {
-			return nil, ErrSealed
-		}
-		if hopeless || unchanged {
-			break
-		}
-		var b *block
-		if b, err = p.growExactly(r); !isShortage(err) {
-			return b, err
-		}
-		if retried {
-			break
-		}
 	}
-	if errors.Is(err, errNoRoom) {
-		err = nil
-	}
-	return nil, p.outOfMemory(asked, err)
-}
-
-// growExactly falls back from pages to a slab, which can use the last bytes below the limit.
-func (p *Pool) growExactly(r request) (*block, error) {
-	if p.options.PageSize != 0 {
-		if b, err := p.growByPages(r); !errors.Is(err, errNoRoom) {
-			return b, err
-		}
-	}
-	return p.growBySlab(r)
-}
-
-// acquire calls get, which takes bytes from the source, once the limit has room for them. It releases spare bytes
-// of idle memory first, and more where it must.
-func (p *Pool) acquire(r request, bytes, spare int64, get func() error) error {
-	for {
-		over := p.reserved + bytes - p.options.Limit
-		if over > 0 && !r.urgent && p.options.PageSize == 0 {
-			return errNoRoom
-		}
-		if _, err := p.shed(max(over, spare), r.urgent); err != nil {
-			return err
-		}
-		if p.reserved+bytes > p.options.Limit {
-			return errNoRoom
-		}
-		err := get()
-		if !r.urgent || !errors.Is(err, ErrOutOfMemory) {
-			return err
-		}
-		released, shedErr := p.shed(bytes, true)
-		if shedErr != nil {
-			return shedErr
-		}
-		if spare = 0; released == 0 {
-			return err
-		}
-	}
+	return b, err
 }
 
 func (p *Pool) takeInitial() error {
-	o := p.options
+	o, a := p.options, &p.heap.large
 	want := min(roundUp(o.Initial, o.Alignment), o.Limit)
-	if o.PageSize != 0 && want != 0 && o.PageSize <= o.Limit {
-		s, err := p.addRange()
-		if err != nil {
+	if want != 0 && !a.slabs {
+		if err := p.addRange(a); err != nil {
 			return err
 		}
-		return p.mapPages(s, span{0, min(roundUp(want, o.PageSize), roundDown(o.Limit, o.PageSize))})
+	}
+	if want != 0 && !a.slabs {
+		want = min(roundUp(want, o.PageSize), roundDown(o.Limit, o.PageSize))
+		// Buffers of any size may land here, so the chunks are those that suit the smallest.
+		l := p.newLayout(p.segments[0], span{0, want}, 0)
+		l.allow(want)
+		l.fill()
+		made, err := l.carryOut()
+		p.account(l, made)
+		return err
 	}
 	for p.reserved < want {
-		if _, err := p.addSlab(min(want-p.reserved, o.MaxSlab), 0); err != nil {
+		if _, err := p.addSlab(a, min(want-p.reserved, o.MaxSlab), 0); err != nil {
 			return err
 		}
 	}

@@ -1,16 +1,46 @@
 package bufpool
 
-import "sync"
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
 
 // lease is a buffer's record. It belongs to one front for ever, so even a stale handle finds the lock that guards it.
 type lease struct {
-	front      *Front
-	block      *block
-	generation uint64
-	size       int64
-	holds      int32
-	freed      bool // while holds remain
-	next       *lease
+	front *Front
+	// state is the generation, which is even and rises at each Free, plus locked while somebody reads or stamps the
+	// block's marks. That is the buffer's own lock, and is held for a few instructions.
+	state atomic.Uint64
+	block *block
+	size  int64
+
+	// The front's lock guards these.
+	holds int32
+	freed bool // while holds remain
+	next  *lease
+}
+
+const (
+	locked         = 1
+	nextGeneration = 2
+)
+
+func (l *lease) generation() uint64 { return l.state.Load() &^ locked }
+
+// advance adds to the state once it is not locked, or reports false if the generation has passed.
+func (l *lease) advance(generation, by uint64) bool {
+	return l.state.CompareAndSwap(generation, generation+by) || l.advanceLater(generation, by)
+}
+
+func (l *lease) advanceLater(generation, by uint64) bool {
+	for l.generation() == generation {
+		runtime.Gosched()
+		if l.state.CompareAndSwap(generation, generation+by) {
+			return true
+		}
+	}
+	return false
 }
 
 // Handle names a buffer. It is a comparable value and safe across goroutines. Once the buffer is freed, every method
@@ -39,21 +69,24 @@ func (h Handle) Pool() *Pool { return h.lease.front.pool }
 // Clock is that of the front that made the buffer.
 func (h Handle) Clock() *Clock { return h.lease.front.clock }
 
-// lock takes the buffer's lock, unless it returns an error.
-func (h Handle) lock() (*sync.Mutex, error) {
-	mu := h.lease.front.lock()
-	err := h.check(mu)
-	if err != nil {
-		mu.Unlock()
+// lock takes the buffer's own lock, unless it returns an error.
+func (h Handle) lock() error {
+	if h.lease.front.pool.closed.Load() {
+		return h.check()
 	}
-	return mu, err
-}
-
-func (h Handle) check(held *sync.Mutex) error {
-	if h.lease.generation != h.generation {
+	if !h.lease.advance(h.generation, locked) {
 		return ErrFreed
 	}
-	if h.lease.front.pool.isClosed(held) {
+	return nil
+}
+
+func (h Handle) unlock() { h.lease.state.Store(h.generation) }
+
+func (h Handle) check() error {
+	if h.lease.generation() != h.generation {
+		return ErrFreed
+	}
+	if h.lease.front.pool.closed.Load() {
 		return ErrClosed
 	}
 	return nil
@@ -61,36 +94,32 @@ func (h Handle) check(held *sync.Mutex) error {
 
 // Free ends the buffer, whatever work still uses it. It never waits.
 func (h Handle) Free() error {
-	mu, err := h.lock()
-	if err != nil {
-		return err
+	l := h.lease
+	f := l.front
+	mu := f.lock(nil)
+	if f.pool.closed.Load() || !l.advance(h.generation, nextGeneration) {
+		mu.Unlock()
+		return h.check()
 	}
-	h.lease.end(mu)
+	usage := &f.pool.usage
+	if mu == &f.own {
+		usage = &f.unreported
+	}
+	usage.frees++
+	usage.live -= l.size
+	if l.freed = l.holds != 0; !l.freed {
+		f.reclaim(mu, l)
+	}
 	mu.Unlock()
 	return nil
 }
 
-func (l *lease) end(held *sync.Mutex) {
-	f := l.front
-	usage := &f.pool.usage
-	if held == &f.own {
-		usage = &f.untold
-	}
-	usage.frees++
-	usage.live -= l.size
-	l.generation++
-	if l.freed = l.holds != 0; !l.freed {
-		f.reclaim(held, l)
-	}
-}
-
 // Place tells where the buffer lies.
 func (h Handle) Place() (Place, error) {
-	mu, err := h.lock()
-	if err != nil {
+	if err := h.lock(); err != nil {
 		return Place{}, err
 	}
-	defer mu.Unlock()
+	defer h.unlock()
 	return h.lease.place(), nil
 }
 
@@ -107,11 +136,10 @@ func (l *lease) appendInherited(waits []Mark, user *Clock) []Mark {
 // Marks appends the last use of the buffer's bytes by each queue, complete or not: to own if it was a use of this
 // buffer, else to inherited.
 func (h Handle) Marks(own, inherited []Mark) (Place, []Mark, []Mark, error) {
-	mu, err := h.lock()
-	if err != nil {
+	if err := h.lock(); err != nil {
 		return Place{}, own, inherited, err
 	}
-	defer mu.Unlock()
+	defer h.unlock()
 	for _, m := range h.lease.block.marks {
 		if m.Seq > m.inherited {
 			own = append(own, m.Mark)
@@ -128,29 +156,25 @@ type Hold struct{ lease *lease }
 
 // Hold puts a hold on the buffer.
 func (h Handle) Hold() (Hold, Place, error) {
-	mu, err := h.lock()
-	if err != nil {
+	mu := h.lease.front.lock(nil)
+	defer mu.Unlock()
+	if err := h.check(); err != nil {
 		return Hold{}, Place{}, err
 	}
-	defer mu.Unlock()
 	h.lease.addHolds(mu, 1)
 	return Hold{h.lease}, h.lease.place(), nil
 }
 
 // Held reports whether the buffer is live and has a hold on it.
 func (h Handle) Held() bool {
-	mu, err := h.lock()
-	if err != nil {
-		return false
-	}
-	defer mu.Unlock()
-	return h.lease.holds != 0
+	defer h.lease.front.lock(nil).Unlock()
+	return h.check() == nil && h.lease.holds != 0
 }
 
 func (l *lease) addHolds(held *sync.Mutex, n int32) {
 	p := l.front.pool
 	if held != &p.mu {
-		l.front.visit()
+		l.front.visit(nil)
 		defer p.mu.Unlock()
 	}
 	if l.holds += n; l.holds == 0 {
@@ -160,18 +184,27 @@ func (l *lease) addHolds(held *sync.Mutex, n int32) {
 	}
 }
 
+// lock takes the buffer's own lock, whether or not the buffer is freed, and gives the handle that unlocks it.
+func (h Hold) lock() Handle {
+	for l := h.lease; ; {
+		if generation := l.generation(); l.advance(generation, locked) {
+			return Handle{l, generation}
+		}
+	}
+}
+
 // Inherited appends the pending marks left by the bytes' earlier buffers.
 func (h Hold) Inherited(marks []Mark) []Mark {
-	defer h.lease.front.lock().Unlock()
+	defer h.lock().unlock()
 	return h.lease.appendInherited(marks, nil)
 }
 
 // Release ends the hold. It never waits, and is safe after the pool's Close.
 func (h Hold) Release() {
 	l := h.lease
-	mu := l.front.lock()
+	mu := l.front.lock(nil)
 	defer mu.Unlock()
-	if l.addHolds(mu, -1); l.holds == 0 && l.freed && !l.front.pool.isClosed(mu) {
+	if l.addHolds(mu, -1); l.holds == 0 && l.freed && !l.front.pool.closed.Load() {
 		l.front.reclaim(mu, l)
 	}
 }

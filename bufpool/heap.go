@@ -8,25 +8,51 @@ type block struct {
 	bin                int // noBin unless the block is free
 	prev, next         *block
 	prevFree, nextFree *block
-	marks              []mark
+	busy               busyList // while it is free
+	marks              []mark   // while it is taken
 	inline             [2]mark
 }
 
 func (b *block) end() int64 { return b.offset + b.size }
 
+func (b *block) bytes() span { return span{b.offset, b.end()} }
+
 func (b *block) isFree() bool { return b != nil && b.bin != noBin }
+
+// arena is the segments that serve some sizes of request.
+type arena struct {
+	exact    bool  // whether requests get the very best fit
+	reserved int64 // the bytes that it took from the source and has not lost again
+	ranges   int
+	slabs    bool // whether it grows by slabs, as it must if the source has no pages or refuses addresses
+	bins
+}
 
 // heap splits and merges blocks. Free neighbours are always merged.
 type heap struct {
 	taken int64  // bytes of the blocks that are not free
 	frees uint64 // of blocks with marks
 	// mayWait is false only if no free block has a mark, which spares reports a walk over them all.
-	mayWait bool
-	spare   *block
-	bins
+	mayWait    bool
+	spare      *block
+	spareSpans *busySpan
+	scratch    [fewMarks]Mark
+	// Unless the pool segregates, small serves every size.
+	small, large arena
 }
 
 const blockBatch = 64
+
+// freeBlocks yields each arena's free blocks, the largest first.
+func (h *heap) freeBlocks(yield func(*block) bool) {
+	for _, a := range [...]*arena{&h.large, &h.small} {
+		for b := range a.falling {
+			if !yield(b) {
+				return
+			}
+		}
+	}
+}
 
 func (h *heap) newBlock(s *segment, offset, size int64) *block {
 	if h.spare == nil {
@@ -46,41 +72,35 @@ func (h *heap) addSpares() {
 	}
 }
 
-func (h *heap) retire(b *block) {
-	b.marks = b.marks[:0]
-	b.nextFree, h.spare = h.spare, b
-}
+// retire keeps a block that has no marks for reuse.
+func (h *heap) retire(b *block) { b.nextFree, h.spare = h.spare, b }
 
 // add gives the heap a new segment, and returns the free block that covers it.
 func (h *heap) add(s *segment) *block {
 	b := h.newBlock(s, 0, s.size)
 	b.prev, b.next = nil, nil
-	h.insert(b, binOf(b.size))
+	s.arena.insert(b, binOf(b.size))
 	return b
 }
 
-// carve takes size bytes at an offset within a free block.
+// carve takes size bytes at an offset within a free block. The bytes after them, if any, stay in that block.
 func (h *heap) carve(free *block, at, size int64) *block {
 	h.taken += size
-	if free.size == size && len(free.marks) == 0 {
-		h.remove(free)
-		return free
-	}
+	a := free.segment.arena
 	if at > free.offset {
 		gap := h.cut(free, at-free.offset)
-		gap.absorb(free)
-		h.insert(gap, binOf(gap.size))
+		gap.busy = h.splitSpans(&free.busy, at)
+		a.insert(gap, binOf(gap.size))
 	}
-	b := h.cut(free, size)
-	if len(free.marks) != 0 {
-		b.inherit(free)
-		free.trimMarks()
-	}
-	if free.size != 0 {
-		h.resized(free)
+	b := free
+	if free.size == size {
+		a.remove(free)
 	} else {
-		h.remove(free)
-		h.unlink(free)
+		b = h.cut(free, size)
+		a.resized(free)
+	}
+	if free.busy.first != nil {
+		h.inherit(b, &free.busy)
 	}
 	return b
 }
@@ -97,47 +117,52 @@ func (h *heap) cut(from *block, size int64) *block {
 	return b
 }
 
-func (h *heap) unlink(b *block) {
-	if b.prev != nil {
-		b.prev.next = b.next
-	}
-	if b.next != nil {
-		b.next.prev = b.prev
-	}
-	h.retire(b)
-}
-
-// restore frees a block whose marks have been bequeathed.
+// restore frees a block.
 func (h *heap) restore(b *block) {
 	h.taken -= b.size
 	if len(b.marks) != 0 {
 		h.frees++
 		h.mayWait = true
 		for i := range b.marks {
-			b.marks[i].freedAt = h.frees
+			h.addSpan(&b.busy, b.marks[i].Mark, b.bytes(), h.frees)
+			b.marks[i].Clock = nil
 		}
+		b.marks = b.marks[:0]
 	}
-	before, after := b.prev, b.next
+	a, before, after := b.segment.arena, b.prev, b.next
 	switch {
 	case after.isFree():
-		h.merge(after, b)
+		h.merge(after, b, after)
 		if before.isFree() {
-			h.remove(before)
-			h.merge(after, before)
+			a.remove(before)
+			h.merge(after, before, after)
 		}
-		h.resized(after)
+		a.resized(after)
 	case before.isFree():
-		h.merge(before, b)
-		h.resized(before)
+		h.merge(before, before, b)
+		a.resized(before)
 	default:
-		h.insert(b, binOf(b.size))
+		a.insert(b, binOf(b.size))
 	}
 }
 
-func (h *heap) merge(into, neighbour *block) {
-	into.offset, into.size = min(into.offset, neighbour.offset), into.size+neighbour.size
-	if len(neighbour.marks) != 0 {
-		into.absorb(neighbour)
+// merge makes one block of two neighbours, of which into is the one that stays.
+func (h *heap) merge(into, before, after *block) {
+	if before.busy.first != nil || after.busy.first != nil {
+		joined := h.joinSpans(before.busy, after.busy)
+		before.busy, after.busy = busyList{}, busyList{}
+		into.busy = joined
 	}
-	h.unlink(neighbour)
+	into.offset, into.size = before.offset, before.size+after.size
+	if into == before {
+		if into.next = after.next; into.next != nil {
+			into.next.prev = into
+		}
+		h.retire(after)
+	} else {
+		if into.prev = before.prev; into.prev != nil {
+			into.prev.next = into
+		}
+		h.retire(before)
+	}
 }

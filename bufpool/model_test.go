@@ -28,6 +28,7 @@ type modelBuffer struct {
 	size   int64
 	freed  bool
 	hold   *Hold
+	memory []pageDouble
 }
 
 type modelUse struct {
@@ -40,6 +41,18 @@ func (b *modelBuffer) touches(r Region, bytes span) bool {
 }
 
 func (b *modelBuffer) bytes() span { return span{b.place.Offset, b.place.Offset + b.place.Size} }
+
+// aliases reports whether two buffers got the same memory at different addresses.
+func (b *modelBuffer) aliases(other *modelBuffer) bool {
+	seen := map[*chunkDouble]pagePlace{}
+	for _, p := range b.memory {
+		seen[p.chunk] = pagePlace{p.place.region, p.place.offset - p.offset}
+	}
+	return slices.ContainsFunc(other.memory, func(p pageDouble) bool {
+		home, shared := seen[p.chunk]
+		return shared && home != pagePlace{p.place.region, p.place.offset - p.offset}
+	})
+}
 
 func (m *model) queue(t *rapid.T) *queueDouble {
 	return m.queues[rapid.IntRange(0, len(m.queues)-1).Draw(t, "queue")]
@@ -55,14 +68,16 @@ func (m *model) buffer(t *rapid.T) *modelBuffer {
 func (m *model) alloc(t *rapid.T) {
 	o := m.pool.options
 	size := rapid.Int64Range(1, 1<<rapid.IntRange(4, 25).Draw(t, "scale")).Draw(t, "size")
+	before := m.source.used
 	h, err := m.queue(t).Alloc(size)
 	if err != nil {
 		require.ErrorIs(t, err, ErrOutOfMemory)
-		if o.PageSize != 0 && m.source.capacity == 0 {
-			// Only the parts of pages beside buffers, and padding, may be lost.
+		require.Equal(t, before, m.source.used, "a refusal changed what the pool holds")
+		if o.PageSize != 0 && m.source.capacity == 0 && !m.source.noAddresses {
+			// Only the parts of chunks beside buffers, and padding, may be lost.
 			need := size + o.Alignment
 			for _, b := range m.buffers {
-				need += b.place.Size*3/2 + 2*o.PageSize
+				need += b.place.Size*3/2 + 2*max(o.PageSize, o.Limit/coarseShare)
 			}
 			require.Greater(t, need, o.Limit, "refused with room to spare")
 		}
@@ -71,10 +86,15 @@ func (m *model) alloc(t *rapid.T) {
 	place, err := h.Place()
 	require.NoError(t, err)
 	b := &modelBuffer{handle: h, place: place, size: size}
+	b.memory = place.Region.(*regionDouble).memoryOf(b.bytes())
+	for _, use := range m.uses {
+		require.False(t, use.mark.pending() && b.aliases(use.buffer), "a chunk is moved under work")
+	}
 	require.Zero(t, place.Offset%o.Alignment)
 	require.GreaterOrEqual(t, place.Size, size)
 	for _, other := range m.buffers {
 		require.False(t, other.touches(place.Region, b.bytes()), "two buffers overlap")
+		require.False(t, b.aliases(other), "two buffers have one chunk at different addresses")
 	}
 	m.buffers = append(m.buffers, b)
 	m.live += size
@@ -179,8 +199,12 @@ func (m *model) check(t *rapid.T) {
 	for _, b := range m.buffers {
 		require.True(t, b.place.Region.(*regionDouble).backs(b.bytes()), "a buffer has no memory behind it")
 	}
-	for b := range m.pool.heap.falling {
+	for b := range m.pool.heap.freeBlocks {
 		require.Equal(t, binOf(b.size), b.bin)
+		for s, last := b.busy.first, (span{b.offset, b.offset}); s != nil; s, last = s.next, s.span {
+			require.True(t, (s.span == last || s.lo >= last.hi) && s.lo < s.hi && s.hi <= b.end(), "spans are in order")
+			require.True(t, s.next == nil && s == b.busy.last || s.next.prev == s)
+		}
 		require.False(t, b.prev.isFree() || b.next.isFree(), "free neighbours are not merged")
 		require.True(t, b.prev == nil && b.offset == 0 || b.prev.end() == b.offset && b.prev.next == b)
 		require.True(t, b.next == nil && b.end() == b.segment.size || b.next.offset == b.end() && b.next.prev == b)
@@ -194,10 +218,14 @@ func TestPoolAgreesWithAModel(t *testing.T) {
 			Alignment:  rapid.SampledFrom([]int64{1, 512, 4096}).Draw(t, "alignment"),
 			PageSize:   rapid.SampledFrom([]int64{0, 64 * kib, 2 * mib}).Draw(t, "page"),
 			HostMemory: rapid.Bool().Draw(t, "host memory"),
+			Segregate:  rapid.Bool().Draw(t, "segregate"),
+			Concurrent: rapid.Bool().Draw(t, "concurrent"),
 		}
 		o.Initial = rapid.SampledFrom([]int64{0, 1000, o.Limit / 2, o.Limit}).Draw(t, "initial")
 		m := &model{after: map[[2]*Clock]uint64{}}
 		m.pool, m.source = newPool(t, o)
+		m.source.aliases = rapid.Bool().Draw(t, "aliases")
+		m.source.noAddresses = rapid.IntRange(0, 7).Draw(t, "addresses") == 7
 		if rapid.Bool().Draw(t, "crowded") {
 			m.source.capacity = max(m.source.used, o.Limit/2)
 		}

@@ -1,124 +1,160 @@
 package bufpool
 
 import (
+	"errors"
 	"math/bits"
-	"slices"
 )
 
 // rangeFactor is how many times the limit an address range spans, so that holes between buffers cost addresses only.
 const rangeFactor = 4
 
-func (p *Pool) growByPages(r request) (*block, error) {
-	b, err := p.claimAddresses(r)
-	if err != nil {
-		return nil, err
-	}
-	s, missing, bytes := b.segment, []span(nil), int64(0)
-	if !s.isSlab() {
-		// Only the holder of growing changes what is mapped, so this needs no other lock.
-		missing = slices.Collect(s.runs(s.mapped, false, span{b.offset, b.end()}))
-	}
-	for _, run := range missing {
-		bytes += run.size()
-	}
-	if bytes == 0 {
-		return b, nil
-	}
-
-	var spare int64
-	p.lock()
-	if !r.urgent {
-		spare = p.policy.surplusPages(p, r.size, bytes)
-		bytes += p.extendAhead(s, &missing[len(missing)-1], bytes)
-	}
-	p.mu.Unlock()
-	for len(missing) != 0 && err == nil {
-		run := missing[0]
-		err = p.acquire(r, bytes, spare, func() error { return p.mapPages(s, run) })
-		missing, bytes, spare = missing[1:], bytes-run.size(), 0
-	}
-
-	p.lock()
-	defer p.mu.Unlock()
-	if err != nil {
-		p.heap.restore(b)
-		return nil, err
-	}
-	p.misses++
-	return b, nil
-}
-
-// extendAhead lengthens a run that ends the mapped part of its range, while several goroutines allocate at once:
-// each miss stalls every one of them that misses meanwhile. It returns the bytes added.
-func (p *Pool) extendAhead(s *segment, run *span, needed int64) int64 {
-	end := s.size >> s.pageLog
-	if p.privateFronts == 0 || s.mapped.next(run.hi>>s.pageLog, end, true) != end {
-		return 0
-	}
-	ahead := min(p.reserved/slabShare, maxSlabStep, p.options.Limit/2-p.reserved-needed, s.size-run.hi)
-	ahead = roundDown(max(ahead, 0), p.options.PageSize)
-	run.hi += ahead
-	return ahead
-}
-
-// claimAddresses takes a block that may lack memory, from a new range if no other has room.
-func (p *Pool) claimAddresses(r request) (*block, error) {
-	for {
-		p.lock()
-		if s := p.address(r.user, r.size, !r.urgent); s.block != nil {
-			defer p.mu.Unlock()
-			return p.heap.carve(s.block, s.at, r.size), nil
-		}
-		hasRange := slices.ContainsFunc(p.segments, func(s *segment) bool { return !s.isSlab() })
-		p.mu.Unlock()
-		if hasRange && !r.urgent || p.options.Limit < p.options.PageSize {
-			return nil, errNoRoom
-		}
-		if _, err := p.addRange(); err != nil {
-			return nil, err
-		}
-	}
-}
-
-func (p *Pool) addRange() (*segment, error) {
+// addRange reserves addresses for an arena. If the source has too few, the arena grows by slabs from then on.
+func (p *Pool) addRange(a *arena) error {
 	page := p.options.PageSize
 	size := roundUp(p.options.Limit*rangeFactor, page)
 	region, err := p.source.Reserve(size)
+	p.lock()
+	defer p.mu.Unlock()
+	if errors.Is(err, ErrOutOfMemory) {
+		a.slabs = true
+		return nil
+	}
+	if err == nil {
+		s := &segment{region: region, arena: a, size: size, pageLog: uint(bits.TrailingZeros64(uint64(page)))}
+		p.segments = append(p.segments, s)
+		p.heap.add(s)
+		a.ranges++
+	}
+	return err
+}
+
+// growByChunks is for a caller that holds growing.
+func (p *Pool) growByChunks(a *arena, r *request) (*block, error) {
+	p.lock()
+	if s := p.address(a, r.user, r.size); s.block != nil {
+		l := p.newLayout(s.block.segment, s.bytes(r.size), r.size)
+		if r.detour {
+			l.ahead = 0
+		}
+		if l.allow(p.room()); l.spare >= 0 {
+			return p.back(r, s, l)
+		}
+	}
+	p.mu.Unlock()
+	return nil, errNoRoom
+}
+
+// layoutWithMoves starts a plan that may use idle chunks, or is nil if they and the room are too little. The caller
+// holds both locks.
+func (p *Pool) layoutWithMoves(r *request, s spot) *layout {
+	l := p.newLayout(s.block.segment, s.bytes(r.size), r.size)
+	l.allow(p.sureRoom(r))
+	var last *block
+	l.formerHomes(func(m *mapping) {
+		if home := m.chunk.home; last == nil || !last.contains(home) {
+			last = home.segment.arena.blockAround(home)
+		}
+		if last != nil && last.busy.delay(nil, m.chunk.home.span, 1) == 0 {
+			l.offer(m.chunk)
+		}
+	})
+	for piece := range p.loosePieces {
+		// A little to spare gives a choice of sizes, and lets the last chunk reach past the block.
+		if l.spare >= maxChunk {
+			break
+		}
+		if piece.chunk != nil && piece.freedAt == 0 {
+			l.offer(piece.chunk)
+		}
+	}
+	// A source that has refused is asked for no more than must be.
+	if l.spare < 0 && r.refusal != nil && -l.spare <= p.hopedRoom(r) {
+		l.allow(-l.spare)
+	}
+	if l.spare < 0 {
+		return nil
+	}
+	return l
+}
+
+// back takes a spot and puts memory behind it. The caller holds both locks, and this releases the pool's.
+func (p *Pool) back(r *request, s spot, l *layout) (*block, error) {
+	b := p.heap.carve(s.block, s.at, r.size)
+	if b.segment.backed(b.offset, b.size) {
+		p.mu.Unlock()
+		return b, nil
+	}
+	l.fill()
+	for _, c := range l.releases {
+		c.setUsable(false)
+	}
+	for _, s := range l.steps {
+		if s.chunk != nil {
+			s.chunk.setUsable(false)
+		}
+	}
+	p.mu.Unlock()
+
+	made, err := l.carryOut()
+
+	p.lock()
+	defer p.mu.Unlock()
+	p.account(l, made)
 	if err != nil {
+		p.heap.restore(b)
+		r.noteRefusal(err, l.newBytes())
 		return nil, err
 	}
-	s := &segment{region: region, size: size, pageLog: uint(bits.TrailingZeros64(uint64(page)))}
-	p.lock()
-	defer p.mu.Unlock()
-	p.segments = append(p.segments, s)
-	p.heap.add(s)
-	return s, nil
-}
-
-func (p *Pool) mapPages(s *segment, run span) error {
-	if err := s.region.Map(run.lo, run.size()); err != nil {
-		return err
+	if l.called {
+		p.misses++
 	}
-	p.lock()
-	defer p.mu.Unlock()
-	s.setMapped(run, true)
-	s.moved.set(run.lo>>s.pageLog, run.hi>>s.pageLog, false)
-	p.addReserved(run.size())
-	return nil
+	return b, nil
 }
 
-// refillMoved maps pages wherever some were moved away. The caller holds growing, so segments and pages stay put.
-func (p *Pool) refillMoved() error {
-	for _, s := range p.segments {
-		for _, run := range slices.Collect(s.runs(s.moved, true, span{0, s.size})) {
-			run.hi = min(run.hi, run.lo+roundDown(p.options.Limit-p.reserved, p.options.PageSize))
-			if run.size() == 0 {
-				return nil
-			}
-			if err := p.mapPages(s, run); err != nil {
-				return err
+// carryOut calls the source. It takes new memory before it moves any, so that a refusal leaves every chunk where it
+// was. The caller holds growing.
+func (l *layout) carryOut() (made []*chunk, err error) {
+	for _, c := range l.releases {
+		err = errors.Join(err, c.release())
+	}
+	for _, s := range l.steps {
+		if s.chunk == nil && err == nil {
+			var c *chunk
+			if c, err = newChunk(l.segment, s.span); err == nil {
+				made = append(made, c)
 			}
 		}
 	}
-	return nil
+	l.called = len(made) != 0
+	for _, s := range l.steps {
+		if s.chunk != nil && err == nil {
+			l.called = l.called || !s.chunk.isMappedAt(l.segment, s.span)
+			err = s.chunk.move(l.segment, s.span)
+		}
+	}
+	for ; err != nil && len(made) != 0; made = made[1:] {
+		err = errors.Join(err, made[0].release())
+	}
+	return made, err
+}
+
+// account brings the pool up to date with what a layout did. The caller holds both locks.
+func (p *Pool) account(l *layout, made []*chunk) {
+	for _, c := range l.releases {
+		p.addReserved(c.maker, -c.size)
+	}
+	for _, c := range made {
+		p.addReserved(c.maker, c.size)
+		c.setUsable(true)
+	}
+	for _, s := range l.steps {
+		switch c := s.chunk; {
+		case c == nil:
+		case c.home.real:
+			c.setUsable(true)
+		default:
+			p.addReserved(c.maker, -c.size)
+			_ = c.release() // a failed move has lost it, so this calls nothing
+		}
+	}
 }

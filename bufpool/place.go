@@ -3,6 +3,15 @@ package bufpool
 import "math"
 
 const (
+	// With Options.Segregate, blocks above maxSmall are placed as PyTorch's expandable segments place them: apart from
+	// the small ones, rounded to largeAlignment, by the very best fit. Best fit is chaotic, so any other choice would
+	// be several per cent better on one run and as much worse on the next.
+	maxSmall       = 1 << 20
+	largeAlignment = 512
+	// A pool that does not segregate begins to, for blocks up to maxTiny, once it has had to move chunks: such blocks
+	// are the most in number, and those of them that live long would otherwise pin chunks all over it.
+	maxTiny = 64 << 10
+
 	// quickScan bounds the search for a place that needs no wait, which keeps Alloc's time constant.
 	quickScan = 24
 	fullScan  = math.MaxInt
@@ -14,116 +23,142 @@ const (
 	detourShare = 4
 )
 
-// spot is a place for a request within a free block.
+// spot is a place for a request within a free block. The zero spot is none.
 type spot struct {
 	block *block
 	at    int64
-	delay uint64
+}
+
+func (s spot) bytes(size int64) span { return span{s.at, s.at + size} }
+
+// detourBudget is what a front has spent, since the last Trim, on not waiting for other queues.
+type detourBudget struct {
+	trims  int
+	grown  int64
+	polled int // misses that a poll alone has served
+}
+
+func (f *Front) spent() *detourBudget {
+	if f.budget.trims != f.pool.trims {
+		f.budget = detourBudget{trims: f.pool.trims}
+	}
+	return &f.budget
+}
+
+// mayDetour reports whether the pool would rather grow than have the front's queue wait for a busy block.
+func (p *Pool) mayDetour(f *Front, size int64) bool {
+	grown := f.spent().grown
+	return !p.sealed && size <= p.room() && grown+size <= max(minDetour, detourDepth*size) &&
+		(grown == 0 || p.detours+size <= p.options.Limit/detourShare)
+}
+
+func (p *Pool) arenaFor(size int64) *arena {
+	if size > p.maxSmall {
+		return &p.heap.large
+	}
+	return &p.heap.small
+}
+
+func (a *arena) fit(size int64) *block {
+	if a.exact {
+		return a.bestFit(size)
+	}
+	return a.goodFit(size)
 }
 
 // take places a block without calling the source or a clock's queue, or returns nil. The caller holds the lock.
 func (p *Pool) take(f *Front, user *Clock, size int64) *block {
 	if b := p.recent; p.parked {
-		if b.size == size && (len(b.marks) == 0 || b.delay(user, b.offset, size) == 0) {
+		if b.size == size && b.readyFor(user) {
 			p.parked = false
 			return b
 		}
 		p.unpark()
 	}
-	b := p.heap.fit(size)
+	a := p.arenaFor(size)
+	b := a.fit(size)
 	if b == nil {
 		return nil
 	}
-	at := b.offset
-	if len(b.marks) != 0 && b.delay(user, at, size) != 0 || b.segment.tailored && p.keepsWhole(b, size) {
-		s := p.search(user, size, quickScan)
-		if s.block == nil || s.delay != 0 && p.mayDetour(f, size) {
+	s := spot{b, b.offset}
+	if b.busy.first != nil && b.busy.delay(user, s.bytes(size), 1) != 0 ||
+		b.segment.tailored && p.keepsWhole(b, size) {
+		if s = p.readySpot(a, user, size, quickScan); s.block == nil && !p.mayDetour(f, size) {
+			s = p.oldestSpot(a, user, size, quickScan)
+		}
+		if s.block == nil {
 			return nil
 		}
-		b, at = s.block, s.at
-	} else if !b.segment.backed(at, size) {
+	} else if !b.segment.backed(s.at, size) {
 		return nil
 	}
-	p.recent = p.heap.carve(b, at, size)
+	p.recent = p.heap.carve(s.block, s.at, size)
 	return p.recent
 }
 
-// mayDetour reports whether the pool would rather grow than have the front's queue wait for a busy block.
-func (p *Pool) mayDetour(f *Front, size int64) bool {
-	return !p.sealed && p.reserved+size <= p.options.Limit &&
-		f.detours+size <= max(minDetour, detourDepth*size) &&
-		(f.detours == 0 || p.detours+size <= p.options.Limit/detourShare)
-}
-
-// search finds the spot with memory behind it and the least delay, in the largest block and at most limit others.
-func (p *Pool) search(user *Clock, size int64, limit int) spot {
-	best, desperate := spot{delay: math.MaxUint64}, limit == fullScan
-	consider := func(b *block) {
-		if desperate || !p.keepsWhole(b, size) {
-			best.improve(b, user, size)
-		}
-	}
-	for b := range p.heap.rising(size) {
-		if consider(b); best.delay == 0 {
-			return best
+// scan calls try on at most limit free blocks that are large enough, and then on the largest, until it reports true.
+func (p *Pool) scan(a *arena, size int64, limit int, try func(*block) bool) {
+	desperate := limit == fullScan && a.slabs
+	suits := func(b *block) bool { return b.size >= size && (desperate || !p.keepsWhole(b, size)) }
+	for b := range a.rising(size) {
+		if suits(b) && try(b) {
+			return
 		}
 		if limit--; limit == 0 {
-			for largest := range p.heap.falling {
-				consider(largest)
-				break
+			if largest := a.largest(); suits(largest) {
+				try(largest)
 			}
-			break
+			return
 		}
 	}
-	return best
 }
 
-// improve tries the places in a block where a run of memory starts or a mark ends.
-func (s *spot) improve(b *block, user *Clock, size int64) {
-	if b.size < size {
-		return
-	}
-	for run := range b.backedRuns {
-		s.try(b, user, run.lo, size)
-	}
-	for i := range b.marks {
-		s.try(b, user, b.marks[i].hi, size)
-	}
+// readySpot has memory behind it that user could work on at once.
+func (p *Pool) readySpot(a *arena, user *Clock, size int64, limit int) (s spot) {
+	p.scan(a, size, limit, func(b *block) bool {
+		for run := range b.backedRuns {
+			if at, found := b.busy.ready(user, run, size); found {
+				s = spot{b, at}
+				return true
+			}
+		}
+		return false
+	})
+	return s
 }
 
-func (s *spot) try(b *block, user *Clock, at, size int64) {
-	if s.delay == 0 || at+size > b.end() || !b.segment.backed(at, size) {
-		return
-	}
-	if delay := b.delay(user, at, size); delay < s.delay {
-		*s = spot{b, at, delay}
-	}
-}
-
-// address finds a spot in an address range, whether or not memory is behind it. With idle set, it is one that user
-// could work on at once. Since mapping plays no part in the choice, the same requests get the same addresses each
-// time round, and so find their pages already there.
-func (p *Pool) address(user *Clock, size int64, idle bool) spot {
-	try := func(b *block) (spot, bool) {
-		at := b.offset
-		for idle && b.delay(user, at, size) != 0 {
-			for i := range b.marks {
-				if m := &b.marks[i]; m.overlaps(at, at+size) && !user.Covers(m.Mark) {
-					at = m.hi
+// oldestSpot has memory behind it, and was freed the longest ago of those where a run of memory starts or a mark ends.
+func (p *Pool) oldestSpot(a *arena, user *Clock, size int64, limit int) (s spot) {
+	least := uint64(math.MaxUint64)
+	p.scan(a, size, limit, func(b *block) bool {
+		for run := range b.backedRuns {
+			at, next := run.lo, b.busy.past(run.lo)
+			for tried := 0; tried <= busyScan && at+size <= run.hi; tried++ {
+				if delay := b.busy.delay(user, span{at, at + size}, least); delay < least {
+					s, least = spot{b, at}, delay
 				}
+				if next == nil {
+					break
+				}
+				at, next = next.hi, next.next
 			}
 		}
-		return spot{block: b, at: at}, at+size <= b.end() && !p.keepsWhole(b, size)
-	}
-	if b := p.heap.fit(size); b != nil {
-		if s, ok := try(b); ok {
-			return s
+		return least == 0
+	})
+	return s
+}
+
+// address is a spot that user could work on at once, whether or not memory is behind it. Since mapping plays no part
+// in the choice, the same requests get the same addresses each time round, and so find their memory already there.
+func (p *Pool) address(a *arena, user *Clock, size int64) (s spot) {
+	try := func(b *block) bool {
+		if at, found := b.busy.ready(user, b.bytes(), size); found && !p.keepsWhole(b, size) {
+			s = spot{b, at}
 		}
+		return s.block != nil
 	}
-	for b := range p.heap.rising(size) {
-		if s, ok := try(b); ok {
-			return s
-		}
+	if b := a.fit(size); b != nil && !try(b) {
+		p.scan(a, size, fullScan, try)
 	}
-	return spot{}
+	return s
 }

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
-	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // maxLimit keeps every sum and multiple of sizes far from overflow.
@@ -22,35 +22,47 @@ type Options struct {
 	// HostMemory says that the CPU uses the buffers. A block is then busy even for the queue that last used it, and
 	// Close leaves the memory of leaked buffers in place, because slices of it may still be in use.
 	HostMemory bool
+	// Segregate keeps buffers of up to 1 MiB in memory of their own, where they cannot pin a large chunk, and gives
+	// larger ones the very best fit. It suits a pool whose size nobody has chosen: a limit that was found without it
+	// may be too small with it, and a pool with Initial memory ignores it.
+	Segregate bool
+	// Concurrent says that the source's calls may overlap. Releasing a slab, for which a driver may wait until the
+	// device is idle, then holds up no other request.
+	Concurrent bool
 }
 
 // Pool is an allocator. It is safe across goroutines.
 type Pool struct {
-	source  Source
-	options Options
+	source     Source
+	options    Options
+	segregates bool
+	closed     atomic.Bool // changes under both locks
 
-	mu     sync.Mutex
-	holder *Front // who last took mu, or nil if that was not a front
+	mu        sync.Mutex
+	allocator *Front // the front that last took mu, if it did so to allocate
 	// recent is the block that was placed last. If it is freed next, it is parked: should the same size be asked for
 	// again, as it is in a loop, the heap need not merge and split it only to reach the same state.
 	recent *block
 	parked bool
 	usage
-	peakLive       int64
-	closed, sealed bool
-	squeezing      bool // memory is short, so no front may turn private
-	fronts         []*Front
-	privateFronts  int
-	segments       []*segment
-	held           map[*lease]struct{}
-	reserved       int64 // changes under both locks, so either is enough to read it
-	peakReserved   int64
-	detours        int64 // bytes grown to spare queues a wait
-	misses         int64
-	heap           heap
+	peakLive     int64
+	maxSmall     int64 // the largest block that the small arena serves
+	sealed       bool
+	contention   contention
+	segments     []*segment
+	held         map[*lease]struct{}
+	reserved     int64 // changes under both locks, so either is enough to read it
+	peakReserved int64
+	detours      int64 // bytes grown to spare queues a wait
+	trims        int
+	misses       int64
+	// claimed is the free bytes that requests have set aside while they wait for them, or for their release.
+	claimed   int64
+	unclaimed chan struct{} // made by a request that waits for a claim to end, and closed when one does
+	heap      heap
 
+	// growing is held while the pool takes or moves memory, and never while it waits for a queue.
 	growing sync.Mutex
-	policy  policy
 }
 
 // New makes a pool and takes its initial memory. The caller closes it.
@@ -72,6 +84,11 @@ func New(source Source, o Options) (*Pool, error) {
 	}
 	o.MaxSlab = max(roundDown(o.MaxSlab, o.Alignment), o.Alignment)
 	p := &Pool{source: source, options: o, held: map[*lease]struct{}{}}
+	if o.Segregate && o.Initial == 0 {
+		p.segregates, p.maxSmall, p.heap.large.exact = true, maxSmall, true
+	}
+	slabs := o.PageSize == 0 || o.Limit < o.PageSize
+	p.heap.small.slabs, p.heap.large.slabs = slabs, slabs
 	if err := p.takeInitial(); err != nil {
 		_, closeErr := p.Close()
 		return nil, errors.Join(err, closeErr)
@@ -90,7 +107,7 @@ func roundDown(n, unit int64) int64 { return n &^ (unit - 1) }
 // lock takes the pool's lock for work other than a front's, and brings the heap up to date.
 func (p *Pool) lock() {
 	p.mu.Lock()
-	p.holder = nil
+	p.allocator = nil
 	p.unpark()
 }
 
@@ -101,74 +118,49 @@ func (p *Pool) unpark() {
 	p.recent, p.parked = nil, false
 }
 
-func (p *Pool) addReserved(bytes int64) {
+// addReserved is for a caller that holds both locks.
+func (p *Pool) addReserved(a *arena, bytes int64) {
+	a.reserved += bytes
 	p.reserved += bytes
 	p.peakReserved = max(p.peakReserved, p.reserved)
 }
 
-// squeeze takes back every front's cache, and lets none start another until relax. The caller holds growing.
-func (p *Pool) squeeze() {
-	p.lock()
-	p.squeezing = true
-	fronts := slices.Clone(p.fronts)
-	p.mu.Unlock()
-	for _, f := range fronts {
-		f.rejoin()
-	}
-}
+// room is how much more the limit lets the pool take.
+func (p *Pool) room() int64 { return p.options.Limit - p.reserved }
 
-func (p *Pool) relax() {
-	p.lock()
-	p.squeezing = false
-	p.mu.Unlock()
-}
-
-// Trim gives the source all the memory that no buffer needs. It waits for work that still uses freed buffers.
+// Trim gives the source every chunk and slab that no buffer needs. It waits for work that still uses freed buffers.
 func (p *Pool) Trim() error {
-	// Waiting comes first and under no lock, so that other queues can grow the pool meanwhile.
-	for _, m := range p.freeMarks() {
-		m.Clock.progress.Await(m.Seq)
-	}
+	p.emptyCaches()
+	work := p.pendingWork()
+	work.await()
+
 	p.growing.Lock()
 	defer p.growing.Unlock()
-	p.squeeze()
-	defer p.relax()
-	_, err := p.shed(maxLimit, false)
-
 	p.lock()
-	defer p.mu.Unlock()
-	p.policy, p.detours = policy{}, 0
-	for _, f := range p.fronts {
-		f.detours, f.polled = 0, 0
-	}
-	for _, s := range p.segments {
-		s.moved = nil
-	}
-	return err
+	p.detours = 0
+	p.trims++
+	idle := p.findLoose().idle
+	return p.release(idle)
 }
 
-// freeMarks is the work that still uses freed buffers.
-func (p *Pool) freeMarks() (marks []Mark) {
-	p.growing.Lock()
-	defer p.growing.Unlock()
-	p.squeeze()
-	defer p.relax()
+// pendingWork is the work that still uses free blocks.
+func (p *Pool) pendingWork() (work markSet) {
 	p.lock()
 	defer p.mu.Unlock()
-	for b := range p.heap.falling {
-		marks = b.appendPending(marks, b.offset, b.end())
+	for b := range p.heap.freeBlocks {
+		for s := b.busy.first; s != nil; s = s.next {
+			if s.pending() {
+				work.add(s.Mark)
+			}
+		}
 	}
-	return marks
+	return work
 }
 
-// Seal makes Alloc fail with ErrSealed wherever it would have called the source. First it puts memory back where
-// pages were moved away, as far as the limit allows, so that the requests seen so far fit where they did.
+// Seal makes Alloc fail with ErrSealed wherever it would have called the source. The error is always nil.
 func (p *Pool) Seal() error {
 	p.growing.Lock()
 	defer p.growing.Unlock()
-	if err := p.refillMoved(); err != nil && !errors.Is(err, ErrOutOfMemory) {
-		return err
-	}
 	p.setSealed(true)
 	return nil
 }
@@ -187,9 +179,9 @@ func (p *Pool) setSealed(sealed bool) {
 func (p *Pool) Close() (left bool, err error) {
 	p.growing.Lock()
 	defer p.growing.Unlock()
-	p.squeeze()
-
-	p.lock()
+	p.share() // for good
+	p.emptyIdleCaches()
+	p.contention.stop()
 	keep := map[*segment]bool{}
 	for l := range p.held {
 		keep[l.block.segment] = true
@@ -197,13 +189,15 @@ func (p *Pool) Close() (left bool, err error) {
 	for _, s := range p.segments {
 		keep[s] = keep[s] || p.options.HostMemory
 	}
-	for b := range p.heap.falling {
+	for b := range p.heap.freeBlocks {
 		if b.size == b.segment.size {
 			keep[b.segment] = false
 		}
 	}
 	segments := p.segments
-	p.closed, p.segments, p.reserved, p.heap.bins = true, nil, 0, bins{}
+	p.closed.Store(true)
+	p.segments, p.reserved, p.heap.small.bins, p.heap.large.bins = nil, 0, bins{}, bins{}
+	p.endClaim(0)
 	p.mu.Unlock()
 
 	for _, s := range segments {
@@ -211,10 +205,7 @@ func (p *Pool) Close() (left bool, err error) {
 			left = true
 			continue
 		}
-		for run := range s.runs(s.mapped, true, span{0, s.size}) {
-			err = errors.Join(err, s.region.Unmap(run.lo, run.size()))
-		}
-		err = errors.Join(err, s.region.Free())
+		err = errors.Join(err, s.unmapAll(span{0, s.size}), s.region.Free())
 	}
 	return left, err
 }

@@ -5,39 +5,54 @@ import (
 	"math/bits"
 )
 
-// Source is where a pool gets memory. Its calls never overlap. Exhaustion matches ErrOutOfMemory.
+// Source is where a pool gets memory. Its calls, and its regions', overlap only if Options.Concurrent allows.
+// Exhaustion matches ErrOutOfMemory.
 type Source interface {
 	// Alloc makes a slab.
 	Alloc(size int64) (Region, error)
-	// Reserve makes an address range with no memory behind it. Only pools with a PageSize call it.
+	// Reserve makes an address range with no memory behind it. Only pools with a PageSize call it, and they grow by
+	// slabs instead if it reports exhaustion.
 	Reserve(size int64) (Region, error)
 }
 
 // Region is a slab or an address range. Only the latter has pages.
 type Region interface {
-	// Map puts memory behind whole pages, all or none.
+	// Map puts one chunk of memory behind whole pages, all or none.
 	Map(offset, size int64) error
-	// Unmap releases whole pages that no work uses.
+	// Unmap undoes one Map or Alias, whose pages no work uses.
 	Unmap(offset, size int64) error
 	// Free releases a region that no work uses and that has no page mapped.
 	Free() error
 }
 
+// Aliaser is an address range that can show a chunk which is also mapped elsewhere. The chunk's memory lasts until its
+// last mapping is unmapped. The pool uses one mapping at a time, and expects no contents to carry over.
+type Aliaser interface {
+	// CanAlias reports whether Alias works. Its answer is the same for all of a source's ranges.
+	CanAlias() bool
+	// Alias maps at offset the chunk that another range of the same source, or this one, has at fromOffset.
+	Alias(offset int64, from Region, fromOffset, size int64) error
+}
+
 // segment is the pool's record of a region.
 type segment struct {
 	region   Region
+	arena    *arena
 	size     int64
-	solid    int64 // every byte below this has memory behind it
-	tailored bool  // a slab made for one request
-	pageLog  uint  // 0 for a slab
-	mapped   pageSet
-	moved    pageSet // unmapped to serve a request elsewhere
+	solid    int64   // every byte below this has memory behind it
+	tailored bool    // a slab made for one request
+	pageLog  uint    // 0 for a slab
+	mapped   pageSet // the pages that blocks may use: those of each chunk's home
+	// mappings has an entry for each page, as far as any is mapped. Pool.growing guards it.
+	mappings []*mapping
 }
 
 // span is the bytes from lo up to hi.
 type span struct{ lo, hi int64 }
 
 func (s span) size() int64 { return s.hi - s.lo }
+
+func (s span) overlaps(other span) bool { return s.lo < other.hi && other.lo < s.hi }
 
 func (s *segment) isSlab() bool { return s.pageLog == 0 }
 
@@ -55,10 +70,10 @@ func (s *segment) setMapped(pages span, mapped bool) {
 	s.solid = s.mapped.next(min(s.solid, pages.lo)>>s.pageLog, s.size>>s.pageLog, false) << s.pageLog
 }
 
-// runs yields, in whole pages, the runs that touch these bytes and are in the set, or that are not.
-func (s *segment) runs(set pageSet, in bool, bytes span) iter.Seq[span] {
+// runs yields, in whole pages, the runs that touch these bytes and have memory behind them, or that have none.
+func (s *segment) runs(in bool, bytes span) iter.Seq[span] {
 	return func(yield func(span) bool) {
-		end := (bytes.hi-1)>>s.pageLog + 1
+		set, end := s.mapped, (bytes.hi-1)>>s.pageLog+1
 		for page := set.next(bytes.lo>>s.pageLog, end, in); page < end; {
 			stop := set.next(page, end, !in)
 			if !yield(span{page << s.pageLog, stop << s.pageLog}) {
@@ -71,12 +86,12 @@ func (s *segment) runs(set pageSet, in bool, bytes span) iter.Seq[span] {
 
 // backedRuns yields the parts of a block that have memory behind them.
 func (b *block) backedRuns(yield func(span) bool) {
-	whole := span{b.offset, b.end()}
+	whole := b.bytes()
 	if b.segment.backed(b.offset, b.size) {
 		yield(whole)
 		return
 	}
-	for run := range b.segment.runs(b.segment.mapped, true, whole) {
+	for run := range b.segment.runs(true, whole) {
 		if !yield(span{max(run.lo, whole.lo), min(run.hi, whole.hi)}) {
 			return
 		}

@@ -1,46 +1,30 @@
 package bufpool
 
-import "sync"
-
-// Stamp marks the buffers of one submission. It keeps a lock from one buffer to the next, so its owner calls nothing
-// else of this package until End. It is not safe across goroutines.
-type Stamp struct {
-	Mark
-	front *Front
-	held  *sync.Mutex
-}
+// Stamp marks the buffers of one submission. It takes no lock but each buffer's own, so submissions neither wait for
+// allocations nor hold them up.
+type Stamp struct{ Mark }
 
 // Use marks a buffer, in one step with the check that it is not freed. It appends to waits the marks left by the
 // bytes' earlier buffers that the submission's queue must wait for first.
 func (s *Stamp) Use(h Handle, waits []Mark) (Place, []Mark, error) {
-	s.lock(h.lease.front)
-	if err := h.check(s.held); err != nil {
+	if err := h.lock(); err != nil {
 		return Place{}, waits, err
 	}
-	place, waits := s.UseHeld(Hold{h.lease}, waits)
+	place, waits := s.useLocked(h, waits)
 	return place, waits, nil
 }
 
 // UseHeld is Use for a buffer that may have been freed.
-func (s *Stamp) UseHeld(h Hold, waits []Mark) (Place, []Mark) {
+func (s *Stamp) UseHeld(h Hold, waits []Mark) (Place, []Mark) { return s.useLocked(h.lock(), waits) }
+
+// useLocked releases the buffer's lock.
+func (s *Stamp) useLocked(h Handle, waits []Mark) (Place, []Mark) {
 	l := h.lease
-	s.lock(l.front)
-	waits = l.appendInherited(waits, s.Clock)
+	place, waits := l.place(), l.appendInherited(waits, s.Clock)
 	l.block.stamp(s.Mark)
-	return l.place(), waits
+	h.unlock()
+	return place, waits
 }
 
-func (s *Stamp) lock(f *Front) {
-	if s.front != f {
-		s.End()
-		s.front, s.held = f, f.lock()
-	}
-}
-
-// End releases the lock.
-func (s *Stamp) End() {
-	if s.front != nil {
-		s.held.Unlock()
-		s.front = nil
-	}
-}
+// End does nothing, since a Stamp holds nothing between its calls.
+func (s *Stamp) End() {}

@@ -1,7 +1,5 @@
 package bufpool
 
-import "slices"
-
 // largestScan bounds the free blocks searched for the largest that has memory behind it.
 const largestScan = 64
 
@@ -18,69 +16,52 @@ type Stats struct {
 	Sealed                 bool
 }
 
-// Stats calls neither the source nor a queue. While fronts are private, PeakLive may be out by the size of their
-// caches.
+// Stats calls neither the source nor a queue. PeakLive may be out by the size of the caches of fronts that allocated
+// at the same time as each other.
 func (p *Pool) Stats() Stats {
-	var s Stats
-	p.lock()
-	if p.privateFronts != 0 {
-		fronts := slices.Clone(p.fronts)
-		p.mu.Unlock()
-		for _, f := range fronts {
-			f.report(&s)
-		}
-		p.lock()
+	p.share()
+	defer p.unshare()
+	s := Stats{
+		Live: p.live, PeakLive: p.peakLive, Reserved: p.reserved, PeakReserved: p.peakReserved,
+		Buffers: p.allocations - p.frees, Allocations: p.allocations, Misses: p.misses,
+		Limit: p.options.Limit, Sealed: p.sealed, Waiting: p.claimed + p.heap.allWaiting(),
+		LargestFree: max(p.heap.small.largestBacked(), p.heap.large.largestBacked()),
 	}
-	defer p.mu.Unlock()
-	s.Live, s.PeakLive, s.Reserved, s.PeakReserved = p.live, p.peakLive, p.reserved, p.peakReserved
-	s.Buffers, s.Allocations, s.Misses = p.allocations-p.frees, p.allocations, p.misses
-	s.Limit, s.Sealed = p.options.Limit, p.sealed
 	for l := range p.held {
-		if !l.front.private.Load() && l.freed {
+		if l.freed {
 			s.Waiting += l.block.size
 		}
 	}
-	s.Waiting += p.heap.waiting()
-	s.LargestFree = max(s.LargestFree, p.heap.largestBacked())
+	for _, f := range p.contention.caching {
+		f.cache.report(&s)
+	}
 	return s
 }
 
-// report brings the pool's usage up to date with a private front's, and adds what its cache holds.
-func (f *Front) report(s *Stats) {
-	f.own.Lock()
-	defer f.own.Unlock()
-	if !f.private.Load() {
-		return
-	}
-	f.visit()
-	f.pool.holder = nil
-	for l := range f.pool.held {
-		if l.front == f && l.freed {
-			s.Waiting += l.block.size
-		}
-	}
-	f.pool.mu.Unlock()
-	for _, b := range f.cache.heads {
+func (c *cache) report(s *Stats) {
+	for _, b := range c.heads {
 		for ; b != nil; b = b.nextFree {
-			s.Waiting += b.waiting()
+			if !b.readyFor(nil) {
+				s.Waiting += b.size
+			}
 			s.LargestFree = max(s.LargestFree, b.size)
 		}
 	}
 }
 
-func (h *heap) waiting() (bytes int64) {
+func (h *heap) allWaiting() (bytes int64) {
 	if h.mayWait {
-		for b := range h.falling {
-			bytes += b.waiting()
+		for b := range h.freeBlocks {
+			bytes += h.waiting(&b.busy)
 		}
 		h.mayWait = bytes != 0
 	}
 	return bytes
 }
 
-func (h *heap) largestBacked() (largest int64) {
+func (a *arena) largestBacked() (largest int64) {
 	seen := 0
-	for b := range h.falling {
+	for b := range a.falling {
 		if seen++; seen > largestScan || largest != 0 && b.bin < binOf(largest) {
 			break
 		}
@@ -95,6 +76,6 @@ func (h *heap) largestBacked() (largest int64) {
 func (p *Pool) Usage() (live, reserved int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.holder = nil
+	p.allocator = nil
 	return p.live, p.reserved
 }

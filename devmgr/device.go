@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/config"
@@ -22,8 +23,9 @@ type Device struct {
 	driver         *driver.Context // nil until it is open
 	streams        *stream.Device
 	memory, pinned *bufpool.Pool
-	ledger         *ledger // nil unless allocations are logged or their sites kept
-	guard          int64   // bytes before and after each of the user's buffers; 0 unless debugging
+	ledger         *ledger     // nil unless allocations are logged or their sites kept
+	guard          int64       // bytes before and after each of the user's buffers; 0 unless debugging
+	fewAddresses   atomic.Bool // whether the driver has refused the pool an address range
 	service        service
 	stagers        stagers
 

@@ -1,12 +1,15 @@
 package devmgr
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/internal/errclass"
+	"github.com/gpuyard/gpuyard/internal/stream"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
@@ -20,10 +23,11 @@ type source struct {
 type region struct {
 	*source
 	memory *backend.Memory
+	slab   bool
 }
 
 func (s *source) Alloc(size int64) (bufpool.Region, error) {
-	r := &region{source: s}
+	r := &region{source: s, slab: true}
 	return r, s.grow(size, func() (err error) {
 		if d := s.device; s.pinned {
 			onNode(d.info.NUMANode, func() { r.memory, err = d.driver.AllocPinned(size) })
@@ -34,20 +38,63 @@ func (s *source) Alloc(size int64) (bufpool.Region, error) {
 	})
 }
 
+// Reserve lets a pool that is refused addresses fall back on slabs, unless the configuration insists on pages.
 func (s *source) Reserve(size int64) (bufpool.Region, error) {
-	memory, err := s.device.driver.Reserve(size)
-	return &region{s, memory}, classifyShortage(err)
+	d := s.device
+	memory, err := d.driver.Reserve(size)
+	if !errors.Is(err, backend.ErrOutOfMemory) {
+		return &region{source: s, memory: memory}, err
+	}
+	d.fewAddresses.Store(true)
+	if d.manager.cfg.Pool.Growth == config.GrowthPages {
+		return nil, &addressError{err}
+	}
+	d.manager.warn(fmt.Sprintf("%s grows by slabs, because the process cannot reserve %s of addresses (see ulimit -v)",
+		d, bufpool.FormatBytes(size)))
+	return nil, classifyShortage(err)
+}
+
+// addressError is a refusal of addresses that the pool must not take for a shortage of memory.
+type addressError struct{ cause error }
+
+const addressAdvice = "raise ulimit -v, or set pool.growth to auto"
+
+func (e *addressError) Error() string {
+	return fmt.Sprintf("too few addresses for pages: %v; %s", e.cause, addressAdvice)
 }
 
 func (r *region) Map(offset, size int64) error {
 	return r.grow(size, func() error { return r.device.driver.Map(r.memory, offset, size) })
 }
 
+func (r *region) CanAlias() bool { return r.device.driver.CanAlias() }
+
+func (r *region) Alias(offset int64, from bufpool.Region, fromOffset, size int64) error {
+	return r.grow(size, func() error {
+		return r.device.driver.Alias(r.memory, offset, from.(*region).memory, fromOffset, size)
+	})
+}
+
 func (r *region) Unmap(offset, size int64) error {
 	return r.device.driver.Unmap(r.memory, offset, size)
 }
 
-func (r *region) Free() error { return r.device.driver.Free(r.memory) }
+// Free lets a GPU finish its work before it releases a slab. Its driver would wait for that anyway, and would hold up
+// every other thread's launches and allocations meanwhile.
+func (r *region) Free() error {
+	if d := r.device; r.slab && d.plan.Info.GPU && d.pinned != nil { // it is nil while the devices open
+		var work []bufpool.Mark
+		for _, other := range d.manager.devices {
+			if other.streams != nil && other.plan.SameCard(d.plan.Device) {
+				for _, s := range other.streams.Streams() {
+					work = append(work, s.Latest())
+				}
+			}
+		}
+		_ = stream.WaitUntilStopped(context.Background(), work...) // only a context's end is an error
+	}
+	return r.device.driver.Free(r.memory)
+}
 
 func (s *source) grow(size int64, take func() error) error {
 	start := backend.Now()
@@ -68,13 +115,12 @@ func classifyShortage(err error) error {
 	return err
 }
 
-// Trim gives the driver all the memory, device and pinned, that no buffer needs, including pool.initial. It waits
-// for queued work that still uses freed buffers.
+// Trim gives the driver every chunk and slab of memory, device and pinned, that no buffer has a part of, including
+// pool.initial. It waits for queued work that still uses freed buffers.
 func (d *Device) Trim() error { return d.onPools("Trim", (*bufpool.Pool).Trim) }
 
 // Seal proves that a time step is clean. Call it after warm-up: from then on, an allocation that would have to call
-// the driver fails with an error that matches ErrSealed and names its call site. Seal may itself take memory, to put
-// back pages that were moved during warm-up.
+// the driver fails with an error that matches ErrSealed and names its call site.
 func (d *Device) Seal() error { return d.onPools("Seal", (*bufpool.Pool).Seal) }
 
 // Unseal lets the pools grow again.
@@ -106,8 +152,10 @@ func (d *Device) explain(err error, size int64, pinned bool) error {
 	if errors.Is(err, ErrSealed) {
 		return fmt.Errorf("%s of %s memory at %s: %w", bufpool.FormatBytes(size), memoryKind(pinned), callSite(), err)
 	}
-	var refusal *bufpool.OutOfMemoryError
-	if !errors.As(err, &refusal) {
+	refusal, isShortage := errors.AsType[*bufpool.OutOfMemoryError](err)
+	if addresses, ok := errors.AsType[*addressError](err); ok {
+		refusal = &bufpool.OutOfMemoryError{Requested: size, Stats: d.memory.Stats(), Refusal: addresses.cause}
+	} else if !isShortage {
 		return err
 	}
 	s := refusal.Stats
@@ -135,6 +183,10 @@ func (d *Device) advise(e *OutOfMemoryError) string {
 			", so no pool.max can help: free buffers sooner or use more devices"
 	case e.Driver != nil && options.PageSize == 0 && options.MaxSlab != 0 && e.Requested > options.MaxSlab:
 		return "divide the data among several buffers"
+	case e.Driver != nil && d.fewAddresses.Load() && d.manager.cfg.Pool.Growth == config.GrowthPages:
+		return "the process has too few addresses for pages: " + addressAdvice
+	case e.Driver != nil && d.fewAddresses.Load():
+		return "the process is short of addresses: raise ulimit -v, or free buffers sooner"
 	case e.Driver != nil:
 		return "another process, pool or library has the rest: lower its " + setting + " or trim it"
 	case e.Requested > e.Limit-e.Live:

@@ -64,7 +64,7 @@ func (d *driver) Open(ordinal int) (backend.Context, error) {
 		return nil, err
 	}
 	c := &context{driver: d, device: dev, handle: handle}
-	c.pages.peers, c.pages.ranges = map[*device]peerAccess{}, map[uintptr]pageSet{}
+	c.pages.peers, c.pages.ranges = map[*device]peerAccess{}, map[uintptr]mappings{}
 	// Both are set up now, while no queue's work can hold them up.
 	if err = c.gates.grow(c); err == nil {
 		err = c.clock.open(handle)

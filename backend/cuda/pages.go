@@ -19,33 +19,32 @@ static result unreserve(uintptr_t context, CUdeviceptr address, size_t size) {
 	return r;
 }
 
-// map_pages gives each page an allocation of its own, because only whole mappings can be unmapped. The mapping keeps
-// its allocation alive, so no handle is kept. The first of the accessors is the owner.
-static result map_pages(uintptr_t context, CUdeviceptr start, size_t size, size_t page,
+// map_chunk maps a chunk, which it first makes if the handle is 0, and gives the handle. If it fails, it has changed
+// nothing. The first of the accessors is the owner.
+static result map_chunk(uintptr_t context, CUdeviceptr start, size_t size, CUmemGenericAllocationHandle handle,
                         const CUmemAccessDesc *accessors, size_t count) {
 	ENTER(context);
 	const CUmemAllocationProp properties = page_properties(accessors[0].location.id);
-	CUmemGenericAllocationHandle handle;
-	size_t mapped = 0;
-	while (mapped < size && TRY(cuMemCreate, &handle, page, &properties, 0)) {
-		if (TRY(cuMemMap, start + mapped, page, 0, handle, 0)) mapped += page;
-		ALWAYS(cuMemRelease, handle);
-	}
-	if (!TRY(cuMemSetAccess, start, size, accessors, count))
-		for (size_t at = 0; at < mapped; at += page) ALWAYS(cuMemUnmap, start + at, page);
+	const int made = !handle && TRY(cuMemCreate, &handle, size, &properties, 0);
+	if (TRY(cuMemMap, start, size, 0, handle, 0) && !TRY(cuMemSetAccess, start, size, accessors, count))
+		ALWAYS(cuMemUnmap, start, size);
+	if (made && r.code) ALWAYS(cuMemRelease, handle);
+	r.value = handle;
 	return r;
 }
 
-// unmap_pages gives the number of bytes that it unmapped.
-static result unmap_pages(uintptr_t context, CUdeviceptr start, size_t size, size_t page) {
+// unmap_chunk also releases the handle, unless that is 0. It gives whether the chunk was unmapped.
+static result unmap_chunk(uintptr_t context, CUdeviceptr start, size_t size, CUmemGenericAllocationHandle handle) {
 	ENTER(context);
-	while (r.value < size && TRY(cuMemUnmap, start + r.value, page)) r.value += page;
+	r.value = TRY(cuMemUnmap, start, size);
+	(void)(handle && TRY(cuMemRelease, handle));
 	return r;
 }
 */
 import "C"
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -53,24 +52,33 @@ import (
 	"github.com/gpuyard/gpuyard/backend"
 )
 
-// pageTable is what Share needs: peer access between contexts does not cover mapped pages, which are opened to each
-// device run by run.
+var _ backend.Chunker = (*context)(nil)
+
+// pageTable records what is mapped. Unmap needs it because only whole mappings can be unmapped, and Share because peer
+// access between contexts does not cover mapped pages, which are opened to each device run by run.
 type pageTable struct {
 	// changing is held across the driver calls that map pages or change who may use them. It comes before mu.
 	changing sync.Mutex
 	peers    map[*device]peerAccess
 
 	mu     sync.Mutex
-	ranges map[uintptr]pageSet // by address; each set is guarded by changing
+	ranges map[uintptr]mappings // by address; each is guarded by changing
 }
 
-// pageSet holds the addresses of a range's mapped pages.
-type pageSet map[uintptr]struct{}
+// mappings holds a range's chunks, by the address at which each is mapped.
+type mappings map[uintptr]*chunk
+
+// chunk is one allocation of the driver's.
+type chunk struct {
+	handle   C.CUmemGenericAllocationHandle
+	size     uintptr
+	mappings int
+}
 
 // run is mapped pages that follow each other in one range.
 type run struct{ start, size uintptr }
 
-func (t *pageTable) mapped(m *backend.Memory) pageSet {
+func (t *pageTable) mapped(m *backend.Memory) mappings {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.ranges[m.Handle]
@@ -79,16 +87,16 @@ func (t *pageTable) mapped(m *backend.Memory) pageSet {
 func (t *pageTable) isReserved(m *backend.Memory) bool { return t.mapped(m) != nil }
 
 // runsLocked lists all mapped pages. The caller holds changing.
-func (t *pageTable) runsLocked(page uintptr) []run {
+func (t *pageTable) runsLocked() []run {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var runs []run
 	for _, set := range t.ranges {
 		for i, address := range slices.Sorted(maps.Keys(set)) {
 			if last := len(runs) - 1; i > 0 && runs[last].start+runs[last].size == address {
-				runs[last].size += page
+				runs[last].size += set[address].size
 			} else {
-				runs = append(runs, run{address, page})
+				runs = append(runs, run{address, set[address].size})
 			}
 		}
 	}
@@ -105,7 +113,7 @@ func (c *context) Reserve(size int64) (*backend.Memory, error) {
 	}
 	c.pages.mu.Lock()
 	defer c.pages.mu.Unlock()
-	c.pages.ranges[uintptr(r.value)] = pageSet{}
+	c.pages.ranges[uintptr(r.value)] = mappings{}
 	return &backend.Memory{Handle: uintptr(r.value), Size: size}, nil
 }
 
@@ -120,9 +128,33 @@ func (c *context) unreserve(m *backend.Memory) error {
 	return err
 }
 
+// Map makes a chunk of each page, so that any run of them can be unmapped.
 func (c *context) Map(m *backend.Memory, offset, size int64) error {
+	for done, page := int64(0), c.device.info.PageSize; done < size; done += page {
+		if err := c.MapChunk(m, offset+done, page); err != nil {
+			return cmp.Or(err, c.Unmap(m, offset, done))
+		}
+	}
+	return nil
+}
+
+func (c *context) MapChunk(m *backend.Memory, offset, size int64) error {
 	c.pages.changing.Lock()
 	defer c.pages.changing.Unlock()
+	return c.mapLocked(m, offset, &chunk{size: uintptr(size)})
+}
+
+func (c *context) Alias(m *backend.Memory, offset int64, from *backend.Memory, fromOffset, size int64) error {
+	c.pages.changing.Lock()
+	defer c.pages.changing.Unlock()
+	shown := c.pages.mapped(from)[from.Handle+uintptr(fromOffset)]
+	if shown == nil || shown.size != uintptr(size) {
+		return refused("mapping a chunk again", "no chunk of that size is mapped there")
+	}
+	return c.mapLocked(m, offset, shown)
+}
+
+func (c *context) mapLocked(m *backend.Memory, offset int64, k *chunk) error {
 	set := c.pages.mapped(m)
 	if set == nil {
 		return refused("mapping pages", "the memory is not a range that this context reserved")
@@ -131,31 +163,44 @@ func (c *context) Map(m *backend.Memory, offset, size int64) error {
 	for peer := range c.pages.peers {
 		accessors = append(accessors, peer.access(C.CU_MEM_ACCESS_FLAGS_PROT_READWRITE))
 	}
-	start, page := m.Handle+uintptr(offset), uintptr(c.device.info.PageSize)
-	r := C.map_pages(c.handle, C.CUdeviceptr(start), C.size_t(size), C.size_t(page),
-		&accessors[0], C.size_t(len(accessors)))
+	start := m.Handle + uintptr(offset)
+	r := C.map_chunk(c.handle, C.CUdeviceptr(start), C.size_t(k.size), k.handle, &accessors[0], C.size_t(len(accessors)))
 	if r.code != 0 {
 		return newError(r)
 	}
-	for at := start; at < start+uintptr(size); at += page {
-		set[at] = struct{}{}
-	}
+	k.handle, set[start] = C.CUmemGenericAllocationHandle(r.value), k
+	k.mappings++
 	return nil
 }
 
 func (c *context) Unmap(m *backend.Memory, offset, size int64) error {
+	const doing = "unmapping pages"
 	c.pages.changing.Lock()
 	defer c.pages.changing.Unlock()
 	set := c.pages.mapped(m)
 	if set == nil {
-		return refused("unmapping pages", "the memory is not a range that this context reserved")
+		return refused(doing, "the memory is not a range that this context reserved")
 	}
-	start, page := m.Handle+uintptr(offset), uintptr(c.device.info.PageSize)
-	r := C.unmap_pages(c.handle, C.CUdeviceptr(start), C.size_t(size), C.size_t(page))
-	for at := start; at < start+uintptr(r.value); at += page {
-		delete(set, at)
+	for at, end := m.Handle+uintptr(offset), m.Handle+uintptr(offset+size); at < end; {
+		k := set[at]
+		if k == nil || at+k.size > end {
+			return refused(doing, "they are not whole chunks that are mapped")
+		}
+		var last C.CUmemGenericAllocationHandle
+		if k.mappings == 1 {
+			last = k.handle
+		}
+		r := C.unmap_chunk(c.handle, C.CUdeviceptr(at), C.size_t(k.size), last)
+		if r.value != 0 {
+			k.mappings--
+			delete(set, at)
+		}
+		if r.code != 0 {
+			return newError(r)
+		}
+		at += k.size
 	}
-	return check(r)
+	return nil
 }
 
 func (d *device) access(flags C.int) C.CUmemAccessDesc {

@@ -98,7 +98,7 @@ func (c *context) unshareLocked(peer *device) error {
 }
 
 func (c *context) setAccessLocked(access C.CUmemAccessDesc) error {
-	for _, run := range c.pages.runsLocked(uintptr(c.device.info.PageSize)) {
+	for _, run := range c.pages.runsLocked() {
 		if r := C.set_access(c.handle, C.CUdeviceptr(run.start), C.size_t(run.size), access); r.code != 0 {
 			return newError(r)
 		}

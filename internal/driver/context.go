@@ -87,9 +87,27 @@ func (c *Context) Reserve(size int64) (*backend.Memory, error) {
 	return obtain(c, "Reserve", func() (*backend.Memory, error) { return c.inner.Reserve(size) })
 }
 
+// Map maps one chunk if the backend can, so the caller must unmap the pages together.
 func (c *Context) Map(m *backend.Memory, offset, size int64) error {
 	c.allocations.Add(1)
-	return c.do("Map", func() error { return c.inner.Map(m, offset, size) })
+	return c.do("Map", func() error {
+		if chunker, ok := c.inner.(backend.Chunker); ok {
+			return chunker.MapChunk(m, offset, size)
+		}
+		return c.inner.Map(m, offset, size)
+	})
+}
+
+// CanAlias reports whether Alias may be called.
+func (c *Context) CanAlias() bool {
+	_, ok := c.inner.(backend.Chunker)
+	return ok
+}
+
+// Alias counts as a Map, which is what stands for it on other backends.
+func (c *Context) Alias(m *backend.Memory, offset int64, from *backend.Memory, fromOffset, size int64) error {
+	c.allocations.Add(1)
+	return c.do("Map", func() error { return c.inner.(backend.Chunker).Alias(m, offset, from, fromOffset, size) })
 }
 
 func (c *Context) Unmap(m *backend.Memory, offset, size int64) error {

@@ -65,10 +65,12 @@ func planPools(cfg config.Config, d Device, sharers int64) (Plan, error) {
 		Device: d,
 		Memory: bufpool.Options{
 			Limit: limit / split, Initial: initial / split, Alignment: info.Alignment, MaxSlab: info.MaxAllocation,
+			// A limit in bytes may be one that devctl tune found, which holds only for the placement that it tried.
+			Segregate: cfg.Pool.Max.IsShare(), Concurrent: true,
 		},
 		Pinned: bufpool.Options{
 			Limit: cfg.Pinned.Max.Of(host.TotalMemory()), Initial: cfg.Pinned.Initial.Of(host.TotalMemory()),
-			Alignment: info.Alignment, HostMemory: true,
+			Alignment: info.Alignment, HostMemory: true, Concurrent: true,
 		},
 	}
 	if cfg.Debug {

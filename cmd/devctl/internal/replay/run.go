@@ -12,8 +12,7 @@ import (
 	"github.com/gpuyard/gpuyard/internal/trace"
 )
 
-// coldPasses is how many passes may still call the driver: the first grows the pool, and the second puts back the
-// pages that the first moved.
+// coldPasses is how many passes are left out of the warm time: the first grows the pool, and the second its tables.
 const coldPasses = 2
 
 // Summary describes a trace.
@@ -46,8 +45,8 @@ type Result struct {
 	// LoggedFailures are the requests that failed in the run that wrote the log.
 	LoggedFailures []LoggedFailure `json:"logged_failures"`
 
-	// PeakReserved is of the first pass, on a fresh pool. WarmPeakReserved is of all passes, and may be higher,
-	// because repeated work keeps the pages that it touches.
+	// PeakReserved is of the first pass, on a fresh pool. WarmPeakReserved is of all passes, and is higher only
+	// if a later one is placed differently, as it may be among slabs.
 	PeakReserved     int64 `json:"peak_reserved_bytes"`
 	WarmPeakReserved int64 `json:"warm_peak_reserved_bytes"`
 	// NsPerPair is the median of the passes from the third on or, if there are fewer, that of the last.

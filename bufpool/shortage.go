@@ -1,0 +1,273 @@
+package bufpool
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// shortage is what a request has learnt and done since it found no room to grow.
+type shortage struct {
+	refusal error // the source's last
+	ceiling int64 // the most that the source may yet give, once it has refused
+	polled  bool  // whether it has asked every busy queue how far it has run
+	waited  bool
+	claims  []*block
+	freed   []piece // the slabs that it has released, to be put back if it fails
+}
+
+func (s *shortage) noteRefusal(err error, bytes int64) {
+	if errors.Is(err, ErrOutOfMemory) {
+		s.refusal, s.ceiling = err, max(0, bytes-1)
+	}
+}
+
+// outcome is how one attempt at a request ended. With neither a block nor an error, another is due, after wait if
+// that is set.
+type outcome struct {
+	block *block
+	err   error
+	wait  func()
+}
+
+// serveShort serves a request that the pool has no room to grow for. It waits under no lock, so that requests which
+// do have room go on meanwhile, and it releases nothing unless that will be enough.
+func (p *Pool) serveShort(r *request) (*block, error) {
+	r.size = p.blockSize(r.asked)
+	for {
+		p.growing.Lock()
+		o := p.attempt(r)
+		if o.err != nil {
+			p.putBack(r.freed)
+		}
+		p.growing.Unlock()
+		switch {
+		case errors.Is(o.err, errNoRoom):
+			return nil, p.outOfMemory(r.asked, r.refusal)
+		case o.block != nil || o.err != nil:
+			return o.block, o.err
+		case o.wait != nil:
+			o.wait()
+		}
+	}
+}
+
+// attempt looks at the pool once, with its caches emptied, and takes the cheapest way on. The caller holds growing.
+// Each of the ways is called with the pool's lock held, and releases it.
+func (p *Pool) attempt(r *request) outcome {
+	p.share()
+	p.contention.sharing-- // the lock is enough from here on
+	if p.closed.Load() {
+		p.mu.Unlock()
+		return outcome{err: ErrClosed}
+	}
+	p.emptyIdleCaches()
+	for _, b := range r.claims {
+		p.endClaim(b.size)
+		p.heap.restore(b)
+	}
+	r.claims = nil
+
+	a := p.arenaFor(r.size)
+	hopeless := p.heap.taken-p.claimed+r.size > p.options.Limit
+	// The usual address comes first, even at the price of moves, since other choices fragment the pool more.
+	if s := p.address(a, r.user, r.size); s.block != nil && !p.sealed && !hopeless && !s.block.segment.isSlab() {
+		if l := p.layoutWithMoves(r, s); l != nil {
+			return p.move(r, s, l)
+		}
+	}
+	if s := p.anySpot(r); s.block != nil {
+		defer p.mu.Unlock()
+		return outcome{block: p.heap.carve(s.block, s.at, r.size)}
+	}
+	switch {
+	case p.sealed:
+		p.mu.Unlock()
+		return outcome{err: ErrSealed}
+	case hopeless:
+		p.mu.Unlock()
+		r.refusal = nil
+		return outcome{err: errNoRoom}
+	case a.slabs:
+		return p.exactSlab(a, r, p.findLoose())
+	}
+	return p.bestMoves(a, r, p.findLoose())
+}
+
+// bestMoves finds the address where moving chunks can do the most, and waits for busy ones if they are needed.
+func (p *Pool) bestMoves(a *arena, r *request, free loose) outcome {
+	var best option
+	p.scan(a, r.size, fullScan, func(b *block) bool {
+		for _, at := range [...]int64{b.offset, b.end() - r.size} {
+			// The far end of a range is of no use, since nothing is mapped there.
+			if b.segment.isSlab() || at != b.offset && b.next == nil {
+				break
+			}
+			if o := p.weigh(r, spot{b, at}, free); best.block == nil || o.lacksIdle <= 0 || o.lacksAll < best.lacksAll {
+				if best = o; o.lacksIdle <= 0 {
+					return true
+				}
+			}
+		}
+		return false
+	})
+	switch {
+	case best.block == nil:
+		p.mu.Unlock()
+		return outcome{err: p.addRange(a)}
+	case best.lacksIdle <= 0:
+		return p.move(r, best.spot, p.layoutWithMoves(r, best.spot))
+	case best.lacksAll <= 0:
+		return p.waitFor(r, free.only(best.canUse), best.missing-roundDown(p.sureRoom(r), p.options.PageSize))
+	}
+	return p.exactSlab(a, r, free)
+}
+
+// anySpot has memory behind it, in either arena, and may be busy.
+func (p *Pool) anySpot(r *request) spot {
+	arenas := [...]*arena{&p.heap.small, &p.heap.large}
+	for _, find := range [...]func(*arena, *Clock, int64, int) spot{p.readySpot, p.oldestSpot} {
+		for _, a := range arenas {
+			if s := find(a, r.user, r.size, fullScan); s.block != nil {
+				return s
+			}
+		}
+	}
+	return spot{}
+}
+
+// hopedRoom is the most new memory that a request may get, and sureRoom what it has no reason to doubt.
+func (p *Pool) hopedRoom(r *request) int64 {
+	if r.refusal != nil {
+		return min(p.room(), r.ceiling)
+	}
+	return p.room()
+}
+
+func (p *Pool) sureRoom(r *request) int64 {
+	if r.refusal != nil {
+		return 0
+	}
+	return p.room()
+}
+
+// option is a spot in an address range, and what it would take to put memory behind it.
+type option struct {
+	spot
+	bytes   span
+	missing int64
+	// What would still be missing with the room and the idle chunks, and with the busy ones too.
+	lacksIdle, lacksAll int64
+}
+
+func (o option) canUse(p piece) bool { return p.chunk != nil && !p.overlaps(o.block.segment, o.bytes) }
+
+func (p *Pool) weigh(r *request, s spot, free loose) option {
+	o := option{spot: s, bytes: s.bytes(r.size)}
+	usable := func(pieces []piece) (total int64) {
+		for i := range pieces {
+			if o.canUse(pieces[i]) {
+				total += pieces[i].size()
+			}
+		}
+		return total
+	}
+	o.missing = s.block.segment.missing(o.bytes)
+	o.lacksIdle = o.missing - usable(free.idle) - p.hopedRoom(r)
+	o.lacksAll = o.lacksIdle - usable(free.busy)
+	return o
+}
+
+func (p *Pool) move(r *request, s spot, l *layout) outcome {
+	if len(l.idle) != 0 {
+		p.maxSmall = max(p.maxSmall, maxTiny)
+	}
+	ceiling := p.hopedRoom(r)
+	b, err := p.back(r, s, l)
+	return r.unlessRefused(b, err, ceiling)
+}
+
+// unlessRefused asks for another attempt if the source refused memory, and so lowered the ceiling.
+func (r *request) unlessRefused(b *block, err error, ceiling int64) outcome {
+	switch {
+	case !errors.Is(err, ErrOutOfMemory):
+		return outcome{block: b, err: err}
+	case r.ceiling < ceiling:
+		return outcome{}
+	}
+	return outcome{err: errNoRoom}
+}
+
+// waitFor has a request wait until so many bytes of loose memory are idle. It polls first, so as not to wait for a long
+// kernel when other memory has become idle. It claims the busy pieces, so that nobody makes them busy again; and if
+// it has waited before, the idle ones too, so that it cannot starve.
+func (p *Pool) waitFor(r *request, free loose, bytes int64) outcome {
+	defer p.mu.Unlock()
+	if !r.polled {
+		r.polled = true
+		return outcome{wait: func() { work := p.pendingWork(); work.poll() }}
+	}
+	pieces := enough(free.busy, bytes-totalSize(free.idle))
+	if r.waited {
+		pieces = slices.Concat(pieces, free.idle)
+	}
+	var work markSet
+	r.claims, r.waited = p.claim(pieces), true
+	for _, b := range r.claims {
+		for _, m := range b.marks {
+			work.add(m.Mark)
+		}
+	}
+	return outcome{wait: work.await}
+}
+
+// exactSlab makes a slab of just the size asked for, which can also use the last bytes below the limit. It releases
+// loose memory to make room for it.
+func (p *Pool) exactSlab(a *arena, r *request, free loose) outcome {
+	if limit := p.options.MaxSlab; r.size > limit {
+		p.mu.Unlock()
+		if a.slabs {
+			r.refusal = fmt.Errorf("%w: the driver's largest allocation is %s", ErrOutOfMemory, FormatBytes(limit))
+		}
+		return outcome{err: errNoRoom}
+	}
+	room := p.hopedRoom(r)
+	if r.refusal != nil && !a.slabs {
+		// The source has refused a chunk, and moving the others was not enough. Only releasing slabs can help.
+		free = free.only(func(p piece) bool { return p.chunk == nil })
+		room = min(room, r.size-1)
+	}
+	switch idle, wanted := totalSize(free.idle), r.size-p.sureRoom(r); {
+	case room >= r.size:
+		p.mu.Unlock()
+		b, err := p.addSlab(a, r.size, r.size)
+		r.noteRefusal(err, r.size)
+		return r.unlessRefused(b, err, room)
+	case room+idle >= r.size:
+		pieces := enough(free.idle, wanted)
+		r.freed = append(r.freed, pieces...)
+		r.ceiling += totalSize(pieces)
+		return outcome{err: p.release(pieces)}
+	case room+idle+totalSize(free.busy) >= r.size:
+		return p.waitFor(r, free, wanted)
+	}
+	defer p.mu.Unlock()
+	if p.claimed == 0 {
+		return outcome{err: errNoRoom}
+	}
+	// What another request has claimed may be more than it needs.
+	if p.unclaimed == nil {
+		p.unclaimed = make(chan struct{})
+	}
+	unclaimed := p.unclaimed
+	return outcome{wait: func() { <-unclaimed }}
+}
+
+// putBack replaces the slabs that a request released before the source refused it all the same.
+func (p *Pool) putBack(freed []piece) {
+	for _, piece := range freed {
+		if piece.chunk == nil && piece.size() <= p.room() && !p.closed.Load() {
+			_, _ = p.addSlab(piece.segment.arena, piece.size(), 0) // the request's own failure is the one to report
+		}
+	}
+}

@@ -1,0 +1,250 @@
+package bufpool
+
+import (
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// gate is a test double for a wait that lasts until it is opened.
+type gate struct {
+	reached, opened chan struct{}
+	once            sync.Once
+}
+
+func newGate() *gate { return &gate{reached: make(chan struct{}), opened: make(chan struct{})} }
+
+func (g *gate) pass() {
+	g.once.Do(func() { close(g.reached) })
+	<-g.opened
+}
+
+// allocLater allocates on another goroutine.
+func allocLater(q *queueDouble, size int64) <-chan error {
+	done := make(chan error, 1)
+	go func() {
+		_, err := q.Alloc(size)
+		done <- err
+	}()
+	return done
+}
+
+// leaveBusy frees a buffer that the queue has yet to finish with, and pins the bytes after it.
+func leaveBusy(t *testing.T, q *queueDouble, size int64) {
+	h := q.alloc(t, size)
+	q.alloc(t, 4*mib)
+	q.use(t, h)
+	require.NoError(t, h.Free())
+}
+
+func TestARequestThatWaitsForMemoryHoldsUpNoneThatHasRoom(t *testing.T) {
+	eachGrowth(t, Options{Limit: 256 * mib}, func(t *testing.T, p *Pool, _ *sourceDouble) {
+		slow, large, small := newQueueDouble(p), newQueueDouble(p), newQueueDouble(p)
+		slow.gate = newGate()
+		leaveBusy(t, slow, 100*mib)
+		done := allocLater(large, 200*mib)
+		<-slow.gate.reached
+		small.alloc(t, 16*mib)
+		small.alloc(t, 100)
+		assert.EqualValues(t, 100*mib, p.Stats().Waiting)
+		close(slow.gate.opened)
+		require.NoError(t, <-done)
+	})
+}
+
+func TestTrimHoldsUpNoRequestWhileItWaits(t *testing.T) {
+	eachGrowth(t, Options{Limit: 256 * mib}, func(t *testing.T, p *Pool, _ *sourceDouble) {
+		slow, done := newQueueDouble(p), make(chan error)
+		slow.gate = newGate()
+		leaveBusy(t, slow, 100*mib)
+		go func() { done <- p.Trim() }()
+		<-slow.gate.reached
+		newQueueDouble(p).alloc(t, 120*mib)
+		close(slow.gate.opened)
+		require.NoError(t, <-done)
+	})
+}
+
+func TestASlowReleaseHoldsUpOnlyRequestsThatNeedItsMemory(t *testing.T) {
+	p, source := newPool(t, Options{Limit: 256 * mib, Concurrent: true})
+	q := newQueueDouble(p)
+	require.NoError(t, q.alloc(t, 200*mib).Free())
+	source.freeing = newGate()
+	first := allocLater(q, 202*mib)
+	<-source.freeing.reached
+	require.NoError(t, q.alloc(t, 30*mib).Free())
+	second := allocLater(q, 40*mib)
+	close(source.freeing.opened)
+	require.NoError(t, errors.Join(<-first, <-second))
+}
+
+func TestGrowthReleasesNothingAndWaitsForNoQueue(t *testing.T) {
+	eachGrowth(t, Options{Limit: 8192 * mib}, func(t *testing.T, p *Pool, source *sourceDouble) {
+		source.releasing = func(*regionDouble, span) { t.Error("memory is released, for which a driver may wait") }
+		slow, q := newQueueDouble(p), newQueueDouble(p)
+		leaveBusy(t, slow, 8*mib)
+		old := q.alloc(t, 4*mib)
+		for size := int64(4 * mib); size < 300*mib; size += size / 8 {
+			grown := q.alloc(t, size)
+			require.NoError(t, old.Free())
+			old = grown
+		}
+		assert.Zero(t, slow.awaits.Load())
+	})
+}
+
+func TestAShortageTakesMemoryThatHasBecomeIdleBeforeItWaits(t *testing.T) {
+	eachGrowth(t, Options{Limit: 256 * mib}, func(t *testing.T, p *Pool, _ *sourceDouble) {
+		slow, quick := newQueueDouble(p), newQueueDouble(p)
+		first, _, second := slow.alloc(t, 100*mib), slow.alloc(t, 4*mib), quick.alloc(t, 100*mib)
+		quick.alloc(t, 4*mib)
+		slow.use(t, first)
+		quick.use(t, second)
+		require.NoError(t, errors.Join(first.Free(), second.Free()))
+		quick.ran.Store(1)
+		newQueueDouble(p).alloc(t, 120*mib)
+		assert.Zero(t, slow.awaits.Load()+quick.awaits.Load())
+	})
+}
+
+func TestBusyMemoryAtTheEndIsExtendedWithNoWaitOnTheHost(t *testing.T) {
+	p, _ := newPool(t, Options{Limit: 256 * mib, PageSize: 2 * mib})
+	slow, q := newQueueDouble(p), newQueueDouble(p)
+	h := slow.alloc(t, 100*mib)
+	slow.use(t, h)
+	require.NoError(t, h.Free())
+	assert.Equal(t, []Mark{{slow.clock, 1}}, q.use(t, q.alloc(t, 200*mib)))
+	assert.Zero(t, slow.awaits.Load())
+}
+
+func TestARefusalChangesNothing(t *testing.T) {
+	for name, c := range map[string]struct{ limit, capacity int64 }{
+		"at the limit": {256 * mib, 0}, "on a card that others have filled": {4096 * mib, 290 * mib},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachGrowth(t, Options{Limit: c.limit}, func(t *testing.T, p *Pool, source *sourceDouble) {
+				source.capacity = c.capacity
+				q := newQueueDouble(p)
+				hole := q.alloc(t, 150*mib)
+				q.alloc(t, 100*mib)
+				require.NoError(t, hole.Free())
+				before := p.Stats()
+				_, err := q.Alloc(200 * mib)
+				require.ErrorIs(t, err, ErrOutOfMemory)
+				assert.Equal(t, before, p.Stats())
+				require.NoError(t, p.Seal())
+				q.alloc(t, 150*mib)
+			})
+		})
+	}
+}
+
+func TestAHopelessRequestWaitsForNothing(t *testing.T) {
+	eachGrowth(t, Options{Limit: 256 * mib}, func(t *testing.T, p *Pool, _ *sourceDouble) {
+		q := newQueueDouble(p)
+		leaveBusy(t, q, 100*mib)
+		_, err := q.Alloc(253 * mib)
+		require.ErrorIs(t, err, ErrOutOfMemory)
+		assert.Zero(t, q.awaits.Load())
+	})
+}
+
+func TestAPoolThatIsRefusedAddressesGrowsBySlabs(t *testing.T) {
+	for _, initial := range []int64{0, 8 * mib} {
+		source := &sourceDouble{t: t, page: 2 * mib, noAddresses: true}
+		p, err := New(source, Options{Limit: 64 * mib, Initial: initial, PageSize: 2 * mib, Segregate: true})
+		require.NoError(t, err)
+		q := newQueueDouble(p)
+		for _, size := range []int64{4, 64 * mib, 4} {
+			require.NoError(t, q.alloc(t, size).Free())
+		}
+	}
+}
+
+func TestThousandsOfBusyQueuesAreNeitherAllSearchedNorAllPolled(t *testing.T) {
+	p, _ := newPool(t, Options{Limit: 8192 * mib, PageSize: 2 * mib})
+	random, queues := rand.New(rand.NewPCG(1, 1)), make([]*queueDouble, 1000)
+	for i := range queues {
+		queues[i] = newQueueDouble(p)
+	}
+	polls := func() (total int64) {
+		for _, q := range queues {
+			total += q.polls.Load()
+		}
+		return total
+	}
+	for i := range 4000 {
+		q := queues[i%len(queues)]
+		h := q.alloc(t, 1024+random.Int64N(64*kib))
+		require.Empty(t, q.use(t, h))
+		require.NoError(t, h.Free())
+	}
+	assert.LessOrEqual(t, polls(), pollQueues*p.Stats().Misses)
+
+	// A search that passed every mark would find the idle bytes in the middle.
+	var list busyList
+	for i := range int64(1000) {
+		if i != 500 {
+			p.heap.addSpan(&list, queues[i].submit(), span{i * kib, (i + 1) * kib}, 1)
+		}
+	}
+	at, found := list.ready(nil, span{0, mib}, kib)
+	assert.True(t, found)
+	assert.EqualValues(t, 1000*kib, at)
+}
+
+func TestAQueueFindsItsOwnBytesBehindManyBusyOnes(t *testing.T) {
+	p, _ := newPool(t, Options{Limit: 1024 * mib, Initial: 64 * mib})
+	slow, q := newQueueDouble(p), newQueueDouble(p)
+	var all []Handle
+	for range 10 * busyScan {
+		all = append(all, slow.alloc(t, kib))
+	}
+	for _, h := range all {
+		slow.use(t, h)
+		require.NoError(t, h.Free())
+	}
+	for range 200 {
+		h := q.alloc(t, mib)
+		require.Empty(t, q.use(t, h))
+		require.NoError(t, h.Free())
+		p.Stats() // which unparks it
+	}
+	assert.Zero(t, p.Stats().Misses)
+}
+
+func TestASubmissionTakesNoLockOfThePool(t *testing.T) {
+	p, _ := newPool(t, Options{Limit: 64 * mib})
+	q := newQueueDouble(p)
+	h := q.alloc(t, 100)
+	hold, _, err := h.Hold()
+	require.NoError(t, err)
+	p.growing.Lock()
+	p.mu.Lock()
+	q.use(t, h)
+	_, own, _, err := h.Marks(nil, nil)
+	require.NoError(t, err)
+	assert.Equal(t, []Mark{{q.clock, 1}}, own)
+	assert.Empty(t, hold.Inherited(nil))
+}
+
+func TestAUseThatRacesWithFreeIsRefusedOrMarked(t *testing.T) {
+	p, _ := newPool(t, Options{Limit: 256})
+	user, next := newQueueDouble(p), newQueueDouble(p)
+	for range 2000 {
+		h, stamp := next.alloc(t, 1), Stamp{Mark: user.submit()}
+		var group sync.WaitGroup
+		var err error
+		group.Go(func() { _, _, err = stamp.Use(h, nil) })
+		require.NoError(t, h.Free())
+		group.Wait()
+		h = next.alloc(t, 1)
+		_, _, inherited, _ := h.Marks(nil, nil)
+		require.Equal(t, err == nil, len(inherited) == 1 && inherited[0] == stamp.Mark)
+		require.NoError(t, h.Free())
+	}
+}
