@@ -36,9 +36,8 @@ gpuyard_by_loop(global, float, uint, atomic_cmpxchg)
 gpuyard_by_loop(local, float, uint, atomic_cmpxchg)
 #endif
 
-#if defined(cl_khr_fp64) && defined(cl_khr_int64_base_atomics)
+#ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
-#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 #if defined(__NV_CL_C_VERSION) || defined(__NVPTX__)
 gpuyard_by_ptx(global, double, "atom.global.add.f64", "d")
 gpuyard_by_ptx(local, double, "atom.shared.add.f64", "d")
@@ -49,8 +48,12 @@ gpuyard_add(local, double) { return __builtin_amdgcn_ds_atomic_fadd_f64((local d
     __OPENCL_C_VERSION__ >= 200
 gpuyard_by_extension(global, double, memory_scope_device)
 gpuyard_by_extension(local, double, memory_scope_work_group)
-#else
+#elif defined(cl_khr_int64_base_atomics)
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 gpuyard_by_loop(global, double, ulong, atom_cmpxchg)
 gpuyard_by_loop(local, double, ulong, atom_cmpxchg)
+#else // Without these a pointer to double would quietly pass as one to float.
+gpuyard_add(global, double) __attribute__((unavailable("the device has no 64-bit atomics")));
+gpuyard_add(local, double) __attribute__((unavailable("the device has no 64-bit atomics")));
 #endif
 #endif

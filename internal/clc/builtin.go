@@ -7,18 +7,30 @@ import (
 
 // builtIn reads a call of a function that the source has not declared.
 func (p *parser) builtIn(name token) expr {
-	if name.is("printf") {
+	switch {
+	case name.is("printf"):
 		return p.printf(name)
+	case compilerBuiltIns[name.text]:
+		return p.compilerBuiltIn(name)
 	}
+	call := p.findBuiltIn(name)
+	if call == nil {
+		undeclared(name, "%v is not declared, and is not a built-in function")
+	}
+	return call(p.arguments())
+}
+
+// findBuiltIn gives nil if there is no function of the name.
+func (p *parser) findBuiltIn(name token) func([]expr) expr {
 	for _, family := range []func(token) func([]expr) expr{
-		p.workItem, p.synchronisation, p.atomic, p.formula, p.geometric, p.relational, p.conversion, p.vectorAccess,
+		p.workItem, p.workDimensions, p.synchronisation, p.atomic, p.floatAtomic, p.formula, p.geometric, p.relational,
+		p.shuffle, p.conversion, p.vectorAccess, p.halfAccess, p.asyncCopy,
 	} {
 		if call := family(name); call != nil {
-			return call(p.arguments())
+			return call
 		}
 	}
-	fail(name, "%v is not declared, and is not a built-in function of the portable subset", name)
-	return expr{}
+	return nil
 }
 
 func wantArguments(name token, args []expr, count int) {
@@ -64,6 +76,18 @@ func (p *parser) workItem(name token) func([]expr) expr {
 		}
 		body := fmt.Sprintf("a == 0 ? %s : a == 1 ? %s : a == 2 ? %s : %s", along(0), along(1), along(2), values[1])
 		return p.apply(ulongType, body, axis)
+	}
+}
+
+// workDimensions has get_work_dim. CUDA does not know it, so the kernel takes it as an argument and shares it.
+func (p *parser) workDimensions(name token) func([]expr) expr {
+	if !name.is("get_work_dim") || p.current == nil {
+		return nil
+	}
+	return func(args []expr) expr {
+		wantArguments(name, args, 0)
+		p.current.usesDims = true
+		return expr{text: "(+" + sharedDims + ")", typ: uintType}
 	}
 }
 
@@ -115,28 +139,32 @@ func (p *parser) atomic(name token) func([]expr) expr {
 	}
 }
 
-// maxPrinted is the most values that CUDA's printf takes.
-const maxPrinted = 32
+// addDoubles has no instruction before sm_60.
+const addDoubles = `
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 600
+unsigned long long old, seen = __double_as_longlong(*a);
+do seen = atomicCAS((unsigned long long *)a, old = seen, __double_as_longlong(__longlong_as_double(seen) + b));
+while (seen != old);
+return __longlong_as_double(old);
+#else
+return atomicAdd(a, b);
+#endif
+`
 
-func (p *parser) printf(name token) expr {
-	p.expect("(")
-	var args []expr
-	for more := true; more; more = p.accept(",") {
-		var literal []token
-		for p.peek().kind == stringToken {
-			literal = append(literal, p.next())
-		}
-		arg := expr{text: spellApart(literal)}
-		if literal == nil {
-			if arg = p.read(p.assignment()); len(args) == 0 || !arg.typ.isScalar() {
-				refuse(name, "printf with a vector, a struct, or a format that is not a literal")
-			}
-		}
-		if args = append(args, arg); len(args) > maxPrinted+1 {
-			refuse(name, fmt.Sprintf("printf with more than %d values", maxPrinted))
-		}
+func (p *parser) floatAtomic(name token) func([]expr) expr {
+	if !name.is(AtomicAdd) {
+		return nil
 	}
-	p.expect(")")
-	// CUDA's printf returns the number of values; OpenCL's, 0.
-	return expr{text: "(" + invoke("printf", intType, args...).text + " < 0 ? -1 : 0)", typ: intType}
+	return func(args []expr) expr {
+		wantArguments(name, args, 2)
+		target, body := pointee(name, args[0].typ), "atomicAdd(a, b)"
+		if target.kind != floatKind || target.readOnly() || target.space == privateSpace {
+			badArguments(name, args)
+		}
+		if target.bytes == 8 {
+			body = addDoubles
+		}
+		pointer := p.convert(name, args[0], pointerTo(target.unqualified()))
+		return p.apply(target, body, pointer, p.convert(name, args[1], target))
+	}
 }

@@ -3,10 +3,9 @@ package clc
 import (
 	"fmt"
 	"regexp"
-	"strings"
 )
 
-var conversionName = regexp.MustCompile(`^(as|convert)_([a-z]+[0-9]*)(_sat)?(?:_rt([ezpn]))?$`)
+var conversionName = regexp.MustCompile(`^(as|convert)_([a-z]+(?:[0-9]*|_t))(_sat)?(?:_rt([ezpn]))?$`)
 
 // conversion has as_T and convert_T.
 func (p *parser) conversion(name token) func([]expr) expr {
@@ -27,7 +26,7 @@ func (p *parser) conversion(name token) func([]expr) expr {
 			badArguments(name, args)
 		}
 		if reinterpret {
-			return p.apply(to, to.declare("r")+"; memcpy(&r, &a, sizeof r); return r;", arg)
+			return p.reinterpret(arg, to)
 		}
 		scalar := p.helper(to.lane(), []*ctype{from.lane()}, converted(from.lane(), to.lane(), saturate, rounding))
 		if !to.isVector() {
@@ -35,6 +34,11 @@ func (p *parser) conversion(name token) func([]expr) expr {
 		}
 		return p.apply(to, perLane(to, scalar+"(a@)"), arg)
 	}
+}
+
+// reinterpret gives a value's bits another type of the same size.
+func (p *parser) reinterpret(e expr, to *ctype) expr {
+	return p.apply(to, to.spelt()+" r; memcpy(&r, &a, sizeof r); return r;", e)
 }
 
 // converted gives the body that converts the scalar a. The rounding is the last letter of its suffix.
@@ -65,31 +69,4 @@ func converted(from, to *ctype, saturate bool, rounding string) string {
 			"if (a > 0 && (unsigned long long)a > (unsigned long long)$MAX) return $MAX; "
 	}
 	return specialise(body+"return ($T)a;", to)
-}
-
-// vectorAccess has vloadn and vstoren, which need only their components' alignment.
-func (p *parser) vectorAccess(name token) func([]expr) expr {
-	digits, store := strings.CutPrefix(name.text, "vstore")
-	n := vectorLengths[strings.TrimPrefix(digits, "vload")]
-	if n == 0 {
-		return nil
-	}
-	return func(args []expr) expr {
-		wantArguments(name, args, 2+int(truth(store)))
-		pointer := args[len(args)-1]
-		elem := pointee(name, pointer.typ)
-		if !elem.isNumber() || same(elem, boolType) || store && elem.readOnly() {
-			badArguments(name, args)
-		}
-		t, offset := vectorOf(elem.unqualified(), n), p.convert(name, args[len(args)-2], ulongType)
-		places, stores := make([]string, n), ""
-		for i := range n {
-			places[i] = fmt.Sprintf("b[a * %d + %d]", n, i)
-			stores += places[i] + " = " + laneOf("c", i) + "; "
-		}
-		if store {
-			return p.apply(voidType, stores, offset, pointer, p.convert(name, args[0], t))
-		}
-		return p.apply(t, assemble(t, places), offset, pointer)
-	}
 }

@@ -1,6 +1,9 @@
 package clc
 
-import "slices"
+import (
+	"slices"
+	"strconv"
+)
 
 // declarator is one declared name with its type; for a function, the type that it returns.
 type declarator struct {
@@ -61,6 +64,9 @@ func (p *parser) derivations(d *declarator) []derivation {
 		pointers = append(pointers, step)
 	}
 	if p.accept("(") {
+		if p.peek().is("^") {
+			refuse(p.peek(), "a block")
+		}
 		inner = p.derivations(d)
 		p.expect(")")
 	} else if p.peek().kind == nameToken {
@@ -89,7 +95,11 @@ func (p *parser) dimension() derivation {
 		more = p.qualifier(&step.qualifiers) || p.accept("static")
 	}
 	if !p.peek().is("]") {
-		if step.length = p.constant(); step.length < 1 {
+		length := p.conditional()
+		if !length.known || length.value == 0 {
+			refuse(at, "an array whose length is 0 or is not a constant")
+		}
+		if step.length = length.value; step.length < 1 {
 			fail(at, "an array's length is positive, not %d", step.length)
 		}
 	}
@@ -129,6 +139,12 @@ func (p *parser) typeName() *ctype {
 }
 
 func (p *parser) declaration() {
+	if p.staticAssertion() {
+		return
+	}
+	if isAssembly(p.peek()) && p.current == nil && p.symbols.visible[p.peek().text] == nil {
+		refuse(p.peek(), "assembly outside a function")
+	}
 	s := p.specifiers()
 	if p.accept(";") {
 		return
@@ -154,8 +170,14 @@ func (p *parser) typedef(d declarator) {
 	if d.isFunction {
 		refuse(d.name, "a typedef of a function")
 	}
-	if d.packed || d.aligned > 0 && d.aligned != d.typ.align() {
-		refuse(d.name, "an attribute that changes a typedef's layout (put it after the struct's closing brace)")
+	if d.lanes > 0 {
+		if !d.typ.isNumber() || same(d.typ, boolType) || vectorLengths[strconv.Itoa(d.lanes)] == 0 {
+			refuse(d.name, "a vector that is none of OpenCL's own")
+		}
+		d.typ = vectorOf(d.typ.unqualified(), int64(d.lanes)).with(d.typ.qualifiers)
+	}
+	if d.aligned > 0 { // As for clang, packed means nothing here.
+		d.typ = d.typ.alignedAt(d.aligned)
 	}
 	if old := p.symbols.here(d.name.text); old != nil && old.kind == typeSymbol && same(old.typ, d.typ) {
 		return
@@ -166,59 +188,21 @@ func (p *parser) typedef(d declarator) {
 	p.symbols.add(d.name, &symbol{kind: typeSymbol, typ: d.typ})
 }
 
-// constantBank is how much of a program's tables goes to CUDA's constant memory, which holds 64 KiB.
-const constantBank = 48 << 10
-
-func (p *parser) variable(s specifiers, d declarator) {
-	entry := &symbol{typ: d.typ}
-	p.symbols.add(d.name, entry)
-	var value expr
-	if p.accept("=") {
-		value = p.initialiser(d.typ)
-		if d.typ.kind == arrayKind {
-			entry.typ = value.typ
-		}
-		if value.known && d.typ.readOnly() && !d.typ.isVolatile {
-			entry.known, entry.value = true, value.value
-		}
+// staticAssertion reads one, if one comes next.
+func (p *parser) staticAssertion() bool {
+	at := p.peek()
+	if !p.accept("_Static_assert") {
+		return false
 	}
-	typ, name := entry.typ, d.name.text+suffix
-	if typ.size() == 0 {
-		fail(d.name, "%v has the incomplete type %v", d.name, typ)
+	p.expect("(")
+	holds, message := p.constant() != 0, ""
+	if p.accept(",") {
+		message = p.text()
 	}
-	aligned, space := alignedTo(d.aligned, typ), typ.innermost().space
-	switch {
-	case space == localSpace:
-		if p.current == nil || !p.current.isKernel || value.typ != nil {
-			fail(d.name, "a local variable belongs in a kernel, and has no initialiser")
-		}
-		p.emit(d.name, aligned+"__shared__ "+typ.declare(name)+";")
-	case p.current == nil || s.isStatic || space != privateSpace:
-		if !typ.readOnly() || value.typ == nil {
-			refuse(d.name, "a program-scope or static variable that is not an initialised constant")
-		}
-		p.emit(d.name, aligned+p.constantStorage(typ)+typ.declare(name)+" = "+value.text+";")
-	case value.typ == nil:
-		p.emit(d.name, aligned+typ.writable().declare(name)+";")
-	case typ.kind == arrayKind || typ.isVolatile:
-		p.emit(d.name, aligned+typ.declare(name)+" = "+value.text+";")
-	default:
-		// C++ lets goto and case jump past a declaration only if it has no initialiser.
-		p.emit(d.name, aligned+typ.writable().declare(name)+"; "+name+" = "+value.text+";")
+	p.expect(")")
+	p.expect(";")
+	if !holds {
+		fail(at, "the static assertion fails: %q", message)
 	}
-}
-
-func (p *parser) constantStorage(t *ctype) string {
-	words := "static "
-	if p.current == nil {
-		words = "static __device__ "
-		if padded := t.size() + t.align(); p.constantBytes+padded <= constantBank {
-			p.constantBytes += padded
-			words = "static __constant__ "
-		}
-	}
-	if !t.holdsPointers() && !t.innermost().isVolatile {
-		words += "constexpr "
-	}
-	return words
+	return true
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -19,13 +20,7 @@ func CheckDefine(name, value string) error {
 	return nil
 }
 
-func isName(text string) bool {
-	if text == "" {
-		return false
-	}
-	kind, name := scan(text)
-	return kind == nameToken && name == text
-}
+var isName = regexp.MustCompile(`^[A-Za-z_]\w*$`).MatchString
 
 func checkValue(value string) error {
 	switch {
@@ -93,8 +88,8 @@ M_SQRT2 1.414213562373095048802
 M_SQRT1_2 0.707106781186547524401
 `
 
-const standardMacros = `__FILE__
-__LINE__
+const standardMacros = `__STDC__ 1
+__STDC_VERSION__ 199901L
 __OPENCL_VERSION__ 120
 __OPENCL_C_VERSION__ 120
 __ENDIAN_LITTLE__ 1
@@ -110,6 +105,8 @@ cl_khr_local_int32_base_atomics 1
 cl_khr_local_int32_extended_atomics 1
 cl_khr_int64_base_atomics 1
 cl_khr_int64_extended_atomics 1
+__kernel_exec(X, T) __kernel __attribute__((work_group_size_hint(X, 1, 1))) __attribute__((vec_type_hint(T)))
+kernel_exec(X, T) __kernel_exec(X, T)
 NULL ((void *)0)
 CLK_LOCAL_MEM_FENCE 1
 CLK_GLOBAL_MEM_FENCE 2
@@ -144,9 +141,14 @@ DBL_MAX_10_EXP 308
 DBL_MAX_EXP 1024
 DBL_MIN_10_EXP (-307)
 DBL_MIN_EXP (-1021)
+DBL_RADIX 2
 DBL_MAX 0x1.fffffffffffffp1023
 DBL_MIN 0x1.0p-1022
 DBL_EPSILON 0x1.0p-52
+FP_ILOGB0 (-2147483647 - 1)
+FP_ILOGBNAN 2147483647
+FP_FAST_FMA 1
+FP_FAST_FMAF 1
 MAXFLOAT 0x1.fffffep127f
 INFINITY __clc_infinity
 HUGE_VALF __clc_infinity

@@ -5,7 +5,8 @@
 // conversions are spelt out, and every name gets a suffix that no C++ keyword or CUDA name has. There is no fixed
 // prelude. Each vector operation or built-in that the source uses becomes one small inline function.
 //
-// What the subset lacks is an *Error with its line. All functions are safe across goroutines.
+// A fault in the source is an *Error with its line. So is what the subset lacks, but that refuses only the kernels that
+// reach it. All functions are safe across goroutines.
 package clc
 
 import "fmt"
@@ -34,6 +35,8 @@ type Input struct {
 	FastMath bool
 	// NoDoubles leaves cl_khr_fp64 undefined.
 	NoDoubles bool
+	// SingleConstants makes every floating constant a float, as -cl-single-precision-constant does.
+	SingleConstants bool
 	// LocalMemory is the most bytes that a group may have on the device. Zero sets no limit.
 	LocalMemory int64
 }
@@ -45,24 +48,33 @@ type Error struct {
 	Message string
 	// PastLimit means that the source is too large for the preprocessor, whatever compiler would follow it.
 	PastLimit bool
+
+	lacking bool // The source may be right, and the subset lacks what it uses.
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("%s:%d: error: %s", e.File, e.Line, e.Message) }
 
 // fail abandons the work in hand. Every exported function catches it.
-func fail(at token, format string, args ...any) {
+func fail(at token, format string, args ...any) { panic(newError(at, format, args...)) }
+
+func newError(at token, format string, args ...any) *Error {
 	message := fmt.Sprintf(format, args...)
 	if len(message) > 400 {
 		message = message[:400] + "..."
 	}
-	panic(&Error{File: at.file.name, Line: int(at.line), Message: message})
+	return &Error{File: at.file.name, Line: int(at.line), Message: message}
 }
 
 func exceed(at token, format string, args ...any) {
 	panic(&Error{File: at.file.name, Line: int(at.line), Message: fmt.Sprintf(format, args...), PastLimit: true})
 }
 
-func refuse(at token, what string) { fail(at, "%s is not in the portable subset of OpenCL C", what) }
+// refuse abandons the declaration in hand, which uses something that the subset lacks.
+func refuse(at token, what string) {
+	refusal := newError(at, "%s is not in the portable subset of OpenCL C", what)
+	refusal.lacking = true
+	panic(refusal)
+}
 
 // catch runs work and returns the *Error with which it failed, if it did.
 func catch(work func()) (err error) {

@@ -1,5 +1,7 @@
 package clc
 
+import "math"
+
 // expr is a typed expression. Its text binds in C++ as tightly as the source did, so that no parentheses are added.
 type expr struct {
 	text    string
@@ -7,6 +9,8 @@ type expr struct {
 	lvalue  bool
 	known   bool // it is an integer constant, with this value
 	value   int64
+	real    *float64 // the value of a floating constant
+	literal *string  // the text of a string that it is, or that it always points at
 	swizzle *swizzle // set if it selects components of a vector
 	low     string   // if set, a cheaper way to the low 32 bits
 }
@@ -16,10 +20,10 @@ func (p *parser) read(e expr) expr {
 	switch {
 	case e.typ.kind == arrayKind:
 		e.typ = pointerTo(e.typ.elem)
-	case e.typ.isVolatile && e.typ.kind == recordKind:
-		refuse(p.peek(), "copying a whole volatile struct")
-	case e.typ.isVolatile && e.typ.isVector() && e.swizzle == nil:
-		e = p.gatherVolatile(e, allLanes(e.typ))
+	case e.typ.kind == halfKind:
+		refuseHalf(p.peek())
+	case e.lvalue && e.typ.indirect() && !e.selectsMany() && !p.static:
+		e = p.load(e)
 	}
 	e.typ, e.lvalue, e.swizzle = e.typ.unqualified(), false, nil
 	return e
@@ -37,7 +41,8 @@ func (p *parser) expression() expr {
 	e := p.assignment()
 	for p.accept(",") {
 		right := p.read(p.assignment())
-		e = p.made(expr{text: e.text + ", " + right.text, typ: right.typ})
+		known := p.plainInt == longType && right.known // Only #if takes a comma in a constant.
+		e = p.made(expr{text: e.text + ", " + right.text, typ: right.typ, known: known, value: right.value})
 	}
 	return e
 }
@@ -74,6 +79,9 @@ func (p *parser) conditional() expr {
 	}
 	p.nest()
 	defer p.unnest()
+	if p.peek().is(":") {
+		refuse(at, "?: with no middle operand")
+	}
 	yes := p.read(p.expression())
 	yes.text = "(" + yes.text + ")"
 	p.expect(":")
@@ -111,8 +119,10 @@ func (p *parser) unary() expr {
 			fail(t, "& needs a variable, an element or a member, but not a vector's component")
 		}
 		return p.made(expr{text: "(&" + e.text + ")", typ: pointerTo(e.typ)})
-	case t.is("sizeof") || t.is("vec_step") || t.is("_Alignof") || t.is("__alignof__"):
+	case t.is("sizeof") || t.is("vec_step") || t.is("_Alignof") || t.is("__alignof__") || t.is("__alignof"):
 		return p.measure(p.next())
+	case p.accept("__extension__"):
+		return p.unary()
 	case t.is("(") && p.startsType(p.second()):
 		return p.made(p.cast())
 	}
@@ -126,15 +136,25 @@ func pointee(at token, t *ctype) *ctype {
 	return t.elem
 }
 
-func (p *parser) measure(op token) expr {
-	var t *ctype
-	if p.peek().is("(") && p.startsType(p.second()) {
-		p.next()
-		t = p.typeName()
-		p.expect(")")
-	} else {
-		t = p.unary().typ
+// measured reads the type or the expression that sizeof, or an operator like it, takes.
+func (p *parser) measured() *ctype {
+	if !p.peek().is("(") {
+		return p.unary().typ
 	}
+	start := p.at
+	if p.next(); p.startsType(p.peek()) {
+		t := p.typeName()
+		if p.expect(")"); !p.peek().is("{") {
+			return t
+		}
+		return p.postfix(p.compoundLiteral(t)).typ
+	}
+	p.at = start
+	return p.unary().typ
+}
+
+func (p *parser) measure(op token) expr {
+	t := p.measured()
 	switch {
 	case t.size() == 0:
 		fail(op, "%v has no size", t)
@@ -144,52 +164,6 @@ func (p *parser) measure(op token) expr {
 		return integer(ulongType, t.align())
 	}
 	return integer(ulongType, t.size())
-}
-
-// cast reads what starts with a type in parentheses: a cast, a vector literal or a compound literal.
-func (p *parser) cast() expr {
-	at := p.next()
-	t := p.typeName().unqualified()
-	p.expect(")")
-	switch {
-	case p.peek().is("{") && t.kind == arrayKind:
-		refuse(at, "a compound literal of an array")
-	case p.peek().is("{"):
-		e := p.initialiser(t)
-		e.text = "(" + e.text + ")"
-		return p.postfix(e)
-	case t.isVector() && p.peek().is("(") && !p.startsType(p.second()):
-		return p.postfix(p.vectorLiteral(at, t, p.arguments()))
-	}
-	e := p.read(p.unary())
-	mixed := t.kind == pointerKind && e.typ.kind == integerKind || t.kind == integerKind && e.typ.kind == pointerKind
-	switch {
-	case t.kind == voidKind:
-		return expr{text: "(void)" + e.text, typ: t}
-	case mixed && !same(t, boolType):
-		return expr{text: "(" + t.spelt() + ")(unsigned long long)" + e.text, typ: t}
-	}
-	return p.convert(at, e, t)
-}
-
-// convert does what assignment to the type does to a value. If it changes the text, that binds as a cast does.
-func (p *parser) convert(at token, e expr, to *ctype) expr {
-	to = to.unqualified()
-	switch from := e.typ; {
-	case e.known && to.kind == integerKind:
-		return integer(to, e.value)
-	case e.low != "" && to.kind == integerKind && to.bytes == 4:
-		return expr{text: "(" + to.spelt() + ")" + e.low, typ: to}
-	case same(from, to) && to.kind != pointerKind && to.kind != voidKind:
-		return e
-	case from.isNumber() && to.isVector():
-		return p.vectorLiteral(at, to, []expr{e})
-	case from.isNumber() && to.isNumber(), from.kind == pointerKind && same(to, boolType),
-		to.kind == pointerKind && (from.kind == pointerKind || e.known && e.value == 0):
-		return expr{text: "(" + to.spelt() + ")(" + e.text + ")", typ: to}
-	}
-	fail(at, "cannot convert %v to %v", e.typ, to)
-	return expr{}
 }
 
 func (p *parser) postfix(e expr) expr {
@@ -229,19 +203,10 @@ func (p *parser) member(e expr, name token) expr {
 	if e.typ.isVector() {
 		return p.components(e, name)
 	}
-	for e.typ.kind == recordKind && e.typ.record.defined {
-		index, found := e.typ.record.index[name.text]
-		if !found {
-			break
-		}
-		f := e.typ.record.fields[index]
+	for _, f := range e.typ.pathTo(name) {
 		e = expr{text: e.text + "." + f.cuda, typ: f.typ.with(e.typ.qualifiers), lvalue: e.lvalue}
-		if f.name != "" {
-			return e
-		}
 	}
-	fail(name, "%v has no member %v", e.typ, name)
-	return expr{}
+	return e
 }
 
 func (p *parser) primary() expr {
@@ -251,9 +216,14 @@ func (p *parser) primary() expr {
 	case t.kind == charToken:
 		return p.character(t)
 	case t.kind == stringToken:
-		refuse(t, "a string anywhere but in printf's arguments")
+		p.at--
+		return p.stringConstant(t, p.text())
 	case t.is("(") && p.peek().is("{"):
-		refuse(t, "a statement expression")
+		return p.made(p.statementExpression(t))
+	case t.is("_Generic"):
+		return p.made(p.genericSelection(t))
+	case t.is("^"):
+		refuse(t, "a block")
 	case t.is("("):
 		e := p.expression()
 		p.expect(")")
@@ -272,19 +242,21 @@ func (p *parser) primary() expr {
 func (p *parser) named(name token) expr {
 	switch found := p.symbols.visible[name.text]; {
 	case name.is("__clc_infinity"):
-		return expr{text: infinity, typ: floatType}
+		return notFinite(floatType, math.Inf(1))
 	case name.is("__clc_nan"):
-		return expr{text: notANumber, typ: floatType}
+		return notFinite(floatType, math.NaN())
+	case found == nil && p.current != nil && (name.is("__func__") || name.is("__FUNCTION__")):
+		return p.stringConstant(name, p.current.name.text)
 	case found == nil && p.peek().is("("):
 		return p.builtIn(name)
 	case found == nil:
-		fail(name, "%v is not declared", name)
+		undeclared(name, "%v is not declared")
+	case found.kind == refusedSymbol:
+		panic(found.refusal)
 	case found.kind == functionSymbol:
-		return p.call(name, found.function)
-	case found.kind == enumeratorSymbol:
-		return integer(found.typ, found.value)
-	case found.kind == variableSymbol:
-		return expr{text: name.text + suffix, typ: found.typ, lvalue: true, known: found.known, value: found.value}
+		return p.call(name)
+	case found.kind != typeSymbol:
+		return found.value
 	}
 	fail(name, "expected an expression, not the type %v", name)
 	return expr{}

@@ -2,25 +2,6 @@ package clc
 
 import "strings"
 
-// joinLanes spells a formula for each component that @ selects, with a separator between them.
-func joinLanes(t *ctype, formula, separator string) string {
-	if !t.isVector() {
-		return strings.ReplaceAll(formula, "@", "")
-	}
-	terms := make([]string, t.n)
-	for i := range t.n {
-		terms[i] = strings.ReplaceAll(formula, "@", laneOf("", i))
-	}
-	return strings.Join(terms, separator)
-}
-
-func eachLane(t *ctype, formula string) string {
-	if !t.isVector() {
-		return joinLanes(t, formula, "")
-	}
-	return perLane(t, formula)
-}
-
 var geometricArguments = map[string]int{
 	"dot": 2, "cross": 2, "distance": 2, "length": 1, "normalize": 1,
 	"fast_distance": 2, "fast_length": 1, "fast_normalize": 1,
@@ -53,7 +34,7 @@ func (p *parser) geometric(name token) func([]expr) expr {
 		case "normalize":
 			return p.apply(t, normalised(t, fast), args...)
 		case "distance":
-			args = []expr{p.apply(t, eachLane(t, "a@ - b@"), args...)}
+			args = []expr{p.apply(t, perLane(t, "a@ - b@"), args...)}
 		}
 		return p.apply(t.lane(), specialise(sumOfSquares(t, fast)+"return sqrt$f(sum) * scale;", t.lane()), args...)
 	}
@@ -71,16 +52,16 @@ func sumOfSquares(t *ctype, fast bool) string {
 		tiny, up, down = "0x1p-960", "0x1p600", "0x1p-600"
 	}
 	return text + "if (sum < " + tiny + " || isinf(sum)) { scale = sum < 1 ? " + down + " : " + up + "; " +
-		"$T by = sum < 1 ? " + up + " : " + down + "; a = " + eachLane(t, "a@ * by") + "; sum = " + squares + "; } "
+		"$T by = sum < 1 ? " + up + " : " + down + "; a = " + perLane(t, "a@ * by") + "; sum = " + squares + "; } "
 }
 
 func normalised(t *ctype, fast bool) string {
 	text := sumOfSquares(t, fast) + "if (sum == 0) return a; "
 	if !fast {
-		text += "if (isinf(sum)) { a = " + eachLane(t, "copysign$f(($T)!!isinf(a@), a@)") +
+		text += "if (isinf(sum)) { a = " + perLane(t, "copysign$f(($T)!!isinf(a@), a@)") +
 			"; sum = " + joinLanes(t, "a@ * a@", " + ") + "; } "
 	}
-	return specialise(text+"scale = rsqrt$f(sum); return "+eachLane(t, "a@ * scale")+";", t.lane())
+	return specialise(text+"scale = rsqrt$f(sum); return "+perLane(t, "a@ * scale")+";", t.lane())
 }
 
 // relational has the functions that read the top bits of a mask.

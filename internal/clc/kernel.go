@@ -55,19 +55,22 @@ func Kernels(in Input) (kernels []Kernel, err error) {
 	return kernels, err
 }
 
+// kernels describes those that are defined, as far as their own declarations tell.
 func (p *parser) kernels() []Kernel {
 	var kernels []Kernel
 	for _, f := range p.functions {
-		if !f.isKernel || !f.defined {
-			continue
+		if f.isKernel && f.defined {
+			kernels = append(kernels, f.asKernel())
 		}
-		k := Kernel{Name: f.name.text, Symbol: f.name.text + suffix, RequiredGroup: f.group}
-		for _, param := range f.params {
-			k.Params = append(k.Params, describe(param.name.text, param.typ))
-		}
-		kernels = append(kernels, k)
 	}
 	return kernels
+}
+
+func (f *function) asKernel() Kernel {
+	if f.refusal != nil {
+		return Kernel{Name: f.name.text, Refusal: f.refusal}
+	}
+	return Kernel{Name: f.name.text, Symbol: cudaName(f.name.text), RequiredGroup: f.group, Params: f.described}
 }
 
 func describe(name string, t *ctype) Param {
@@ -80,6 +83,9 @@ func describe(name string, t *ctype) Param {
 		}
 	} else {
 		param.Size, param.Aggregate = int(t.size()), !t.isNumber()
+	}
+	if t.kind == halfKind { // Go has no such type, so any may stand for it.
+		return Param{ParamInfo: param.ParamInfo}
 	}
 	param.Scalar, param.Float = int(t.lane().bytes), t.lane().kind == floatKind
 	return param

@@ -3,6 +3,7 @@ package clc
 import (
 	"errors"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -52,6 +53,9 @@ func (p *parser) number(t token) expr {
 	text := strings.ToLower(t.text)
 	hex := strings.HasPrefix(text, "0x")
 	if strings.ContainsAny(text, ".p") || !hex && strings.Contains(text, "e") {
+		if p.singleConstants && !strings.ContainsAny(text[len(text)-1:], "fhl") {
+			text += "f"
+		}
 		return floating(t, text)
 	}
 	digits := strings.TrimRight(text, "ul")
@@ -86,13 +90,13 @@ func floating(t token, text string) expr {
 	value, err := strconv.ParseFloat(digits, int(8*typ.bytes))
 	switch {
 	case errors.Is(err, strconv.ErrRange):
-		text = "((" + typ.cuda + ")" + infinity + ")"
+		return notFinite(typ, value)
 	case err != nil || strings.Contains(digits, "_"):
 		fail(t, "%v is not a number", t)
 	case value == 0: // it may have underflowed, which C++ refuses
 		text = "0.0" + text[len(digits):]
 	}
-	return expr{text: text, typ: typ}
+	return expr{text: text, typ: typ, real: &value}
 }
 
 // NVRTC has no math.h, but it has these constants.
@@ -101,23 +105,83 @@ const (
 	notANumber = "__NAN__"
 )
 
+func notFinite(t *ctype, value float64) expr {
+	text := notANumber
+	if math.IsInf(value, 0) {
+		text = strings.Repeat("-", int(truth(value < 0))) + infinity
+	}
+	return expr{text: "((" + t.cuda + ")" + text + ")", typ: t, real: &value}
+}
+
 func (p *parser) character(t token) expr {
-	text := t.text[1 : len(t.text)-1]
-	escape, escaped := strings.CutPrefix(text, `\`)
-	if !escaped && len(text) == 1 {
-		return integer(p.plainInt, int64(int8(text[0])))
+	quoted, wide := strings.CutPrefix(t.text, "L")
+	t.text = quoted
+	text, value := unescape(t), int64(0)
+	switch {
+	case text == "":
+		fail(t, "the character constant is empty")
+	case wide:
+		value = int64([]rune(text)[0])
+	case len(text) == 1:
+		value = int64(int8(text[0]))
+	default:
+		for _, c := range []byte(text) {
+			value = wrap(intType, value<<8|int64(c))
+		}
 	}
-	if at := strings.Index(`abfnrtv\'"?`, escape); escaped && len(escape) == 1 && at >= 0 {
-		return integer(p.plainInt, int64("\a\b\f\n\r\t\v\\'\"?"[at]))
+	return integer(p.plainInt, value)
+}
+
+var escape = regexp.MustCompile(`\\(?:[0-7]{1,3}|x[[:xdigit:]]+|u[[:xdigit:]]{4}|U[[:xdigit:]]{8}|.)`)
+
+// unescape gives the bytes of a string or a character constant.
+func unescape(t token) string {
+	return escape.ReplaceAllStringFunc(t.text[1:len(t.text)-1], func(sequence string) string {
+		letter, digits, base := sequence[1], sequence[2:], 16
+		if at := strings.IndexByte("abefnrtv", letter); at >= 0 {
+			return "\a\b\x1b\f\n\r\t\v"[at : at+1]
+		}
+		switch {
+		case '0' <= letter && letter <= '7':
+			digits, base = sequence[1:], 8
+		case letter != 'x' && letter|0x20 != 'u':
+			return sequence[1:]
+		}
+		value, err := strconv.ParseUint(digits, base, 21)
+		if err == nil && letter|0x20 == 'u' {
+			return string(rune(value))
+		}
+		if err != nil || value > math.MaxUint8 {
+			fail(t, "%.20s is not a character", sequence)
+		}
+		return string([]byte{byte(value)})
+	})
+}
+
+// text reads a run of strings.
+func (p *parser) text() string {
+	if p.peek().kind != stringToken {
+		fail(p.peek(), "expected a string before %v", p.peek())
 	}
-	base := 8
-	digits, hex := strings.CutPrefix(escape, "x")
-	if hex {
-		base = 16
+	var text strings.Builder
+	for p.peek().kind == stringToken {
+		text.WriteString(unescape(p.next()))
 	}
-	value, err := strconv.ParseUint(digits, base, 8)
-	if err != nil || !escaped || !hex && len(digits) > 3 {
-		refuse(t, "the character constant "+t.String())
+	return text.String()
+}
+
+// characters spells a text as the initialiser of an array, which C++ pads with zeros.
+func characters(elem *ctype, text string) string {
+	list := []byte{'{'}
+	for _, c := range []byte(text) {
+		list = append(strconv.AppendInt(list, wrap(elem, int64(c)), 10), ',')
 	}
-	return integer(p.plainInt, int64(int8(value)))
+	return string(append(list, '}'))
+}
+
+func (p *parser) stringConstant(at token, text string) expr {
+	typ := &ctype{kind: arrayKind, elem: charType.with(qualifiers{space: constantSpace}), n: int64(len(text)) + 1}
+	e := p.unnamedConstant(at, expr{text: characters(charType, text), typ: typ})
+	e.literal = &text
+	return e
 }

@@ -1,8 +1,8 @@
 package clc
 
 import (
+	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -11,6 +11,8 @@ type macro struct {
 	variadic bool
 	body     []token
 	busy     bool // being expanded
+	// compute gives the one token that a macro of the preprocessor's own stands for.
+	compute func(e *expander, at token) string
 }
 
 func (p *preprocessor) define(directive token, args []token) {
@@ -95,15 +97,12 @@ func (e *expander) next() token {
 		if t.kind != nameToken || t.painted || m == nil {
 			return t
 		}
-		switch t.text {
-		case "__LINE__":
-			t.kind, t.text = numberToken, strconv.Itoa(int(t.line))
-			return t
-		case "__FILE__":
-			t.kind, t.text = stringToken, quote(t.file.name)
+		if m.compute != nil {
+			t.kind, t.text = scan(m.compute(e, t))
 			e.p.spend(t, 0, len(t.text))
 			return t
-		case "__OPENCL_VERSION__", "__OPENCL_C_VERSION__":
+		}
+		if t.is("__OPENCL_VERSION__") || t.is("__OPENCL_C_VERSION__") {
 			e.p.guesses[t.text] = true
 		}
 		var args [][]token
@@ -176,19 +175,22 @@ func (p *preprocessor) substitute(call token, m *macro, args [][]token) []token 
 	var result []token
 	expanded := make([][]token, len(args))
 	pasting, leftEmpty := false, false
-	for i := 0; i < len(m.body); i++ {
-		t := m.body[i]
+	body := p.resolveOptions(call, m, args)
+	for i := 0; i < len(body); i++ {
+		t := body[i]
 		t.file, t.line = call.file, call.line
 		piece := []token{t}
 		index, isParam := m.params[t.text]
 		switch {
+		case t.kind == endToken:
+			piece = nil
 		case t.is("##"):
 			pasting = true
 			continue
 		case t.is("#") && m.params != nil:
 			i++
-			piece[0].kind, piece[0].text = stringToken, m.stringise(t, m.body[i:], args)
-		case isParam && (pasting || i+1 < len(m.body) && m.body[i+1].is("##")):
+			piece[0].kind, piece[0].text = stringToken, m.stringise(t, body[i:], args)
+		case isParam && (pasting || i+1 < len(body) && body[i+1].is("##")):
 			piece = args[index]
 		case isParam:
 			if expanded[index] == nil {
@@ -221,6 +223,48 @@ func (p *preprocessor) substitute(call token, m *macro, args [][]token) []token 
 	return result
 }
 
+// resolveOptions gives a macro's body with each __VA_OPT__ replaced by its contents, or by an end token for nothing.
+func (p *preprocessor) resolveOptions(call token, m *macro, args [][]token) (body []token) {
+	if !m.variadic || !slices.ContainsFunc(m.body, func(t token) bool { return t.is("__VA_OPT__") }) {
+		return m.body
+	}
+	p.spend(call, len(m.body), 0)
+	wanted := len(p.expand(call, args[len(args)-1])) > 0
+	for i := 0; i < len(m.body); i++ {
+		if !m.body[i].is("__VA_OPT__") {
+			body = append(body, m.body[i])
+			continue
+		}
+		length := groupLength(m.body[i+1:])
+		if length == 0 || !m.body[i+1].is("(") {
+			fail(call, "__VA_OPT__ takes its text in parentheses")
+		}
+		contents := m.body[i+2 : i+length]
+		if !wanted || len(contents) == 0 {
+			contents = []token{{}}
+		}
+		body, i = append(body, contents...), i+length
+	}
+	return body
+}
+
+// groupLength counts the tokens from an opening bracket to the one that closes it. It is 0 if none does.
+func groupLength(tokens []token) int {
+	depth := 0
+	for i, t := range tokens {
+		switch {
+		case t.is("(") || t.is("[") || t.is("{"):
+			depth++
+		case t.is(")") || t.is("]") || t.is("}"):
+			depth--
+		}
+		if depth == 0 {
+			return i + 1
+		}
+	}
+	return 0
+}
+
 func textBytes(tokens []token) (bytes int) {
 	for _, t := range tokens {
 		bytes += len(t.text)
@@ -248,6 +292,6 @@ func (p *preprocessor) paste(left, right token) token {
 	if text != joined || strings.HasPrefix(joined, "/*") {
 		fail(left, "pasting %v and %v makes no token", left, right)
 	}
-	left.kind, left.text, left.painted = kind, joined, false
+	left.kind, left.text, left.painted = kind, cmp.Or(digraphs[joined], joined), false
 	return left
 }

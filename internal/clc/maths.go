@@ -8,9 +8,9 @@ import (
 // formula defines a built-in function for scalars. For vectors it applies to each component.
 //
 // The shape has a letter for the result, then one for each parameter: g is the generic type, u its unsigned form, w
-// its form of twice the width, i an int, t a truth value, G a pointer to the generic type and I a pointer to int.
-// In the body $T, $U and $W spell the types g, u and w, $B is the bits of g, $MIN and $MAX are its range, and $f is
-// "f" for float.
+// its form of twice the width, i an int, t a truth value, f the floating type of its width, G a pointer to the generic
+// type and I a pointer to int. In the body $T, $U and $W spell the types g, u and w, $B is the bits of g, $MIN and $MAX
+// are its range, and $f is "f" for float.
 type formula struct {
 	shape, body string
 	// body64 replaces body for 64-bit types.
@@ -46,8 +46,16 @@ var floatFormulas = withLibraryFunctions(map[string]formula{
 
 	"powr": {"ggg", "a < 0 || a != a || b != b || (a == 0 || isinf(a)) && b == 0 || a == 1 && isinf(b) " +
 		"? $NAN : pow$f(fabs$f(a), b)", ""},
-	"rootn": {"ggi", "if (b == 0 || a < 0 && !(b & 1)) return $NAN; $T r = ($T)pow(fabs((double)a), 1.0 / b); " +
-		"return b & 1 ? copysign$f(r, a) : r;", ""},
+	// Rounding 1 / b would cost a double hundreds of ulps, so the part that is lost is put back.
+	"rootn": {"ggi", "if (b == 0 || a < 0 && !(b & 1)) return $NAN; double x = fabs((double)a), r = pow(x, 1.0 / b); " +
+		"if ($B == 64 && r > 0 && !isinf(r)) r = fma(r, fma(-1.0 / b, (double)b, 1.0) / b * log(x), r); " +
+		"return b & 1 ? copysign$f(($T)r, a) : ($T)r;", ""},
+	"lgamma_r": {"ggI", "*b = a < 0 ? (a == floor$f(a) ? 0 : fmod$f(floor$f(a), ($T)2) ? -1 : 1) : a > 0; " +
+		"return lgamma$f(a);", ""},
+	// CUDA's remquo gives three bits of the quotient, and OpenCL's seven.
+	"remquo": {"gggI", "$T r = remainder$f(a, b), by = fabs$f(b), low = fmod$f(fabs$f(a), 128 * by); " +
+		"int q = r != r ? 0 : (int)rint$f(low / by - remainder$f(low, by) / by) & 127; " +
+		"*c = !signbit(a) == !signbit(b) ? q : -q; return r;", ""},
 	"bitselect": {"gggg", "$U x, y, z; memcpy(&x, &a, sizeof x); memcpy(&y, &b, sizeof x); memcpy(&z, &c, sizeof x); " +
 		"x = x & ~z | y & z; memcpy(&a, &x, sizeof x); return a;", ""},
 
@@ -96,12 +104,18 @@ func withLibraryFunctions(table map[string]formula) map[string]formula {
 			table["native_"+name] = formula{"gg", "__" + name + "f(a)", name + "(a)"}
 		}
 	}
+	table["native_sqrt"] = formula{"gg", oneInstruction("sqrt.approx.f32", floatType, floatType), "sqrt(a)"}
 	return table
 }
 
 const (
 	highProduct32 = "(($W)a * ($W)b >> $B)"
 	highProduct64 = "($MIN < 0 ? ($U)__mul64hi(a, b) : __umul64hi(a, b))"
+
+	saturatedProduct32 = "$W r = ($W)a * ($W)b + ($W)c; return r > $MAX ? $MAX : r < $MIN ? $MIN : r;"
+	// The sum fits if its high word only extends the low one.
+	saturatedProduct64 = "$U low = ($U)a * ($U)b + ($U)c; $T high = " + highProduct64 + " + (low < ($U)c) - (c < 0); " +
+		"return high == (($T)low < 0 ? ($T)-1 : 0) ? low : high < 0 ? $MIN : $MAX;"
 )
 
 var integerFormulas = map[string]formula{
@@ -121,6 +135,9 @@ var integerFormulas = map[string]formula{
 	"mad_hi":    {"gggg", highProduct32 + " + ($U)c", highProduct64 + " + ($U)c"},
 	"mul24":     {"ggg", "($U)a * ($U)b", ""},
 	"mad24":     {"gggg", "($U)a * ($U)b + ($U)c", ""},
+	"mad_sat":   {"gggg", saturatedProduct32, saturatedProduct64},
+	"ctz":       {"gg", "a ? __popc(~(unsigned)a & ((unsigned)a - 1)) : $B", "__popcll(~a & (($U)a - 1))"},
+	"nan":       {"fg", "__int_as_float(a | 0x7fc00000)", "__longlong_as_double(a | 0x7ff8000000000000)"},
 	"upsample":  {"wgu", "(unsigned long long)a << $B | b", ""},
 	"bitselect": {"gggg", "a & ~c | b & c", ""},
 }
@@ -140,7 +157,8 @@ func (p *parser) formula(name token) func([]expr) expr {
 		generic := genericType(name, f.shape[1:], args)
 		switch lane := generic.lane(); {
 		case lane.kind == floatKind && takesFloats:
-		case lane.kind == integerKind && takesIntegers && (f.shape[0] != 'w' || lane.bytes < 8):
+		case lane.kind == integerKind && takesIntegers && (f.shape[0] != 'w' || lane.bytes < 8) &&
+			(f.shape[0] != 'f' || lane.bytes >= 4):
 			f = forIntegers
 		default:
 			badArguments(name, args)
@@ -184,6 +202,8 @@ func shaped(letter byte, generic *ctype) *ctype {
 		return vectorOf(integerOf(min(2*lane.bytes, 8), lane.signed), n)
 	case 'i':
 		return vectorOf(intType, n)
+	case 'f':
+		return vectorOf(map[int64]*ctype{4: floatType, 8: doubleType}[lane.bytes], n)
 	case 't':
 		return maskType(generic)
 	case 'G', 'I':

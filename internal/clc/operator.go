@@ -1,8 +1,8 @@
 package clc
 
 import (
-	"cmp"
 	"fmt"
+	"math"
 	"strings"
 )
 
@@ -42,8 +42,14 @@ func (p *parser) operate(op token, a, b expr) expr {
 		if !comparisons[op.text] {
 			result.typ = in
 		}
-		if a.known && b.known {
+		switch {
+		case a.known && b.known:
 			result.value, result.known = fold(op.text, in, wrap(in, a.value), wrap(in, b.value))
+		case in.kind == floatKind:
+			result.real = foldReal(op.text, in, realValue(a, in), realValue(b, in))
+			if r := result.real; r != nil && (math.IsInf(*r, 0) || math.IsNaN(*r)) {
+				return notFinite(in, *r)
+			}
 		}
 	}
 	result.text = a.text + " " + op.text + " " + b.text
@@ -59,48 +65,6 @@ func shiftCount(shifted *ctype, count expr) expr {
 	return expr{text: fmt.Sprintf("((%s) & %d)", count.text, mask), typ: promoted(count.typ)}
 }
 
-func fold(op string, in *ctype, a, b int64) (value int64, known bool) {
-	order := cmp.Compare(a, b)
-	if !in.signed {
-		order = cmp.Compare(uint64(a), uint64(b))
-	}
-	switch op {
-	case "+":
-		value = a + b
-	case "-":
-		value = a - b
-	case "*":
-		value = a * b
-	case "&":
-		value = a & b
-	case "|":
-		value = a | b
-	case "^":
-		value = a ^ b
-	case "<<":
-		value = a << b
-	case ">>":
-		if value = a >> b; !in.signed {
-			value = int64(uint64(a) >> b)
-		}
-	case "/", "%":
-		if b == 0 {
-			return 0, false
-		}
-		if value = a / b; !in.signed {
-			value = int64(uint64(a) / uint64(b))
-		}
-		if op == "%" {
-			value = a - value*b
-		}
-	case "!=":
-		value = truth(order != 0)
-	default:
-		value = truth(strings.IndexByte(op, "<=>"[order+1]) >= 0)
-	}
-	return wrap(in, value), true
-}
-
 func (p *parser) operateOnPointers(op token, a, b expr) expr {
 	pointer, other := a.typ, b.typ
 	if pointer.kind != pointerKind {
@@ -113,6 +77,8 @@ func (p *parser) operateOnPointers(op token, a, b expr) expr {
 	case op.is("-") && same(a.typ, b.typ):
 		pointee(op, pointer)
 		return expr{text: "(long long)(" + a.text + " - " + b.text + ")", typ: longType}
+	case pointer.elem.kind == voidKind:
+		refuse(op, "arithmetic on a pointer to void")
 	case other.kind == integerKind && (op.is("+") || op.is("-") && pointer == a.typ):
 		pointee(op, pointer)
 	default:
@@ -133,6 +99,7 @@ func (p *parser) prefix(op token, e expr) expr {
 		return p.lanewise(e.typ, op.text+"a@", e)
 	}
 	result := expr{text: op.text + " " + e.text, typ: promoted(e.typ), known: e.known, value: e.value}
+	result.real = foldReal(op.text, e.typ, new(0.0), e.real)
 	switch op.text {
 	case "!":
 		result.typ, result.value = p.plainInt, truth(e.value == 0)
@@ -177,6 +144,9 @@ func (p *parser) choose(at token, test, yes, no expr) expr {
 }
 
 func checkAssignable(op token, target expr) {
+	if target.typ.kind == halfKind {
+		refuseHalf(op)
+	}
 	if !target.lvalue || target.typ.readOnly() || target.typ.kind == arrayKind {
 		fail(op, "the operand of %v cannot be assigned to", op)
 	}
@@ -187,10 +157,8 @@ func (p *parser) assign(op token, target, value expr) expr {
 	typ, operator := target.typ.unqualified(), op
 	operator.text = strings.TrimSuffix(op.text, "=")
 	switch {
-	case typ.isVector() && (target.swizzle != nil || !op.is("=") || target.typ.isVolatile):
+	case target.selectsMany() || target.typ.indirect() || typ.isVector() && !op.is("="):
 		return p.update(operator, target, value, true)
-	case typ.kind == recordKind && target.typ.isVolatile:
-		refuse(op, "assigning a whole volatile struct")
 	case op.is("="):
 		value = p.convert(op, value, typ)
 	default:
@@ -210,10 +178,10 @@ func (p *parser) step(op token, target expr, before bool) expr {
 	checkAssignable(op, target)
 	typ := target.typ.unqualified()
 	switch {
-	case typ.isVector():
+	case typ.isVector() || target.typ.indirect() || same(typ, boolType):
 		op.text = op.text[:1]
 		return p.update(op, target, integer(intType, 1), before)
-	case !typ.isScalar() || same(typ, boolType):
+	case !typ.isScalar():
 		fail(op, "%v cannot take %v", op, typ)
 	case typ.kind == pointerKind:
 		pointee(op, typ)

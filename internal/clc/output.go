@@ -5,8 +5,13 @@ import (
 	"strings"
 )
 
-// suffix ends every name from the source, so that none is a C++ keyword or one of CUDA's names.
-const suffix = "_cl"
+// cudaName gives a name from the source a suffix, so that it is no C++ keyword and none of CUDA's names.
+func cudaName(name string) string {
+	if !isName(name) {
+		return fmt.Sprintf("clc_%x", name)
+	}
+	return name + "_cl"
+}
 
 // output collects the parts of a translation.
 type output struct {
@@ -66,7 +71,12 @@ func (o *output) define(words string, result *ctype, params []*ctype, body strin
 	return o.helpers[key]
 }
 
-func paramName(index int) string { return string(rune('a' + index)) }
+func paramName(index int) string {
+	if index >= 16 {
+		return fmt.Sprint("a", index)
+	}
+	return string(rune('a' + index))
+}
 
 // vectorDefinitions defines the vector types that the code mentions.
 func vectorDefinitions(code string) string {

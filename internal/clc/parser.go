@@ -1,9 +1,6 @@
 package clc
 
-import (
-	"strconv"
-	"strings"
-)
+import "strconv"
 
 // parser reads declarations, statements and expressions, and writes each as C++ as it goes.
 type parser struct {
@@ -13,6 +10,9 @@ type parser struct {
 	copied int
 	// pragmas holds the unroll pragma, if any, before the token at each index.
 	pragmas map[int]token
+	// packings has each change that #pragma pack makes, in order, and packStack what it has saved.
+	packings  []packing
+	packStack []int64
 	// outline passes over functions' bodies.
 	outline bool
 	// plainInt is int, except in #if, where every integer has 64 bits.
@@ -20,9 +20,14 @@ type parser struct {
 
 	symbols, tags scopes
 	functions     []*function
+	overloads     map[string][]*function // A name has one function unless that is overloadable.
 	current       *function
+	unfinished    []*record // Their members are being read.
 	constantBytes int64
-	noContraction bool
+	// static means that the initialiser in hand must be a constant in C++.
+	static bool
+
+	singleConstants, hasAssembly, noContraction, needsDesignators bool
 
 	output
 }
@@ -34,14 +39,15 @@ const (
 	typeSymbol
 	enumeratorSymbol
 	functionSymbol
+	refusedSymbol
 )
 
 type symbol struct {
 	kind     symbolKind
 	typ      *ctype
-	known    bool
-	value    int64
-	function *function
+	value    expr // of a variable or an enumerator
+	external bool // The variable is declared, and not yet defined.
+	refusal  *Error
 	level    int
 	hidden   *symbol
 }
@@ -70,7 +76,11 @@ func (s *scopes) here(name string) *symbol {
 }
 
 func (s *scopes) add(name token, entry *symbol) {
-	if s.here(name.text) != nil {
+	switch old := s.here(name.text); {
+	case old == nil:
+	case old.kind == refusedSymbol:
+		panic(old.refusal)
+	default:
 		fail(name, "%v is declared twice", name)
 	}
 	entry.level, entry.hidden = len(s.added), s.visible[name.text]
@@ -80,7 +90,7 @@ func (s *scopes) add(name token, entry *symbol) {
 
 // newParser takes over tokens, whose last is an end token.
 func newParser(tokens []token) *parser {
-	p := &parser{tokens: tokens[:0], pragmas: map[int]token{}, plainInt: intType}
+	p := &parser{tokens: tokens[:0], pragmas: map[int]token{}, overloads: map[string][]*function{}, plainInt: intType}
 	p.symbols.visible, p.tags.visible, p.helpers = map[string]*symbol{}, map[string]*symbol{}, map[string]string{}
 	p.openScope()
 	for _, t := range tokens {
@@ -91,23 +101,10 @@ func newParser(tokens []token) *parser {
 			fail(t, "stray %v", t)
 		default:
 			p.tokens = append(p.tokens, t)
+			p.hasAssembly = p.hasAssembly || isAssembly(t)
 		}
 	}
 	return p
-}
-
-// pragma heeds those that change the code. C lets a compiler ignore the others.
-func (p *parser) pragma(t token) {
-	words := strings.Fields(strings.ReplaceAll(t.text, "(", " ("))
-	switch {
-	case len(words) == 0:
-	case words[0] == "unroll" || words[0] == "nounroll":
-		p.pragmas[len(p.tokens)] = t
-	case words[0] == "pack":
-		refuse(t, "#pragma pack (use __attribute__((packed)))")
-	case len(words) == 3 && words[1] == "FP_CONTRACT" && words[2] == "OFF":
-		p.noContraction = true
-	}
 }
 
 // evaluate works out the integer expression of a directive.
@@ -162,7 +159,8 @@ func (p *parser) expect(text string) token {
 	return t
 }
 
-var keywords = wordSet(`break case continue default do else for goto if return sizeof switch while true false`)
+var keywords = wordSet(`break case continue default do else for goto if return sizeof switch while true false
+	_Static_assert _Generic`)
 
 func isReserved(t token) bool {
 	return keywords[t.text] || specifierWords[t.text] || t.is("void") || t.is("float") || t.is("double")

@@ -15,13 +15,17 @@ type preprocessor struct {
 	once    map[string]bool
 	// guesses are names that conditions tested, and that a driver may define otherwise than we do.
 	guesses map[string]bool
+	// pushed holds what #pragma push_macro saved, with nil for a name that was not defined.
+	pushed map[string][]*macro
 
-	tokens, bytes, includes, depth int
+	tokens, bytes, includes, depth, counter int
 }
 
 type openFile struct {
 	*lexer
 	conditions []condition
+	// nextDir is the index of the include directory at which #include_next starts.
+	nextDir int
 }
 
 // condition is an #if that has not met its #endif.
@@ -36,11 +40,13 @@ func newPreprocessor(in Input, predefined string) *preprocessor {
 		macros:  map[string]*macro{},
 		once:    map[string]bool{},
 		guesses: map[string]bool{},
+		pushed:  map[string][]*macro{},
 	}
 	builtIn := newLexer(&file{name: "<built-in>"}, predefined)
 	for name := builtIn.next(); name.kind != endToken; name = builtIn.next() {
-		p.macros[name.text] = &macro{body: builtIn.restOfLine()}
+		p.define(name, append([]token{name}, builtIn.restOfLine()...))
 	}
+	p.defineComputed()
 	p.push(&file{name: in.Name}, in.Text)
 	p.push(&file{name: "<defines>"}, in.defineLines())
 	return p
@@ -50,6 +56,8 @@ func (p *preprocessor) push(from *file, text string) {
 	checkText(from, text)
 	p.open = append(p.open, &openFile{lexer: newLexer(from, text)})
 }
+
+var unescapeQuotes = strings.NewReplacer(`\"`, `"`, `\\`, `\`)
 
 // run gives all the tokens, then an end token.
 func (p *preprocessor) run() []token {
@@ -62,7 +70,12 @@ func (p *preprocessor) run() []token {
 			if !opening.is("(") || text.kind != stringToken || !closing.is(")") {
 				fail(t, "_Pragma takes one string in parentheses")
 			}
-			t.kind, t.text = pragmaToken, text.text[1:len(text.text)-1]
+			words := newLexer(t.file, unescapeQuotes.Replace(text.text[1:len(text.text)-1]))
+			words.line = t.line
+			var forParser bool
+			if t, forParser = p.pragma(t, words.restOfLine()); !forParser {
+				continue
+			}
 		}
 		tokens = append(tokens, t)
 		if t.kind == endToken {
@@ -81,6 +94,8 @@ func (p *preprocessor) spend(at token, tokens, bytes int) {
 	}
 }
 
+func (p *preprocessor) innermost() *openFile { return p.open[len(p.open)-1] }
+
 func (f *openFile) active() bool {
 	return len(f.conditions) == 0 || f.conditions[len(f.conditions)-1].active
 }
@@ -88,7 +103,7 @@ func (f *openFile) active() bool {
 // read gives the files' next token, obeying the directives before it.
 func (p *preprocessor) read() token {
 	for {
-		f := p.open[len(p.open)-1]
+		f := p.innermost()
 		t := f.next()
 		p.spend(t, 1, 0)
 		switch {
@@ -121,36 +136,57 @@ func (p *preprocessor) directive(f *openFile, line []token) (pragma token, ok bo
 		p.define(name, args)
 	case "undef":
 		delete(p.macros, macroName(name, args))
-	case "include":
-		p.includeHeader(f, name, args)
+	case "include", "include_next", "import":
+		p.includeHeader(name, args)
 	case "line":
 		p.renumber(f, name, p.expand(name, args))
 	case "error":
 		fail(name, "#error %s", spell(args))
-	case "warning":
+	case "warning", "ident", "sccs":
 	case "pragma":
-		return p.pragma(f, name, args)
+		return p.pragma(name, args)
 	default:
-		fail(name, "unknown directive %v", name)
+		if name.kind != numberToken {
+			fail(name, "unknown directive %v", name)
+		}
+		p.renumber(f, name, line) // Another preprocessor left this marker.
 	}
 	return token{}, false
 }
 
-func (p *preprocessor) pragma(f *openFile, at token, args []token) (pragma token, ok bool) {
+// pragma obeys one of the preprocessor's pragmas, or else gives it as a token for the parser.
+func (p *preprocessor) pragma(at token, args []token) (pragma token, ok bool) {
 	switch {
 	case len(args) == 0:
-		return token{}, false
 	case args[0].is("once"):
-		p.once[f.file.path] = true
-		return token{}, false
+		p.once[p.innermost().file.path] = true
 	case args[0].is("push_macro") || args[0].is("pop_macro"):
-		refuse(at, "#pragma "+args[0].text)
+		p.stackMacro(args[0], args[1:])
+	case len(args) > 1 && args[0].is("GCC") && args[1].is("error"):
+		fail(at, "#pragma %s", spell(args))
+	default:
+		if args[0].is("unroll") || args[0].is("pack") {
+			args = append(args[:1:1], p.expand(at, args[1:])...)
+		}
+		at.kind, at.text = pragmaToken, spellApart(args)
+		return at, true
 	}
-	at.kind, at.text = pragmaToken, spell(args)
-	if args[0].is("unroll") {
-		at.text = "unroll " + spellApart(p.expand(at, args[1:]))
+	return token{}, false
+}
+
+func (p *preprocessor) stackMacro(verb token, args []token) {
+	if len(args) < 3 || args[1].kind != stringToken {
+		fail(verb, "%s takes a macro's name as a string in parentheses", verb.text)
 	}
-	return at, true
+	name := strings.Trim(args[1].text, `"`)
+	switch saved := p.pushed[name]; {
+	case verb.is("push_macro"):
+		p.pushed[name] = append(saved, p.macros[name])
+	case len(saved) > 0:
+		if p.macros[name], p.pushed[name] = saved[len(saved)-1], saved[:len(saved)-1]; p.macros[name] == nil {
+			delete(p.macros, name)
+		}
+	}
 }
 
 func spellApart(tokens []token) string {
@@ -174,7 +210,7 @@ func (p *preprocessor) conditional(f *openFile, name token, args []token) bool {
 		outer := f.active()
 		holds := outer && p.holds(name, args)
 		f.conditions = append(f.conditions, condition{at: name, active: holds, taken: holds || !outer})
-	case "elif", "else", "endif":
+	case "elif", "elifdef", "elifndef", "else", "endif":
 		if len(f.conditions) == 0 {
 			fail(name, "#%s has no #if", name.text)
 		}
@@ -189,8 +225,6 @@ func (p *preprocessor) conditional(f *openFile, name token, args []token) bool {
 		c.sawElse = name.is("else")
 		c.active = !c.taken && (c.sawElse || p.holds(name, args))
 		c.taken = c.taken || c.active
-	case "elifdef", "elifndef":
-		refuse(name, "#"+name.text)
 	default:
 		return false
 	}
@@ -198,8 +232,8 @@ func (p *preprocessor) conditional(f *openFile, name token, args []token) bool {
 }
 
 func (p *preprocessor) holds(directive token, args []token) bool {
-	if directive.is("ifdef") || directive.is("ifndef") {
-		return p.isDefined(macroName(directive, args)) == directive.is("ifdef")
+	if strings.HasSuffix(directive.text, "def") {
+		return p.isDefined(macroName(directive, args)) != strings.HasSuffix(directive.text, "ndef")
 	}
 	var tokens []token
 	source := expander{p: p, stack: []expansion{{tokens: args}}, end: directive}
@@ -233,39 +267,6 @@ func (p *preprocessor) isDefined(name string) bool {
 	return defined
 }
 
-func (p *preprocessor) includeHeader(f *openFile, at token, args []token) {
-	name, quoted, ok := headerName(args)
-	if !ok {
-		name, quoted, ok = headerName(p.expand(at, args))
-	}
-	if !ok {
-		fail(at, `#include needs "a name" or <a name>`)
-	}
-	if p.includes++; p.includes > MaxIncludes || len(p.open) > MaxIncludeDepth {
-		exceed(at, "the source passes the limit of %d includes or %d levels of them", MaxIncludes, MaxIncludeDepth)
-	}
-	if p.foreign && !quoted {
-		return
-	}
-	for _, path := range candidates(name, quoted, f.file.path, p.include) {
-		if p.once[path] {
-			return
-		}
-		text, found, err := readHeader(path)
-		if err != nil {
-			fail(at, "%v", err)
-		}
-		if found {
-			p.spend(at, 0, len(text))
-			p.push(&file{name: path, path: path}, text)
-			return
-		}
-	}
-	if !p.foreign {
-		fail(at, "the header %q is in none of the include directories %q", name, p.include)
-	}
-}
-
 func (p *preprocessor) renumber(f *openFile, at token, args []token) {
 	if len(args) == 0 {
 		fail(at, "#line needs a number")
@@ -276,10 +277,9 @@ func (p *preprocessor) renumber(f *openFile, at token, args []token) {
 	}
 	f.line = int32(number) - 1
 	if len(args) > 1 {
-		name, err := strconv.Unquote(args[1].text)
-		if err != nil || len(name) > 4096 {
+		if args[1].kind != stringToken || len(args[1].text) > 4096 {
 			fail(at, "%v is not a file name", args[1])
 		}
-		f.file = &file{name: name, path: f.file.path}
+		f.file = &file{name: unescape(args[1]), path: f.file.path}
 	}
 }

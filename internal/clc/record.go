@@ -19,7 +19,7 @@ func (p *parser) record(keyword token) *ctype {
 	}
 	if found == nil {
 		r := &record{name: strings.TrimSpace(keyword.text + " " + tag.text), union: keyword.is("union")}
-		r.cuda = p.unique(keyword.text) + "_" + tag.text
+		r.cuda = p.unique(keyword.text) + "_" + cudaName(tag.text)
 		found = &symbol{typ: &ctype{kind: recordKind, record: r}}
 		p.emitTo(&p.records, keyword, keyword.text+" "+r.cuda+";")
 		if tag.kind == nameToken {
@@ -34,23 +34,25 @@ func (p *parser) record(keyword token) *ctype {
 		if r.opened {
 			fail(tag, "%s is defined twice", r.name)
 		}
-		r.opened, r.index = true, map[string]int{}
+		r.opened, r.index, p.unfinished = true, map[string]int{}, append(p.unfinished, r)
+		most := p.packingAt(p.at - 1)
 		for !p.accept("}") {
 			p.members(r)
 		}
 		p.attributes(&attrs)
-		p.layOut(keyword, r, attrs)
+		p.defineRecord(keyword, r, r.layOut(keyword, attrs, most))
+		p.unfinished = p.unfinished[:len(p.unfinished)-1]
 	}
 	return found.typ
 }
 
 func (p *parser) members(r *record) {
-	if p.accept(";") {
+	if p.accept(";") || p.staticAssertion() {
 		return
 	}
 	s := p.specifiers()
 	if at := p.peek(); p.accept(";") {
-		if inner := s.typ.record; inner != nil && inner.anonymous() {
+		if inner := s.typ.record; inner != nil && inner.anonymous() && s.typ.size() > 0 {
 			for name := range inner.index {
 				r.claim(at, name)
 			}
@@ -60,17 +62,21 @@ func (p *parser) members(r *record) {
 		return
 	}
 	for more := true; more; more = p.accept(",") {
-		d := p.namedDeclarator(s)
+		d := p.declarator(s)
 		switch {
 		case p.peek().is(":"):
 			refuse(d.name, "a bit-field")
-		case d.packed:
-			refuse(d.name, "a packed member (pack the whole struct)")
+		case d.name.kind != nameToken:
+			fail(p.peek(), "expected a name before %v", p.peek())
+		case d.typ.kind == arrayKind && d.typ.n == 0:
+			refuse(d.name, "a flexible array member")
 		case d.isFunction || d.typ.size() == 0:
 			fail(d.name, "the member %v has no size", d.name)
 		}
 		r.claim(d.name, d.name.text)
-		r.fields = append(r.fields, field{d.name.text, d.name.text + suffix, d.typ, d.aligned})
+		r.fields = append(r.fields, field{
+			name: d.name.text, cuda: cudaName(d.name.text), typ: d.typ, attributes: d.attributes,
+		})
 	}
 	p.expect(";")
 }
@@ -85,53 +91,81 @@ func (r *record) claim(at token, name string) {
 	r.index[name] = len(r.fields)
 }
 
-func roundUp(n, unit int64) int64 { return (n + unit - 1) / unit * unit }
+// pathTo gives the fields that lead to a member, through any anonymous records.
+func (t *ctype) pathTo(name token) (path []field) {
+	for inner := t; inner.kind == recordKind && inner.size() > 0; inner = path[len(path)-1].typ {
+		index, found := inner.record.index[name.text]
+		if !found {
+			break
+		}
+		if path = append(path, inner.record.fields[index]); path[len(path)-1].name != "" {
+			return path
+		}
+	}
+	fail(name, "%v has no member %v", t, name)
+	return nil
+}
 
-// layOut sizes the record by OpenCL's rules and defines it, with a check that the C++ compiler agrees.
-func (p *parser) layOut(keyword token, r *record, attrs attributes) {
+// layOut places the fields as clang does, with no field aligned to more than most bytes. It reports whether C++ would
+// place them otherwise, even if told their alignments.
+func (r *record) layOut(keyword token, attrs attributes, most int64) (irregular bool) {
 	if len(r.fields) == 0 {
 		refuse(keyword, "an empty "+keyword.text)
 	}
-	var members strings.Builder
 	size, align := int64(0), max(attrs.aligned, 1)
-	for _, f := range r.fields {
-		unit := max(f.typ.align(), f.align)
-		if inner := f.typ.innermost(); attrs.packed {
-			if f.align > 0 || !inner.isScalar() && unit > 1 {
-				refuse(keyword, "a packed "+keyword.text+" with an aligned, vector or struct member")
-			}
-			unit = 1
+	for i := range r.fields {
+		f := &r.fields[i]
+		if !attrs.packed && !f.packed {
+			f.aligned = max(f.aligned, f.typ.align())
 		}
-		if r.union {
-			size = max(size, f.typ.size())
-		} else {
-			size = roundUp(size, unit) + f.typ.size()
+		f.aligned = min(max(f.aligned, 1), most)
+		if !r.union {
+			f.offset = roundUp(size, f.aligned)
 		}
-		align = max(align, unit)
+		size, align = max(size, f.offset+f.typ.size()), max(align, f.aligned)
+		irregular = irregular || f.aligned < f.typ.naturalAlign() || f.typ.size() != f.typ.naturalSize()
 		r.pointers = r.pointers || f.typ.holdsPointers()
 		if inner := f.typ.innermost().record; inner != nil {
 			r.depth = max(r.depth, inner.depth+1)
 		}
-		members.WriteString(alignedTo(f.align, f.typ) + f.typ.writable().declare(f.cuda) + "; ")
 	}
 	if size > maxObjectBytes || r.depth > maxDerivations {
 		fail(keyword, "%s passes the limit of %d bytes or %d levels", r.name, maxObjectBytes, maxDerivations)
 	}
 	r.size, r.align, r.defined = roundUp(size, align), align, true
-	head := keyword.text
-	if attrs.aligned > 0 {
-		head += fmt.Sprintf(" alignas(%d)", align)
+	return irregular
+}
+
+// defineRecord writes the definition, with a check that the C++ compiler agrees on the layout. An irregular record is
+// packed in C++, with its padding spelt out, and its fields are loose.
+func (p *parser) defineRecord(keyword token, r *record, irregular bool) {
+	var members strings.Builder
+	end := int64(0)
+	for i := range r.fields {
+		f := &r.fields[i]
+		if !irregular {
+			members.WriteString(alignedTo(f.aligned, f.typ))
+		} else {
+			if f.padding = max(f.offset-end, 0); f.padding > 0 {
+				fmt.Fprintf(&members, "char clc_padding%d[%d]; ", i, f.padding)
+			}
+			end = f.offset + f.typ.naturalSize()
+			f.typ = f.typ.with(qualifiers{loose: lowestBit(f.offset | r.align)})
+		}
+		members.WriteString(f.typ.writable().declare(f.cuda) + "; ")
 	}
-	text := fmt.Sprintf(`%s %s { %s}; static_assert(sizeof(%[2]s) == %[4]d && alignof(%[2]s) == %[5]d, "layout");`,
-		head, r.cuda, &members, r.size, r.align)
-	if attrs.packed {
+	text := fmt.Sprintf(`%s alignas(%d) %s { %s}; static_assert(sizeof(%[3]s) == %[5]d && alignof(%[3]s) == %[2]d);`,
+		keyword.text, r.align, r.cuda, &members, r.size)
+	if irregular {
 		text = "#pragma pack(push, 1)\n" + text + "\n#pragma pack(pop)"
 	}
 	p.emitTo(&p.records, keyword, text)
 }
 
+func lowestBit(n int64) int64 { return n & -n }
+
 func alignedTo(bytes int64, t *ctype) string {
-	if bytes <= t.align() {
+	if bytes <= t.naturalAlign() {
 		return ""
 	}
 	return fmt.Sprintf("alignas(%d) ", bytes)

@@ -1,9 +1,6 @@
 package clc
 
-import (
-	"fmt"
-	"strings"
-)
+import "strings"
 
 // blockItems reads up to and including the brace that closes a block.
 func (p *parser) blockItems(opening token) {
@@ -35,6 +32,10 @@ func (p *parser) statement() {
 		more = p.label()
 	}
 	unroll := p.unrollHint()
+	if isAssembly(p.peek()) && p.symbols.visible[p.peek().text] == nil {
+		p.assembly()
+		return
+	}
 	switch t := p.peek(); t.text {
 	case "{":
 		p.body(t, "")
@@ -57,7 +58,7 @@ func (p *parser) statement() {
 		p.next()
 		label := p.name()
 		p.current.gotos = append(p.current.gotos, label)
-		p.emit(t, "goto "+label.text+suffix+";")
+		p.emit(t, "goto "+cudaName(label.text)+";")
 		p.expect(";")
 	case "return":
 		p.returnStatement()
@@ -71,11 +72,14 @@ func (p *parser) label() bool {
 	switch t := p.peek(); {
 	case p.accept("case"):
 		p.emit(t, "case "+p.constantExpr().text+":;")
+		if p.peek().is("...") {
+			refuse(t, "a range of cases")
+		}
 	case p.accept("default"):
 		p.emit(t, "default:;")
 	case t.kind == nameToken && p.second().is(":"):
 		p.current.labels[p.name().text] = true
-		p.emit(t, t.text+suffix+":;")
+		p.emit(t, cudaName(t.text)+":;")
 	default:
 		return false
 	}
@@ -83,47 +87,14 @@ func (p *parser) label() bool {
 	return true
 }
 
-// unrollHint gives the lines to put before a loop.
-func (p *parser) unrollHint() string {
-	var attrs attributes
-	start := p.at
-	pragma, found := p.pragmas[start]
-	if p.attributes(&attrs) && p.startsType(p.peek()) {
-		p.at = start // they belong to a declaration
-	}
-	if found {
-		attrs.unroll = "#pragma unroll"
-		words := newLexer(pragma.file, pragma.text)
-		words.line = pragma.line
-		if words.next().is("nounroll") {
-			attrs.unroll += " 1"
-		} else if count := words.restOfLine(); len(count) > 0 {
-			attrs.unroll += fmt.Sprintf(" %d", min(max(p.constantIn(pragma, count), 1), 1<<20))
-		}
-	}
-	if attrs.unroll == "" {
-		return ""
-	}
-	return fmt.Sprintf("%s\n#line %d\n", attrs.unroll, max(p.peek().line, 1))
-}
-
-// constantIn works out tokens from outside the stream, with the names that are now in scope.
-func (p *parser) constantIn(at token, tokens []token) int64 {
-	stream, position := p.tokens, p.at
-	p.tokens, p.at = append(tokens, token{file: at.file, line: at.line}), 0
-	value := p.constant()
-	p.tokens, p.at = stream, position
-	return value
-}
-
 // simpleStatement reads a declaration, an expression or nothing, with its semicolon.
 func (p *parser) simpleStatement() {
 	switch t := p.peek(); {
 	case p.accept(";"):
-	case p.startsType(t):
+	case p.startsType(t) || t.is("_Static_assert"):
 		p.declaration()
 	case t.kind == nameToken && p.second().kind == nameToken && p.symbols.visible[t.text] == nil && !isReserved(t):
-		fail(t, "%v is not a type", t)
+		undeclared(t, "%v is not a type")
 	default:
 		p.emit(t, p.expression().text+";")
 		p.expect(";")

@@ -1,8 +1,11 @@
 package clc
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 type tokenKind uint8
@@ -80,7 +83,13 @@ type lexer struct {
 	first   bool
 }
 
+var trigraphs = strings.NewReplacer(
+	"??=", "#", "??(", "[", "??)", "]", "??<", "{", "??>", "}", "??/", `\`, "??'", "^", "??!", "|", "??-", "~")
+
 func newLexer(from *file, text string) *lexer {
+	if strings.Contains(text, "??") {
+		text = trigraphs.Replace(text)
+	}
 	l := &lexer{file: from, line: 1, first: true}
 	var joined strings.Builder
 	for line := range strings.Lines(Clean(text)) {
@@ -122,7 +131,11 @@ func (l *lexer) skipBlanks() {
 			l.line += int32(strings.Count(comment, "\n"))
 			l.at += len(comment) + 4
 		default:
-			return
+			r, size := utf8.DecodeRuneInString(rest)
+			if size == 1 || !unicode.IsSpace(r) {
+				return
+			}
+			l.at += size
 		}
 	}
 }
@@ -138,6 +151,9 @@ func (l *lexer) nextOnLine() token {
 	t.spaced = l.at > start || l.first
 	t.kind, t.text = scan(l.text[l.at:])
 	l.at += len(t.text)
+	if t.kind == punctToken {
+		t.text = cmp.Or(digraphs[t.text], t.text)
+	}
 	l.first = false
 	return t
 }
@@ -173,17 +189,30 @@ func wordSet(words string) map[string]bool {
 }
 
 var punctuators = wordSet(`<<= >>= ... -> ++ -- << >> <= >= == != && || += -= *= /= %= &= |= ^= ##
-	[ ] ( ) { } . & * + - ~ ! / % < > ^ | ? : ; = , #`)
+	[ ] ( ) { } . & * + - ~ ! / % < > ^ | ? : ; = , # <: :> <% %> %: %:%:`)
+
+var digraphs = map[string]string{"<:": "[", ":>": "]", "<%": "{", "%>": "}", "%:": "#", "%:%:": "##"}
+
+// nameLength measures the letters and digits at the start of a text. As for clang, they include $ and all of Unicode's.
+func nameLength(text string) (n int) {
+	for n < len(text) {
+		r, size := utf8.DecodeRuneInString(text[n:])
+		switch {
+		case isLetter(text[n]) || isDigit(text[n]) || r == '$':
+		case size > 1 && unicode.In(r, unicode.Letter, unicode.Number, unicode.Mark):
+		case strings.HasPrefix(text[n:], `\u`) || strings.HasPrefix(text[n:], `\U`):
+		default:
+			return n
+		}
+		n += size
+	}
+	return n
+}
 
 // scan finds the token at the start of a text that is not empty.
 func scan(text string) (tokenKind, string) {
 	n := 1
 	switch c := text[0]; {
-	case isLetter(c):
-		for n < len(text) && (isLetter(text[n]) || isDigit(text[n])) {
-			n++
-		}
-		return nameToken, text[:n]
 	case isDigit(c) || c == '.' && len(text) > 1 && isDigit(text[1]):
 		for ; n < len(text); n++ {
 			signed := (text[n] == '+' || text[n] == '-') && strings.IndexByte("eEpP", text[n-1]) >= 0
@@ -194,8 +223,14 @@ func scan(text string) (tokenKind, string) {
 		return numberToken, text[:n]
 	case c == '"' || c == '\'':
 		return scanQuoted(text)
+	case strings.HasPrefix(text, "L'"):
+		kind, quoted := scanQuoted(text[1:])
+		return kind, text[:1+len(quoted)]
 	}
-	for n = min(3, len(text)); n > 0; n-- {
+	if n = nameLength(text); n > 0 {
+		return nameToken, text[:n]
+	}
+	for n = min(4, len(text)); n > 0; n-- {
 		if punctuators[text[:n]] {
 			return punctToken, text[:n]
 		}

@@ -2,9 +2,8 @@ package clc
 
 import (
 	"fmt"
+	"slices"
 	"strings"
-
-	"github.com/gpuyard/gpuyard/backend"
 )
 
 // Translation is a program in CUDA C++.
@@ -14,13 +13,27 @@ type Translation struct {
 	Kernels []Kernel
 }
 
-// Translate turns OpenCL C into CUDA C++ whose messages name the source's own files and lines.
+// Translate turns OpenCL C into CUDA C++ whose messages name the source's own files and lines. A kernel that reaches
+// something that the subset lacks is left out, and has a Refusal. If all kernels do, the first refusal is the error.
 func Translate(in Input) (Translation, error) {
 	var result Translation
 	err := catch(func() {
 		p := newParser(newPreprocessor(in, in.predefined()).run())
+		p.singleConstants = in.SingleConstants
 		p.program()
-		result = Translation{Text: p.translation(), Options: []string{"--std=c++17", "-w"}, Kernels: p.kernels()}
+		entries := p.entries()
+		locals := placeLocals(entries, in.LocalMemory)
+		entries = slices.DeleteFunc(entries, func(e *entry) bool {
+			result.Kernels = append(result.Kernels, e.Kernel)
+			return e.Refusal != nil
+		})
+		if len(entries) == 0 && len(result.Kernels) > 0 {
+			panic(result.Kernels[0].Refusal)
+		}
+		result.Text, result.Options = p.translation(entries, locals), []string{"--std=c++17", "-w"}
+		if p.needsDesignators {
+			result.Options[0] = "--std=c++20"
+		}
 		if p.noContraction {
 			result.Options = append(result.Options, "--fmad=false")
 		}
@@ -28,32 +41,125 @@ func Translate(in Input) (Translation, error) {
 	return result, err
 }
 
-func (p *parser) program() {
-	p.code = &p.globals
-	for p.peek().kind != endToken {
-		if !p.accept(";") {
-			p.declaration()
-		}
-	}
+// entry is a kernel with the functions that it reaches, of which it is itself the first.
+type entry struct {
+	Kernel
+	reached []*function
 }
 
-func (p *parser) translation() string {
-	var prototypes, bodies strings.Builder
+func (e *entry) refuse(refusal *Error) { e.Kernel = Kernel{Name: e.Name, Refusal: refusal} }
+
+const maxGroupItems = 1024
+
+func (p *parser) entries() (entries []*entry) {
 	for _, f := range p.functions {
-		called := f.firstCall.kind != endToken
-		if called && !f.defined {
-			fail(f.firstCall, "%v is declared but never defined", f.name)
+		if !f.isKernel || !f.defined {
+			continue
 		}
-		if f.defined && (called || !f.isKernel) {
-			p.emitTo(&prototypes, f.name, f.head()+";")
-			p.emitTo(&bodies, f.name, f.head()+" {\n"+f.body.String()+"}")
+		e := &entry{Kernel: f.asKernel(), reached: []*function{f}}
+		if refusal := p.reach(e); refusal != nil {
+			e.refuse(refusal)
+		} else if items := f.groupItems(); items > maxGroupItems {
+			e.refuse(newError(f.name, "reqd_work_group_size asks for %d items; CUDA allows %d", items, maxGroupItems))
 		}
-		if f.defined && f.isKernel {
-			p.emitTo(&bodies, f.name, f.kernelHead()+"\n"+f.body.String()+"}")
+		entries = append(entries, e)
+	}
+	return entries
+}
+
+func (f *function) groupItems() int64 {
+	return int64(f.group[0]) * int64(f.group[1]) * int64(f.group[2])
+}
+
+// reach follows the kernel's calls, as far as the first function that cannot be translated.
+func (p *parser) reach(e *entry) *Error {
+	seen := map[*function]bool{e.reached[0]: true}
+	for i := 0; i < len(e.reached); i++ {
+		f := e.reached[i]
+		if f.refusal != nil {
+			return f.refusal
+		}
+		p.wrote(f.name, len(f.calls)+len(f.locals))
+		e.TakesDims = e.TakesDims || f.usesDims
+		for _, c := range f.calls {
+			if !c.callee.defined && c.callee.refusal == nil {
+				return newError(c.at, "%v is declared but never defined", c.at)
+			}
+			if !seen[c.callee] {
+				seen[c.callee], e.reached = true, append(e.reached, c.callee)
+			}
 		}
 	}
+	return nil
+}
+
+func (p *parser) translation(entries []*entry, locals localLayout) string {
+	var shared, prototypes, bodies strings.Builder
+	placed, called := map[*function]bool{}, map[*function]bool{}
+	for _, e := range entries {
+		for _, f := range e.reached {
+			if placed[f] {
+				continue
+			}
+			placed[f] = true
+			for _, v := range f.locals {
+				p.emitTo(&shared, v.at, locals.definition(v))
+			}
+			for _, c := range f.calls {
+				called[c.callee] = true
+			}
+		}
+	}
+	for _, f := range p.functions {
+		if called[f] {
+			p.emitTo(&prototypes, f.name, f.head()+";")
+			p.emitTo(&bodies, f.name, f.head()+" {\n"+f.prologue.String()+f.body.String()+"}")
+		}
+	}
+	for _, e := range entries {
+		f := e.reached[0]
+		p.emitTo(&bodies, f.name, e.head()+"\n"+f.prologue.String()+f.body.String()+"}")
+	}
 	code := p.records.String() + "#line 1 \"<built-in>\"\n" + p.helperText.String() +
-		prototypes.String() + p.globals.String() + bodies.String()
-	shared := fmt.Sprintf("extern __shared__ __align__(%d) unsigned char clc_shared[];\n", backend.LocalAlignment)
-	return shared + vectorDefinitions(code) + code
+		prototypes.String() + p.globals.String() + shared.String() + bodies.String()
+	return fmt.Sprintf("extern __shared__ __align__(%d) unsigned char clc_shared[];\n__shared__ unsigned %s;\n",
+		locals.align, sharedDims) + vectorDefinitions(code) + code
+}
+
+func (f *function) head() string {
+	params := make([]string, len(f.params))
+	for i, param := range f.params {
+		params[i] = param.typ.declare(cudaName(param.name.text))
+	}
+	return "static __device__ inline " + f.typ.unqualified().declare(f.callable+"("+strings.Join(params, ", ")+")")
+}
+
+// sharedDims holds the launch's number of dimensions. Every item stores the same value there before it can read it.
+const sharedDims = "clc_dims"
+
+// head opens the kernel's definition, and turns the offsets of its local arguments into pointers.
+func (e *entry) head() string {
+	f := e.reached[0]
+	params := make([]string, len(f.params))
+	var start strings.Builder
+	for i, param := range f.params {
+		typ, name := param.typ, cudaName(param.name.text)
+		if typ.pointsInto(constantSpace) {
+			typ = typ.with(qualifiers{isRestrict: true}) // Nothing writes it, so it may use the read-only cache.
+		}
+		params[i] = typ.declare(name)
+		if typ.pointsInto(localSpace) {
+			fmt.Fprintf(&start, " %s = (%s)(clc_shared + %s_offset);", params[i], typ.spelt(), name)
+			params[i] = "unsigned " + name + "_offset"
+		}
+	}
+	if e.TakesDims {
+		params = append(params, "unsigned clc_given_dims")
+		start.WriteString(" " + sharedDims + " = clc_given_dims;")
+	}
+	bounds := ""
+	if items := f.groupItems(); items > 0 {
+		bounds = fmt.Sprintf("__launch_bounds__(%d) ", items)
+	}
+	return fmt.Sprintf(`extern "C" __global__ void %s%s(%s) {%s`, bounds, e.Symbol, strings.Join(params, ", "), &start)
 }

@@ -12,50 +12,61 @@ import (
 
 // refusals has statements, each with part of the message that refuses it.
 var refusals = map[string]string{
-	"half h;":                                     "half is not in the portable subset",
-	"image2d_t image;":                            "image2d_t is not in",
-	"long long n;":                                "wider than long",
-	"get_work_dim();":                             "not a built-in function of the portable subset",
-	"async_work_group_copy(0, 0, 0, 0);":          "not a built-in function",
-	"struct { int a : 3; } s;":                    "bit-field",
-	"union { int a; float b; } u = {.b = 1};":     "any member but its first",
-	"int (*f)(int);":                              "pointer to a function",
-	"int a[*out];":                                "expected an integer constant",
-	"int a[2] = {1, 2, 3};":                       "too many initialisers",
-	"int *p = (int[]){1};":                        "compound literal of an array",
-	"static int n = 1;":                           "not an initialised constant",
-	"local int n = 1;":                            "has no initialiser",
-	"int n __attribute__((mode(QI)));":            "the attribute",
-	"typedef int T __attribute__((aligned(16)));": "typedef's layout",
-	"_Pragma(\"pack(1)\")":                        "#pragma pack",
-	"asm(\"exit;\");":                             "asm is not in",
-	"*out = ({ 1; });":                            "statement expression",
-	"printf(\"%v4f\", v);":                        "printf with a vector",
-	"v = (float4)(1, 2, 3);":                      "4 components, not 3",
-	"v = (float4)((int4)(1));":                    "use convert_ or as_",
-	"v = v + (int4)(1);":                          "cannot take float4 and int4",
-	"(int4)(1) * 0.5f;":                           "cannot take int4 and float",
-	"v.xx = 1;":                                   "cannot be assigned",
-	"v.xy.z;":                                     "no component",
-	"float *p = &v.x;":                            "vector's component",
-	"if (v > 0) {}":                               "a condition is a number",
-	"*out = as_int(1.0);":                         "cannot take [double]",
-	"*out = sqrt(2);":                             "cannot take [int]",
-	"atomic_add((global float *)out, 1);":         "cannot take",
-	"const int n = 1; n++;":                       "cannot be assigned",
-	"out = 1;":                                    "cannot convert int to int*",
-	"*out = missing;":                             `"missing" is not declared`,
-	"flaot x;":                                    `"flaot" is not a type`,
-	"int v;":                                      "declared twice",
-	"goto nowhere;":                               "no label",
-	"*out = 1":                                    `expected ";"`,
-	"*out = 09;":                                  "not a number",
-	"*out = 1 @ 2;":                               "stray",
-	"/* open":                                     "never closed",
-	"#if 1":                                       "no #endif",
-	"volatile struct S { int n; } a, b; a = b;":   "whole volatile",
-	"*out = " + strings.Repeat("(", 5000) + "1;":  "nests deeper",
-	strings.Repeat("{", 5000):                     "nests deeper",
+	"half h = 1;":                                   "other than through vload_half",
+	"*out = *(global half *)out;":                   "other than through vload_half",
+	"half4 h;":                                      "half4 is not in the portable subset",
+	"image2d_t image;":                              "image2d_t is not in",
+	"*out = CLK_FILTER_LINEAR;":                     "CLK_FILTER_LINEAR is not in",
+	"sub_group_barrier(0);":                         "sub_group_barrier is not in",
+	"memory_order o;":                               "memory_order is not in",
+	"long long n;":                                  "long long",
+	"sqrtt(1.0f);":                                  "not a built-in function",
+	"async_work_group_copy(out, out, 1, 0);":        "cannot take",
+	"vload_half(0, out);":                           "cannot take",
+	"shuffle(v, (uchar4)(0));":                      "cannot take",
+	"gpuyard_atomic_add(out, 1);":                   "cannot take",
+	"struct { int a : 3; } s;":                      "bit-field",
+	"union { int a; float b; } u = {1, 2};":         "too many initialisers",
+	"char s[2] = \"abc\";":                          "too long",
+	"_Static_assert(sizeof v == 4, \"why\");":       `fails: "why"`,
+	"int (*f)(int);":                                "pointer to a function",
+	"int a[*out];":                                  "is not a constant",
+	"int a[2] = {1, 2, 3};":                         "too many initialisers",
+	"static int n = 1;":                             "not an initialised constant",
+	"local int n = 1;":                              "has no initialiser",
+	"int n __attribute__((mode(QI)));":              "the attribute",
+	"_Pragma(\"pack(3)\")":                          "#pragma pack",
+	"asm(\"x\" : \"=v\"(*out));":                    `the constraint "=v"`,
+	"asm(\"x\" : \"r\"(*out));":                     "starts with = or +",
+	"asm(\"x\" :: \"d\"(v.x));":                     "does not fit its register",
+	"asm(\"x\" :: \"l\"(\"a\"));":                   "a constant pointer",
+	"*out = ({ return; 1; });":                      "statement expression",
+	"printf(\"%v2f\", v);":                          "another value as argument 2",
+	"printf(\"%n\", out);":                          "cannot print",
+	"v = (float4)(1, 2, 3);":                        "4 components, not 3",
+	"v = (float4)((int4)(1));":                      "use convert_ or as_",
+	"v = v + (int4)(1);":                            "cannot take float4 and int4",
+	"(int4)(1) * 0.5f;":                             "cannot take int4 and float",
+	"v.xx = 1;":                                     "cannot be assigned",
+	"v.xy.z;":                                       "no component",
+	"float *p = &v.x;":                              "vector's component",
+	"if (v > 0) {}":                                 "a condition is a number",
+	"*out = as_int(1.0);":                           "cannot take [double]",
+	"*out = sqrt(2);":                               "cannot take [int]",
+	"atomic_add((global float *)out, 1);":           "cannot take",
+	"const int n = 1; n++;":                         "cannot be assigned",
+	"out = 1;":                                      "cannot convert int to int*",
+	"*out = missing;":                               `"missing" is not declared`,
+	"flaot x;":                                      `"flaot" is not a type`,
+	"int v;":                                        "declared twice",
+	"goto nowhere;":                                 "no label",
+	"*out = 1":                                      `expected ";"`,
+	"*out = 09;":                                    "not a number",
+	"*out = 1 @ 2;":                                 "stray",
+	"/* open":                                       "never closed",
+	"#if 1":                                         "no #endif",
+	"*out = " + strings.Repeat("(", 5000) + "1;":    "nests deeper",
+	strings.Repeat("{", 5000):                       "nests deeper",
 	"*out = 1" + strings.Repeat("+*out", 1e5) + ";": "too long",
 	"int " + strings.Repeat("*", 100) + "p;":        "pointers and dimensions",
 	"char a[] = {[1000000000] = 1};":                "translation passes the limit",
@@ -78,16 +89,18 @@ func TestWhatTheSubsetLacksIsRefusedWithItsLine(t *testing.T) {
 
 func TestFaultsOutsideFunctionsAreRefused(t *testing.T) {
 	for source, want := range map[string]string{
-		"int counter;":                          "not an initialised constant",
-		"kernel void k(int *p) {}":              "must be global, constant or local",
-		"kernel int k() {}":                     "cannot return int",
-		"void f(); kernel void k() { f(); }":    "never defined",
-		"void f(int); void f(float x) {}":       "other types",
-		"void f() { local int n; }":             "belongs in a kernel",
-		"struct S { struct S inner; };":         "has no size",
-		"#define f(x) x\nf(1, 2)":               "takes 1 arguments, not 2",
-		"#define f(a, b) a##b\nf(+, -)":         "makes no token",
-		"#define f(x) x\n" + nested("f(", 1100): "nest deeper",
+		"int n; kernel void k() { n++; }":         "not an initialised constant",
+		"void f(image2d_t a) { (":                 "image2d_t is not in",
+		"void f() { typo(); } kernel void k() {}": `"typo" is not declared`,
+		"kernel void k(int *p) {}":                "must be global, constant or local",
+		"kernel int k() {}":                       "cannot return int",
+		"void f(); kernel void k() { f(); }":      "never defined",
+		"void f(int); void f(float x) {}":         "other types",
+		"void f() { local int n; }":               "belongs in a kernel",
+		"struct S { struct S inner; };":           "has no size",
+		"#define f(x) x\nf(1, 2)":                 "takes 1 arguments, not 2",
+		"#define f(a, b) a##b\nf(+, -)":           "makes no token",
+		"#define f(x) x\n" + nested("f(", 1100):   "nest deeper",
 	} {
 		_, err := Translate(Input{Text: source})
 		assert.ErrorContains(t, err, want, "%.80s", source)
@@ -110,6 +123,11 @@ func TestTurningContractionOffReachesTheCompiler(t *testing.T) {
 	assert.Contains(t, translation.Options, "--fmad=false")
 }
 
+func TestConstantsMayBeMadeSinglePrecision(t *testing.T) {
+	_, err := Translate(Input{Text: "_Static_assert(sizeof 0.1 + sizeof 0x1p2 + sizeof 1.f == 12);", SingleConstants: true})
+	assert.NoError(t, err)
+}
+
 // FuzzReaders wants an answer or an *Error, never a panic or a hang, and one signature from both readers of OpenCL C.
 func FuzzReaders(f *testing.F) {
 	for statement := range refusals {
@@ -123,6 +141,13 @@ func FuzzReaders(f *testing.F) {
 			"#if defined X || 1 << 2\nj(,) j(1,2)\n#endif\n#line 3 \"x\"",
 		"typedef struct S { int a[2]; union { float2 b; char c; }; } T; constant T t[] = {1, 2, .5f, [2].b = {1}};",
 		"enum E { A = -1 }; int f(local int (*p)[2]); kernel void g(constant int *p, enum E e) { g(p, A); }",
+		"#define o(...) a __VA_OPT__(## b) __COUNTER__\n#if __has_builtin(x)\n#elifdef o\nint o(1);\n#endif",
+		"#pragma pack(push, 2)\nstruct S { char c[3]; float4 v; } constant s = {\"a\", 1};\n#pragma pack(pop)",
+		"typedef int4 U __attribute__((aligned(4))); kernel void k(global U *u) { u->xy++; *u = (U){u[1].xy, 1}; }",
+		"__attribute__((overloadable)) int f(int a) { return _Generic(a, int: ({ typeof(a) b = a; b; })); }",
+		unreached,
+		inKernel(`local int t[20000]; asm volatile("a %[b]" : [b] "+r"(*out) : "l"(t), "n"(1), "0"(2) : "memory");`),
+		inKernel(`printf("%*d %.1v4hlf %s", 1, get_work_dim(), v, __func__); vstorea_half4_rtz(v, 0, (half *)out);`),
 		inKernel("v.hi.yx += select(v.xy, 1, v.lo < 2) ? 1 : 2; v[1]++;"),
 		inKernel("vstore2(convert_int2_sat(fract(v, &v).xy), 0, out);"),
 		inKernel("\n#pragma unroll 2\nfor (int i = 0; i < sizeof v; i++) " +
@@ -143,6 +168,10 @@ func FuzzReaders(f *testing.F) {
 			require.IsType(t, &Error{}, err)
 			return
 		}
-		assert.Equal(t, translation.Kernels, kernels)
+		for _, k := range translation.Kernels {
+			if k.Shared, k.TakesDims = 0, false; k.Refusal == nil {
+				assert.Contains(t, kernels, k)
+			}
+		}
 	})
 }

@@ -1,6 +1,7 @@
 package clc
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -16,6 +17,7 @@ const (
 	pointerKind
 	arrayKind
 	recordKind
+	halfKind // It is only stored, so it is not a number.
 )
 
 type addressSpace uint8
@@ -30,6 +32,8 @@ const (
 type qualifiers struct {
 	isConst, isVolatile, isRestrict bool
 	space                           addressSpace
+	// loose, unless it is 0, is all the alignment that an access may assume. C++ may think that the object has more.
+	loose int64
 }
 
 // ctype is a type of OpenCL C. It never changes once made. An array's qualifiers are on its elements.
@@ -41,6 +45,7 @@ type ctype struct {
 	elem       *ctype
 	n          int64 // a vector's or an array's length; 0 if an array's is not known yet
 	record     *record
+	aligned    int64 // A typedef sets this alignment in place of the natural one. The size stays as it was.
 	qualifiers
 }
 
@@ -54,13 +59,15 @@ type record struct {
 	opened, defined bool
 	pointers        bool
 	depth           int
+	refusal         *Error // Its definition was refused, and so is every use of its size or members.
 }
 
 type field struct {
-	name  string // empty for an anonymous struct or union
-	cuda  string
-	typ   *ctype
-	align int64 // from an attribute
+	name string // empty for an anonymous struct or union
+	cuda string
+	typ  *ctype
+	attributes
+	offset, padding int64 // The padding comes before the field, and is a member in C++.
 }
 
 var (
@@ -76,6 +83,7 @@ var (
 	ulongType  = &ctype{kind: integerKind, name: "ulong", cuda: "unsigned long long", bytes: 8}
 	floatType  = &ctype{kind: floatKind, name: "float", cuda: "float", bytes: 4, signed: true}
 	doubleType = &ctype{kind: floatKind, name: "double", cuda: "double", bytes: 8, signed: true}
+	halfType   = &ctype{kind: halfKind, name: "half", cuda: "unsigned short", bytes: 2}
 
 	numberTypes = []*ctype{
 		charType, ucharType, shortType, ushortType, intType, uintType, longType, ulongType, floatType, doubleType,
@@ -88,6 +96,7 @@ func nameTypes() map[string]*ctype {
 	types := map[string]*ctype{
 		"void": voidType, "bool": boolType, "_Bool": boolType, "cl_mem_fence_flags": uintType,
 		"size_t": ulongType, "uintptr_t": ulongType, "ptrdiff_t": longType, "intptr_t": longType,
+		"half": halfType, "event_t": ulongType,
 	}
 	for _, t := range numberTypes {
 		types[t.name] = t
@@ -147,6 +156,10 @@ func (t *ctype) innermost() *ctype {
 	return t
 }
 
+func (t *ctype) pointsInto(space addressSpace) bool {
+	return t.kind == pointerKind && t.elem.innermost().space == space
+}
+
 func (t *ctype) readOnly() bool { return t.innermost().isConst || t.innermost().space == constantSpace }
 
 func (t *ctype) holdsPointers() bool {
@@ -165,6 +178,16 @@ func (t *ctype) with(q qualifiers) *ctype {
 	}
 	result.qualifiers = qualifiers{
 		t.isConst || q.isConst, t.isVolatile || q.isVolatile, t.isRestrict || q.isRestrict, max(t.space, q.space),
+		min(cmp.Or(t.loose, q.loose), cmp.Or(q.loose, t.loose)),
+	}
+	return &result
+}
+
+// alignedAt gives the type as a typedef with an alignment has it.
+func (t *ctype) alignedAt(bytes int64) *ctype {
+	result := *t
+	if result.aligned = bytes; bytes < t.naturalAlign() {
+		return result.with(qualifiers{loose: bytes})
 	}
 	return &result
 }
@@ -202,8 +225,11 @@ func (t *ctype) size() int64 {
 	case pointerKind:
 		return 8
 	case arrayKind:
-		return t.n * t.elem.size()
+		return roundUp(t.naturalSize(), max(t.elem.align(), 1))
 	case recordKind:
+		if t.record.refusal != nil {
+			panic(t.record.refusal)
+		}
 		return t.record.size
 	default:
 		return t.bytes
@@ -211,11 +237,31 @@ func (t *ctype) size() int64 {
 }
 
 func (t *ctype) align() int64 {
+	switch {
+	case t.aligned > 0:
+		return t.aligned
+	case t.kind == arrayKind:
+		return t.elem.align()
+	}
+	return t.naturalAlign()
+}
+
+// naturalSize and naturalAlign are those of the type in C++, which sees no typedefs.
+func (t *ctype) naturalSize() int64 {
+	if t.kind == arrayKind {
+		return t.n * t.elem.naturalSize()
+	}
+	return t.size()
+}
+
+func (t *ctype) naturalAlign() int64 {
 	if t = t.innermost(); t.kind == recordKind {
 		return t.record.align
 	}
 	return t.size()
 }
+
+func roundUp(n, unit int64) int64 { return (n + unit - 1) / unit * unit }
 
 // String spells the type as OpenCL C does, without qualifiers.
 func (t *ctype) String() string {

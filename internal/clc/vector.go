@@ -27,13 +27,30 @@ func assemble(t *ctype, lanes []string) string {
 	return t.spelt() + "{{" + strings.Join(lanes, ", ") + "}}"
 }
 
-// perLane spells a vector whose components a formula gives, in which @ selects each component in turn.
-func perLane(t *ctype, formula string) string {
-	lanes := make([]string, t.n)
-	for i := range t.n {
-		lanes[i] = "(" + t.elem.cuda + ")(" + strings.ReplaceAll(formula, "@", laneOf("", i)) + ")"
+// inLane spells a formula for one component, which @ selects and whose index is #. A scalar is its only component.
+func inLane(t *ctype, formula string, index int64) string {
+	selector := ""
+	if t.isVector() {
+		selector = laneOf("", index)
 	}
-	return assemble(t, lanes)
+	return strings.ReplaceAll(strings.ReplaceAll(formula, "@", selector), "#", fmt.Sprint(index))
+}
+
+// joinLanes spells a formula for each component, with a separator between them.
+func joinLanes(t *ctype, formula, separator string) string {
+	terms := make([]string, t.lanes())
+	for i := range t.lanes() {
+		terms[i] = inLane(t, formula, i)
+	}
+	return strings.Join(terms, separator)
+}
+
+// perLane spells a scalar or a vector whose components a formula gives.
+func perLane(t *ctype, formula string) string {
+	if !t.isVector() {
+		return inLane(t, formula, 0)
+	}
+	return assemble(t, []string{joinLanes(t, "("+t.elem.cuda+")("+formula+")", ", ")})
 }
 
 // lanewise applies a formula that calls nothing to each component. Each argument is evaluated once.
@@ -63,6 +80,9 @@ func (p *parser) vectorLiteral(at token, t *ctype, args []expr) expr {
 	}
 	if len(lanes) != int(t.n) {
 		fail(at, "%v has %d components, not %d", t, t.n, len(lanes))
+	}
+	if len(args) == len(lanes) { // Each is used once, so a table of vectors needs no calls.
+		return expr{text: assemble(t, textsOf(args)), typ: t}
 	}
 	return invoke(p.pureHelper(t, typesOf(args), assemble(t, lanes)), t, args...)
 }
@@ -103,40 +123,24 @@ func (p *parser) components(e expr, name token) expr {
 	}
 	if e.swizzle != nil {
 		for i, lane := range lanes {
-			if lane >= e.typ.n {
-				refuse(name, "the fourth component of a selection of three")
-			}
-			lanes[i] = e.swizzle.lanes[lane]
+			// The fourth component of three is undefined, so any will do.
+			lanes[i] = e.swizzle.lanes[min(lane, e.typ.n-1)]
 		}
 		e = e.swizzle.of
 	}
 	distinct := len(slices.Compact(slices.Sorted(slices.Values(lanes)))) == len(lanes)
 	typ := vectorOf(e.typ.elem, int64(len(lanes)))
 	result := expr{typ: typ.with(e.typ.qualifiers), lvalue: e.lvalue && distinct, swizzle: &swizzle{e, lanes}}
-	switch {
-	case len(lanes) == 1:
+	if len(lanes) == 1 {
 		result.text = laneOf(e.text, lanes[0])
-	case e.typ.isVolatile:
-		result.text = p.gatherVolatile(e, lanes).text
-	default:
-		result.text = invoke(p.pureHelper(typ, []*ctype{e.typ}, gather(typ, "a", lanes)), typ, e).text
+	} else {
+		result.text = invoke(p.pureHelper(typ, []*ctype{e.typ}, gather(typ, "a", lanes)), typ, p.read(e)).text
 	}
 	return result
 }
 
-// gatherVolatile reads components one by one, since C++ cannot copy a volatile struct.
-func (p *parser) gatherVolatile(e expr, lanes []int64) expr {
-	typ := vectorOf(e.typ.elem, int64(len(lanes)))
-	return p.apply(typ, gather(typ, "(*a)", lanes), expr{text: "&" + e.text, typ: pointerTo(e.typ)})
-}
-
-func allLanes(t *ctype) []int64 {
-	lanes := make([]int64, t.n)
-	for i := range t.n {
-		lanes[i] = i
-	}
-	return lanes
-}
+// selectsMany reports whether the expression is several components of a vector, which have no one place in C++.
+func (e expr) selectsMany() bool { return e.swizzle != nil && len(e.swizzle.lanes) > 1 }
 
 func gather(t *ctype, vector string, lanes []int64) string {
 	texts := make([]string, len(lanes))
@@ -144,6 +148,14 @@ func gather(t *ctype, vector string, lanes []int64) string {
 		texts[i] = laneOf(vector, lane)
 	}
 	return assemble(t, texts)
+}
+
+// widen converts an operand to a vector. Unlike an assignment, it leaves true as 1.
+func (p *parser) widen(op token, e expr, to *ctype) expr {
+	if e.typ.isVector() {
+		return e
+	}
+	return p.vectorLiteral(op, to, []expr{e})
 }
 
 // commonVector gives the type to which both operands convert, of which at least one is a vector.
@@ -166,11 +178,11 @@ func (p *parser) operateOnVectors(op token, a, b expr) expr {
 		if !a.typ.isVector() || b.typ.isVector() && b.typ.n != a.typ.n {
 			mismatch(op, a.typ, b.typ)
 		}
-		b = p.convert(op, b, vectorOf(b.typ.lane(), a.typ.n))
+		b = p.widen(op, b, vectorOf(a.typ.elem, a.typ.n))
 		return p.lanewise(a.typ, fmt.Sprintf("a@ %s (b@ & %d)", op.text, 8*a.typ.elem.bytes-1), a, b)
 	}
 	typ := commonVector(op, a.typ, b.typ)
-	a, b = p.convert(op, a, typ), p.convert(op, b, typ)
+	a, b = p.widen(op, a, typ), p.widen(op, b, typ)
 	if comparisons[op.text] || isLogical(op.text) {
 		return p.lanewise(maskType(typ), "-(a@ "+op.text+" b@)", a, b)
 	}
@@ -197,30 +209,28 @@ func (p *parser) chooseLanes(at token, test, yes, no expr) expr {
 	return p.lanewise(typ, formula, test, p.convert(at, yes, typ), p.convert(at, no, typ))
 }
 
-// update stores into a vector or some of its components, first applying the operator unless that is empty.
-func (p *parser) update(op token, target, value expr, giveNew bool) expr {
-	typ := target.typ.unqualified()
-	whole, lanes := target, allLanes(typ)
-	if target.swizzle != nil {
-		whole, lanes = target.swizzle.of, target.swizzle.lanes
+// shuffle has shuffle and shuffle2, which pick components by the low bits of a mask.
+func (p *parser) shuffle(name token) func([]expr) expr {
+	sources := map[string]int{"shuffle": 1, "shuffle2": 2}[name.text]
+	if sources == 0 {
+		return nil
 	}
-	result := expr{text: "b", typ: value.typ}
-	if op.text != "" {
-		result = p.operate(op, expr{text: "old", typ: typ}, result)
+	return func(args []expr) expr {
+		wantArguments(name, args, sources+1)
+		from, mask := args[0].typ, args[sources].typ
+		if !from.isVector() || !mask.isVector() || from.n == 3 || mask.n == 3 || !same(from, args[sources-1].typ) ||
+			!same(mask.elem, integerOf(from.elem.bytes, false)) {
+			badArguments(name, args)
+		}
+		// Choosing among the components keeps them in registers, where an index would put them in memory.
+		var choice strings.Builder
+		count := int64(sources) * from.n
+		for i := range count {
+			fmt.Fprintf(&choice, "(%s & %d) == %d ? %s : ",
+				paramName(sources), count-1, i, laneOf(paramName(int(i/from.n)), i%from.n))
+		}
+		pick := p.helper(from.elem, append(typesOf(args[:sources]), mask.elem), choice.String()+"0")
+		result := vectorOf(from.elem, mask.n)
+		return p.apply(result, perLane(result, pick+[]string{"(a, b@)", "(a, b, c@)"}[sources-1]), args...)
 	}
-	result = p.convert(op, result, typ)
-	body := typ.declare("r") + " = " + result.text + ";"
-	if op.text != "" {
-		body = typ.declare("old") + " = " + gather(typ, "(*a)", lanes) + "; " + body
-	}
-	for i, lane := range lanes {
-		body += " " + laneOf("(*a)", lane) + " = " + laneOf("r", int64(i)) + ";"
-	}
-	if giveNew {
-		body += " return r;"
-	} else {
-		body += " return old;"
-	}
-	address := expr{text: "&" + whole.text, typ: pointerTo(whole.typ)}
-	return invoke(p.helper(typ, []*ctype{address.typ, value.typ}, body), typ, address, value)
 }

@@ -29,14 +29,23 @@ type trial struct {
 	snippets      []snippet // what each run of the output comes from
 }
 
+// dims is the number of dimensions that the trial is launched with.
+func (tr trial) dims() int {
+	if tr.group[2] > 1 {
+		return 3
+	}
+	return 1 + min(tr.group[1]-1, 1)
+}
+
 // corpus is one program, since compilers take long to start, with the trials that cover the subset.
 func corpus() (Source, []trial) {
 	text, one := corpusText, [3]int{1, 1, 1}
-	trials := []trial{coordinatesTrial(), sharingTrial(), contendingTrial()}
+	trials := []trial{coordinatesTrial(), sharingTrial(), contendingTrial(), copyingTrial(), largeTrial()}
 	for i, snippets := range [][]snippet{
-		languageSnippets(), vectorSnippets(), integerSnippets(), floatSnippets(), mathsSnippets(),
+		languageSnippets(), vectorSnippets(), integerSnippets(), floatSnippets(), mathsSnippets(), layoutSnippets(),
+		dialectSnippets(),
 	} {
-		name := []string{"language", "vectors", "integers", "floats", "maths"}[i]
+		name := []string{"language", "vectors", "integers", "floats", "maths", "layouts", "dialect"}[i]
 		text += "KERNEL(" + name + ") { INPUTS\n"
 		for _, s := range snippets {
 			text += "{ " + s.code + " }\n"
@@ -83,7 +92,32 @@ func contendingTrial() trial {
 		expect("64-bit atomics", int64(sum)<<33, -sum, int64(1-items)<<33, -1, items, -items),
 		expect("a float by compare and exchange", int64(math.Float32bits(items/2))),
 		expect("a local counter", items),
+		expect("gpuyard_atomic_add", int64(math.Float32bits(items/2)), sum/4., int64(math.Float32bits(sum)), 4*(16*15/2.)),
 	}}
+}
+
+func copyingTrial() trial {
+	t := trial{kernel: "copying", groups: [3]int{2, 1, 1}, group: [3]int{4, 2, 1}}
+	for base := 0; base < 200; base += 100 {
+		want := make([]any, 64)
+		for i := range want {
+			want[i] = 0
+		}
+		for i := range 21 {
+			want[2*i] = (base + i) + (base+3*i)*1000
+		}
+		want[63] = 2
+		t.snippets = append(t.snippets, expect(fmt.Sprint("the group at ", base), want...))
+	}
+	return t
+}
+
+func largeTrial() trial {
+	t := trial{kernel: "large", groups: [3]int{2, 1, 1}, group: [3]int{16, 1, 1}}
+	for id := range 32 {
+		t.snippets = append(t.snippets, expect(fmt.Sprint("item ", id), 11263-(id^1)%16, id^1, 1))
+	}
+	return t
 }
 
 // settingsBytes is the corpus's Settings as OpenCL lays it out.
@@ -151,7 +185,7 @@ func TestTheCorpusIsRightOnEveryDevice(t *testing.T) {
 			out := d.buffer(t, make([]byte, 8*corpusWords))
 			local := backend.Arg{Kind: backend.ArgLocal, Size: localBytes}
 			tr.check(t, d.run(t, &backend.Launch{
-				Kernel: kernel, Dims: 3, Groups: tr.groups, Group: tr.group, Values: settingsBytes(t),
+				Kernel: kernel, Dims: tr.dims(), Groups: tr.groups, Group: tr.group, Values: settingsBytes(t),
 				Args: []backend.Arg{out, d.buffer(t, input), local, local, {Kind: backend.ArgValue, Size: 48}},
 			}))
 		}

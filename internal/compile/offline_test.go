@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -47,18 +48,39 @@ func translate(t *testing.T, src Source) clc.Translation {
 	return translation
 }
 
+var oneInstruction = regexp.MustCompile(`asm\("([\w.]+) %0, %1;" : "=."\(r\) : "."\(a\)\)`)
+
+// runOnCPUDouble runs a translation with these statements as its main function, and gives what they print.
+func runOnCPUDouble(t *testing.T, translation clc.Translation, main string) []byte {
+	_, code, _ := strings.Cut(translation.Text, "\n") // The double has its own dynamic shared memory.
+	code = oneInstruction.ReplaceAllStringFunc(code, func(statement string) string {
+		return "r = " + strings.ReplaceAll(oneInstruction.FindStringSubmatch(statement)[1], ".", "_") + "(a)"
+	})
+	tool := buildTool(t, cpuDouble+code+"int main() {\n"+main+"}\n", "-pthread")
+	output, err := exec.Command(tool).Output()
+	require.NoError(t, err)
+	return output
+}
+
 func TestTheTranslatedCorpusIsRightOnACPUDoubleOfCUDA(t *testing.T) {
 	t.Parallel()
 	src, trials := corpus()
-	_, code, _ := strings.Cut(translate(t, src).Text, "\n") // the double has its own dynamic shared memory
-	settings := strings.TrimPrefix(fmt.Sprintf("%#v", settingsBytes(t)), "[]byte")
-	code += "int main() { unsigned char settings[] = " + settings + ";\n"
+	translation := translate(t, src)
+	main := "alignas(16) unsigned char settings[] = " + strings.TrimPrefix(fmt.Sprintf("%#v", settingsBytes(t)), "[]byte") +
+		";\nauto &value = *(" + regexp.MustCompile(`(\w+) settings_cl\b`).FindStringSubmatch(translation.Text)[1] +
+		" *)settings;\n"
 	for _, tr := range trials {
-		code += fmt.Sprintf("run(%s_cl, settings, {%d, %d, %d}, {%d, %d, %d}, %d);\n", tr.kernel,
+		k := translation.Kernels[slices.IndexFunc(translation.Kernels, func(k clc.Kernel) bool {
+			return k.Name == tr.kernel
+		})]
+		args := fmt.Sprintf("out, in, %d, %d, value", k.Shared, k.Shared+localBytes)
+		if k.TakesDims {
+			args += fmt.Sprint(", ", tr.dims())
+		}
+		main += fmt.Sprintf("run([&](auto out, auto in) { %s(%s); }, {%d, %d, %d}, {%d, %d, %d}, %d);\n", k.Symbol, args,
 			tr.groups[0], tr.groups[1], tr.groups[2], tr.group[0], tr.group[1], tr.group[2], corpusWords)
 	}
-	output, err := exec.Command(buildTool(t, cpuDouble+code+"}\n", "-pthread")).Output()
-	require.NoError(t, err)
+	output := runOnCPUDouble(t, translation, main)
 	require.Len(t, output, len(trials)*8*corpusWords)
 	for i, tr := range trials {
 		tr.check(t, output[i*8*corpusWords:][:8*corpusWords])
@@ -104,6 +126,31 @@ func TestNVRTCTakesTranslations(t *testing.T) {
 			constant double *constant both[] = {a, b};
 			kernel void k(global double *out, int i) { constant int c[] = {3, 4}; *out = both[i][i] + c[i]; }`)
 		require.NoError(t, err, ptx)
+	})
+	t.Run("a jump may pass an initialised array", func(t *testing.T) {
+		ptx, err := compile(t, `kernel void k(global int *p) {
+			if (*p) goto over;
+			int a[2] = {1, p[1]};
+			over: switch (p[2]) { case 1: ; int b[] = {p[3]}; case 2: *p = a[0] = b[0] = 3; }
+		}`)
+		require.NoError(t, err, ptx)
+	})
+	t.Run("inline PTX and the atomic add become the hardware's instructions", func(t *testing.T) {
+		ptx, err := compile(t, assemblyText+`kernel void add(global float *a, global double *b) {
+			gpuyard_atomic_add(a, 1);
+			gpuyard_atomic_add(b, 1);
+		}`)
+		require.NoError(t, err, ptx)
+		for _, instruction := range []string{"red.shared.add.u32", "atom.global.add.f32", "atom.global.add.f64"} {
+			assert.Contains(t, ptx, instruction)
+		}
+	})
+	t.Run("a loose vector is not loaded whole", func(t *testing.T) {
+		ptx, err := compile(t, `typedef float4 Loose __attribute__((aligned(4)));
+			typedef struct __attribute__((packed, aligned(4))) { int a; float4 b; } Packed;
+			kernel void k(global Loose *p, global Packed *q) { p[0] += q->b; p[1].xy = q[1].b.zw; q[2] = q[3]; }`)
+		require.NoError(t, err, ptx)
+		assert.NotRegexp(t, `(ld|st)\.global\.(v\d|.8|.64)`, ptx)
 	})
 	t.Run("its own errors name the user's line", func(t *testing.T) {
 		log, err := compile(t, "kernel void k() {\n  int i;\n  break;\n}")

@@ -106,6 +106,8 @@ func (f *form) translateOptions(options []string) error {
 		switch name, value, _ := strings.Cut(option, "="); {
 		case name == "-cl-denorms-are-zero":
 			f.options = append(f.options, "--ftz=true")
+		case name == "-cl-single-precision-constant":
+			f.input.SingleConstants = true
 		case name == "-cl-nv-maxrregcount":
 			f.options = append(f.options, "--maxrregcount="+value)
 		case !slices.Contains(permissions, name):

@@ -37,6 +37,27 @@ typedef struct { char a; } __attribute__((aligned(16))) Aligned;
 typedef struct { char a; float3 b; char c; double2 d; } Padded;
 typedef float Matrix[2][3];
 
+typedef struct { float4 origin; int steps; } Wide __attribute__((aligned(64)));
+typedef int Roomy __attribute__((aligned(16)));
+typedef int4 Loose __attribute__((aligned(4)));
+typedef struct { char a; Loose v; long n __attribute__((packed)); Roomy r; char z; } Mixed;
+typedef struct __attribute__((packed)) { char a; int2 v; struct Inner inner; short s[2]; } Tight;
+#pragma pack(push, 2)
+typedef struct { char a; long n; } Paired;
+#pragma pack(pop)
+typedef union { char a; float real; int2 pair; } Either;
+
+extern constant Either EITHERS[];
+constant Mixed MIXED = {1, (int4)(2), 3, 4, 5};
+constant char NAMES[][4] = {"ab", {"c\x01"}, "defg"};
+#define OVERLOAD __attribute__((overloadable)) int
+OVERLOAD which(int a) { return 1; }
+OVERLOAD which(float a) { return 2; }
+OVERLOAD which(global const int *a) { return 3; }
+OVERLOAD which(local int *a) { return 4; }
+OVERLOAD abs(struct Inner a) { return a.lo + a.hi; }
+float either(int at) { return EITHERS[at].real; }
+constant Either EITHERS[] = {{1}, {.real = 2.5f}};
 constant int ROWS = 2;
 constant float HALF = 0.5f;
 constant short SQUARES[] = {0, 1, 4, 9, [6] = 36, 49};
@@ -108,7 +129,8 @@ void add_float(volatile global float *sum, float term) {
 KERNEL(contending) {
     local uint count;
     int id = get_global_id(0);
-    if (get_local_id(0) == 0) count = 0;
+    local float ids;
+    if (get_local_id(0) == 0) count = ids = *second = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
     atomic_inc(&count);
     atomic_add(WORD(int, 0), id);
@@ -125,7 +147,46 @@ KERNEL(contending) {
     atom_inc(WORD(ulong, 11));
     atom_dec(WORD(long, 12));
     add_float(WORD(float, 13), 0.5f);
+    gpuyard_atomic_add(WORD(float, 15), 0.5f);
+    gpuyard_atomic_add(WORD(double, 16), id / 4.0f);
+    gpuyard_atomic_add(&ids, id);
+    gpuyard_atomic_add(WORD(double, 18), gpuyard_atomic_add(second, 1)); // Each sees another count.
     mem_fence(CLK_GLOBAL_MEM_FENCE);
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (get_local_id(0) == 0) atom_add(WORD(uint, 14), count);
+    if (get_local_id(0) > 0) return;
+    atom_add(WORD(uint, 14), count);
+    gpuyard_atomic_add(WORD(float, 17), ids);
+}
+
+uint dimensions(void) { return get_work_dim(); }
+
+KERNEL(copying) {
+    local int spread[21];
+    local long sums[21];
+    global const int *from = in + 100 * get_group_id(0);
+    out += 64 * get_group_id(0);
+    prefetch(from, 64);
+    event_t events[2];
+    events[0] = async_work_group_copy(first, from, 21, 0);
+    events[1] = async_work_group_strided_copy(spread, from, 21, 3, 0);
+    wait_group_events(2, events);
+    for (int i = get_local_id(1) * 4 + get_local_id(0); i < 21; i += 8) sums[20 - i] = first[20 - i] + 1000 * spread[20 - i];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    event_t done = async_work_group_strided_copy(out, sums, 21, 2, 0);
+    wait_group_events(1, &done);
+    out[63] = dimensions();
+}
+
+// Its variables fit every OpenCL GPU's local memory, and yet go to CUDA's dynamic shared memory.
+KERNEL(large) {
+    local char flag;
+    local int table[11264];
+    int item = get_local_id(0), id = get_global_id(0);
+    for (int i = item; i < 11264; i += 16) table[i] = i;
+    first[item] = id;
+    flag = 1;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    out[3 * id] = table[11263 - (item ^ 1)];
+    out[3 * id + 1] = first[item ^ 1];
+    out[3 * id + 2] = flag;
 }

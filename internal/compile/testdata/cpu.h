@@ -21,7 +21,7 @@
 struct Triple { unsigned x, y, z; };
 static thread_local Triple threadIdx;
 static Triple blockIdx, blockDim, gridDim;
-alignas(32) static unsigned char clc_shared[1 << 16];
+alignas(32) static unsigned char clc_shared[1 << 17];
 static pthread_barrier_t group_barrier;
 static std::mutex atomic_lock;
 
@@ -48,7 +48,11 @@ ATOMIC(atomicOr, a | b) ATOMIC(atomicXor, a ^ b) ATOMIC(atomicMin, a < b ? a : b
 #define sinpif cpu_sinpif
 #define cospif cpu_cospif
 #define rsqrtf cpu_rsqrtf
-BOTH(cpu_sinpi, sin(M_PI * a)) BOTH(cpu_cospi, cos(M_PI * a)) BOTH(cpu_rsqrt, 1 / sqrt(a))
+static long double half_turns(long double a) {
+    long double whole = rintl(a);
+    return a == whole ? 0 * a : sinl(M_PIl * (a - whole)) * (fmodl(whole, 2) ? -1 : 1);
+}
+BOTH(cpu_sinpi, half_turns(a)) BOTH(cpu_cospi, half_turns(0.5L - fmodl(fabs(a), 2)) + 0) BOTH(cpu_rsqrt, 1 / sqrt(a))
 #define __cosf cosf
 #define __sinf sinf
 #define __tanf tanf
@@ -59,6 +63,14 @@ BOTH(cpu_sinpi, sin(M_PI * a)) BOTH(cpu_cospi, cos(M_PI * a)) BOTH(cpu_rsqrt, 1 
 #define __log10f log10f
 #define __powf powf
 static float __fdividef(float a, float b) { return a / b; }
+
+template <class To, class From> To bits(From from) {
+    To to;
+    memcpy(&to, &from, sizeof to);
+    return to;
+}
+#define __int_as_float bits<float, int>
+#define __longlong_as_double bits<double, long long>
 
 static int __clz(int a) { return a ? __builtin_clz(a) : 32; }
 static int __clzll(long long a) { return a ? __builtin_clzll(a) : 64; }
@@ -83,12 +95,16 @@ static unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 MODES(__ll2float, long long, float) MODES(__ull2float, unsigned long long, float) MODES(__double2float, double, float)
 MODES(__ll2double, long long, double) MODES(__ull2double, unsigned long long, double)
 
-// run launches a kernel of the corpus on zeroed output, and prints the output.
-template <class Settings>
-void run(void (*kernel)(long long *, const int *, unsigned, unsigned, Settings), const void *bytes, Triple groups,
-         Triple group, int words) {
-    Settings settings;
-    memcpy(&settings, bytes, sizeof settings);
+// These stand for the instructions of PTX that built-in functions use.
+#define TO_HALF(name, mode) ROUNDED(name##_half, double, _Float16, mode) \
+    static unsigned short name##_f16_f64(double a) { return bits<unsigned short>(name##_half(a)); } \
+    static unsigned short name##_f16_f32(float a) { return name##_f16_f64(a); }
+TO_HALF(cvt_rn, FE_TONEAREST) TO_HALF(cvt_rz, FE_TOWARDZERO) TO_HALF(cvt_rp, FE_UPWARD) TO_HALF(cvt_rm, FE_DOWNWARD)
+#define sqrt_approx_f32 sqrtf
+static float cvt_f32_f16(unsigned short a) { return bits<_Float16>(a); }
+
+// run calls a kernel for each item, with zeroed output and with input that counts up, and prints the output.
+template <class Kernel> void run(Kernel kernel, Triple groups, Triple group, int words) {
     std::vector<long long> out(words);
     std::vector<int> in;
     for (int i = 0; i < words; i++) in.push_back(i);
@@ -100,7 +116,7 @@ void run(void (*kernel)(long long *, const int *, unsigned, unsigned, Settings),
         for (unsigned i = 0; i < group.x * group.y * group.z; i++)
             items.emplace_back([&, i] {
                 threadIdx = {i % group.x, i / group.x % group.y, i / group.x / group.y};
-                kernel(out.data(), in.data(), 0, 1024, settings);
+                kernel(out.data(), in.data());
             });
         for (auto &item : items) item.join();
     }
