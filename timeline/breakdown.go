@@ -28,6 +28,8 @@ type Breakdown struct {
 	SetUpGrowth time.Duration `json:"set_up_growth_ns"` // the part of SetUp in which a pool grew
 	// FirstStepIsSetUp means that the first step took far longer than the others, and is counted in SetUp.
 	FirstStepIsSetUp bool `json:"first_step_is_set_up"`
+	// LastStepIsLeftOut means the same of the last, which may hold the fetching of results. It is not counted at all.
+	LastStepIsLeftOut bool `json:"last_step_is_left_out"`
 
 	// Shares sums those of the devices.
 	Shares
@@ -87,6 +89,7 @@ func breakDown(windows []*window) *Breakdown {
 	var parts []part
 	for _, w := range windows {
 		b.Steps, b.FirstStepIsSetUp = max(b.Steps, w.steps), b.FirstStepIsSetUp || w.firstStepIsSetUp
+		b.LastStepIsLeftOut = b.LastStepIsLeftOut || w.lastStepIsLeftOut
 		b.StepTime += w.length() / time.Duration(max(w.steps, 1)*len(windows))
 		if start := w.parts[0].start; start-w.began > b.SetUp {
 			b.SetUp, b.SetUpGrowth = start-w.began, w.devices[0].host.occupied.of(ReasonPoolGrowth).lengthBefore(start)

@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -126,6 +127,11 @@ func TestSetUpIsKeptApart(t *testing.T) {
 	assert.Equal(t, 9, slowStart.Steps)
 	assert.Equal(t, 900*us, slowStart.Time, "a last step that is left open ends with its work")
 
+	results := on(0, KindDownload, time.Minute, time.Hour).submitted(time.Minute)
+	slowEnd := analyse(append(slices.Clone(trace.Spans), results)...).Breakdown
+	assert.True(t, slowEnd.LastStepIsLeftOut)
+	assert.Equal(t, Shares{Time: 800 * us, Compute: 800 * us, Lost: []Stall{}}, slowEnd.Shares)
+
 	var unmarked []Span
 	for _, s := range trace.Spans {
 		if s.Kind != KindStep {
@@ -140,7 +146,7 @@ func TestRegionsAndKernelsAreMeasuredOnEachDevice(t *testing.T) {
 		on(0, KindRegion, 1, 5).named("outer"), on(0, KindRegion, 2, 4).named("outer"),
 		on(0, KindRegion, 3, 4).named("inner"),
 		on(0, KindKernel, 100, 200).submitted(2), on(1, KindUpload, 150, 250).submitted(3),
-		on(0, KindKernel, 300, 400).submitted(5), on(0, KindKernel, 10, 17).submitted(4).onDevice(1),
+		on(0, KindKernel, 300, 400).submitted(5), on(0, KindKernel, 10, 17).submitted(4).onDevice(2),
 	)
 	assert.Equal(t, []NameTotal{{"outer", 2, 150}, {"inner", 1, 100}}, r.Devices[0].Regions)
 	assert.Equal(t, []NameTotal{{"outer", 1, 7}}, r.Devices[1].Regions)

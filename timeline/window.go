@@ -6,19 +6,19 @@ import (
 )
 
 const (
-	// The first step is set-up if at least leastRepeats follow it, and it takes warmUpFactor times as long as nine in
-	// ten of those.
+	// The first or the last step is left out if there are at least leastRepeats others, and it takes oddFactor times
+	// as long as nine in ten of them.
 	leastRepeats = 3
-	warmUpFactor = 3
+	oddFactor    = 3
 )
 
 // window is the time of one process that is not set-up.
 type window struct {
 	timeSet
-	devices          []*deviceIndex // those that worked in it
-	began            time.Duration  // the start of the recording
-	steps            int
-	firstStepIsSetUp bool
+	devices                             []*deviceIndex // those that worked in it
+	began                               time.Duration  // the start of the recording
+	steps                               int
+	firstStepIsSetUp, lastStepIsLeftOut bool
 }
 
 // newWindow returns nil if the devices did nothing that took time. The steps are in order of their start.
@@ -67,10 +67,14 @@ func (w *window) coverSteps(devices []*deviceIndex, steps []localStep) {
 	for i, step := range steps {
 		covered[i] = interval{step.start, max(step.end, ran[i].end)}
 	}
-	// The last step is often left open while the program writes its results.
+	// The last step is often left open while the program fetches and writes its results.
 	covered[len(covered)-1].end = ran[len(ran)-1].end
-	if w.firstStepIsSetUp = isWarmUp(covered); w.firstStepIsSetUp {
-		covered, ran = covered[1:], ran[1:]
+	took := durations(covered)
+	if w.firstStepIsSetUp = isOdd(took[0], took[1:max(1, len(took)-1)]); w.firstStepIsSetUp {
+		covered, ran, took = covered[1:], ran[1:], took[1:]
+	}
+	if last := len(took) - 1; isOdd(took[last], took[:last]) {
+		covered, w.lastStepIsLeftOut = covered[:last], true
 	}
 
 	// The host may begin the steps while the devices are still at work on the set-up.
@@ -88,18 +92,18 @@ func (w *window) coverSteps(devices []*deviceIndex, steps []localStep) {
 	w.steps = len(covered)
 }
 
-func isWarmUp(steps []interval) bool {
-	if len(steps) <= leastRepeats {
-		return false
-	}
-	var later []time.Duration
-	reached := steps[0].end
-	for _, v := range steps[1:] {
-		later = append(later, max(0, v.end-max(v.start, reached)))
+// durations gives the time that each step adds to those before it.
+func durations(steps []interval) (took []time.Duration) {
+	reached := steps[0].start
+	for _, v := range steps {
+		took = append(took, max(0, v.end-max(v.start, reached)))
 		reached = max(reached, v.end)
 	}
-	slices.Sort(later)
-	return steps[0].end-steps[0].start > warmUpFactor*later[len(later)*9/10]
+	return took
+}
+
+func isOdd(step time.Duration, others []time.Duration) bool {
+	return len(others) >= leastRepeats && step > oddFactor*slices.Sorted(slices.Values(others))[len(others)*9/10]
 }
 
 // coverKernels is for a recording with no steps. If its kernels are many, what comes before and after them is set-up.

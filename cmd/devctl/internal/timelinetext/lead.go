@@ -10,8 +10,11 @@ import (
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
-// negligible is the share of the time below which a loss is not worth mending.
-const negligible = 0.03
+// Shares of the time.
+const (
+	negligible = 0.03   // a smaller loss is not worth mending
+	invisible  = 0.0005 // a smaller one would print as 0.0%
+)
 
 // Lead answers the reader's first question: where does a step's time go, and what should be tried?
 type Lead struct {
@@ -52,7 +55,9 @@ func NewLead(r *timeline.Report) *Lead {
 		add("fill", "fills", b.Fill, "")
 	}
 	for _, s := range byIdle(b.Lost) {
-		add(string(s.Reason), "idle: "+reasonName(s.Reason), s.Idle, reasons[s.Reason].meaning)
+		if float64(s.Idle) >= invisible*float64(b.Time) {
+			add(string(s.Reason), "idle: "+reasonName(s.Reason), s.Idle, reasons[s.Reason].meaning)
+		}
 	}
 	return lead
 }
@@ -69,7 +74,11 @@ func (l *Lead) print(b *strings.Builder) {
 func leadTitle(b *timeline.Breakdown) string {
 	title := fmt.Sprintf("No steps were marked with Manager.Step. The work takes %s", ui.Duration(b.StepTime))
 	if b.Steps > 0 {
-		title = fmt.Sprintf("A step takes %s (mean of %s)", ui.Duration(b.StepTime), ui.Count(b.Steps, "step"))
+		counted := ui.Count(b.Steps, "step")
+		if b.LastStepIsLeftOut {
+			counted += ", without a slow last one"
+		}
+		title = fmt.Sprintf("A step takes %s (mean of %s)", ui.Duration(b.StepTime), counted)
 	}
 	if b.SetUp > 0 {
 		title += ", after " + ui.Duration(b.SetUp) + " of set-up"
