@@ -41,6 +41,9 @@ type DeviceInfo struct {
 	MaxGroup      [3]int
 	MaxGroups     [3]int // the most groups along each dimension of a launch
 	MaxPattern    int    // Fill takes patterns whose length is a power of two up to this
+	// Backlog is about how many unfinished commands a queue takes, on a driver that then blocks the next one in a way
+	// that holds up calls for other queues too. Otherwise it is 0.
+	Backlog int
 
 	// Unified means that events and pinned memory from any context of this driver work in every other, and that
 	// kernels can address pinned memory.

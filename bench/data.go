@@ -80,9 +80,12 @@ func pinnedCopies(c *contest) {
 	}
 }
 
-// share hands a kernel from gpuyard to the baseline.
-func (c *contest) share(kernel string) {
-	if len(c.rivals) > 0 {
+// share hands kernels from gpuyard to the baseline.
+func (c *contest) share(kernels ...string) {
+	if len(c.rivals) == 0 {
+		return
+	}
+	for _, kernel := range kernels {
 		c.ours.prepare(always("export " + kernel))
 		c.rivals.fail(c.ours[0].err)
 		c.rivals.prepare(always("import " + kernel))
@@ -92,7 +95,7 @@ func (c *contest) share(kernel string) {
 func (c *contest) sustainedLaunches() string { return fmt.Sprintf("burst %d 1", c.scaled(4000)) }
 
 func launches(c *contest) {
-	c.share("axpy")
+	c.share(smallKernels[:]...)
 	c.all().warmSample(fineRounds, time.Second, always(c.sustainedLaunches()))
 	c.report("launch", microseconds, target{ofRatio, atMost, 1.10})
 	goal := noGoAllocation
@@ -104,7 +107,7 @@ func launches(c *contest) {
 
 // waitLatency compares each setting with the driver's own wait.
 func waitLatency(c *contest) {
-	c.share("axpy")
+	c.share(smallKernels[:]...)
 	for _, wait := range waits {
 		if row := "launch-sync/" + wait; c.wants(row) {
 			c.ours.prepare(always("wait " + wait))
@@ -121,7 +124,7 @@ func sleepingWait(c *contest) {
 
 func replayed(c *contest) {
 	const kernels, count = 100, 30
-	c.share("axpy")
+	c.share(smallKernels[:]...)
 	c.all().warmSample(fineRounds, time.Second/2, func(t *trial, _ int) []string {
 		if t.ours {
 			return request("replay %d %d", kernels, c.scaled(count))

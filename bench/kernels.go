@@ -18,6 +18,10 @@ import (
 var (
 	//go:embed kernels/axpy.cl
 	axpyText string
+	//go:embed kernels/blend.cl
+	blendText string
+	//go:embed kernels/damp.cl
+	dampText string
 	//go:embed kernels/heat.cl
 	heatText string // a test keeps it equal to the example's
 	//go:embed kernels/spin.cl
@@ -31,18 +35,32 @@ func (w *worker) sources() map[string]devmgr.Source {
 		timer["GLOBAL_TIMER"] = "1"
 	}
 	onHost := map[string]devmgr.GoKernel{
-		"axpy": devmgr.GoFunc(func(p devmgr.Part, out []float32, x, y devmgr.Const[float32], a float32, n uint32) {
-			for i := p.Lo[0]; i < min(p.Hi[0], int(n)); i++ {
-				out[i] = a*x[i] + y[i]
-			}
-		}),
-		"spin": devmgr.GoFunc(func(_ devmgr.Part, _ []uint64, length uint64) { time.Sleep(time.Duration(length)) }),
+		"axpy":  eachCell(func(x, y, a float32) float32 { return a*x + y }),
+		"blend": eachCell(func(x, y, a float32) float32 { return x + a*(y-x) }),
+		"damp":  eachCell(func(x, y, a float32) float32 { return x - a*x*y }),
+		"spin":  devmgr.GoFunc(func(_ devmgr.Part, _ []uint64, length uint64) { time.Sleep(time.Duration(length)) }),
 	}
 	return map[string]devmgr.Source{
 		"axpy":    {Name: "axpy.cl", OpenCL: axpyText, Go: onHost},
+		"blend":   {Name: "blend.cl", OpenCL: blendText, Go: onHost},
+		"damp":    {Name: "damp.cl", OpenCL: dampText, Go: onHost},
 		"diffuse": {Name: "heat.cl", OpenCL: heatText},
 		"spin":    {Name: "spin.cl", OpenCL: spinText, CUDA: spinText, Go: onHost, Defines: timer},
 	}
+}
+
+// eachCell is the host's form of the kernels that make each element of out from those of x and y.
+func eachCell(f func(x, y, a float32) float32) devmgr.GoKernel {
+	return devmgr.GoFunc(func(p devmgr.Part, out []float32, x, y devmgr.Const[float32], a float32, n uint32) {
+		for plane := p.Lo[2]; plane < p.Hi[2]; plane++ {
+			for row := p.Lo[1]; row < p.Hi[1]; row++ {
+				start := (plane*p.Size[1] + row) * p.Size[0]
+				for i := start + p.Lo[0]; i < min(start+p.Hi[0], int(n)); i++ {
+					out[i] = f(x[i], y[i], a)
+				}
+			}
+		}
+	})
 }
 
 func (w *worker) hasGlobalTimer() bool {

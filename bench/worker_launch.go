@@ -19,19 +19,31 @@ const recordingFile = "timeline.json"
 
 type floatBuffer = devmgr.Buffer[float32]
 
-// smallLaunches gives a function that launches a kernel with five arguments on one group, count times.
+// smallKernels take the same five arguments.
+var smallKernels = [...]string{"axpy", "blend", "damp"}
+
+// smallLaunches gives a function that makes count launches. Each differs from the one before in its kernel, its grid
+// and its arguments, so that nothing is gained by remembering the last.
 func (w *worker) smallLaunches(scope *devmgr.Scope, count int) (func(*devmgr.Queue) error, error) {
-	axpy, err := w.kernel("axpy")
+	var kernels [len(smallKernels)]*devmgr.Kernel
+	var err error
+	for i := 0; i < len(kernels) && err == nil; i++ {
+		kernels[i], err = w.kernel(smallKernels[i])
+	}
 	var b [3]floatBuffer
 	for i := 0; i < len(b) && err == nil; i++ {
 		if b[i], err = devmgr.AllocIn[float32](scope, w.queue, axpyGroup); err == nil {
 			err = errors.Join(devmgr.Fill(w.queue, b[i], 1), w.sync())
 		}
 	}
-	grid := devmgr.Range(axpyGroup).Group(axpyGroup)
+	grids := [...]devmgr.Grid{
+		devmgr.Range(axpyGroup).Group(axpyGroup), devmgr.Range(16, 4).Group(8, 4), devmgr.Range(4, 4, 4),
+	}
 	return func(q *devmgr.Queue) error {
 		for i := range count {
-			if err := q.Launch(axpy, grid, b[0], b[1], b[2], float32(i), uint32(axpyGroup)); err != nil {
+			k := i % len(kernels)
+			err := q.Launch(kernels[k], grids[k], b[k], b[(k+1)%3], b[(k+2)%3], float32(i), uint32(axpyGroup))
+			if err != nil {
 				return err
 			}
 		}

@@ -60,6 +60,7 @@ func runSharedTestsOnCUDA(t *testing.T) {
 		TestReplayGivesWhatDirectSubmissionDoes, TestCaptureRunsNothingAndLeavesTheQueueFree,
 		TestAGraphKeepsTheMemoryOfItsFreedBuffersUntilItIsClosed, TestAReplayMarksItsBuffersAsALaunchDoes,
 		TestATimelineHasEveryKindOfSpan, TestAnOverrunIsReportedWithItsBuffersCallSite, TestDoLendsTheDriversHandles,
+		TestEveryDeadlineHoldsWhileALaunchIsHeldBack, TestAHeldBackLaunchBlocksNoCallerOnAnotherQueue,
 		TestWarmAllocAndFreeCallNoDriverAndMakeNoGarbage, TestARangeIsRoundedUpToWholeGroupsAndEachItemRunsOnce,
 	} {
 		name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()
@@ -134,13 +135,15 @@ func TestCallsLeaveTheThreadsContextAsTheyFoundIt(t *testing.T) {
 
 func TestPeerCopiesAreUsedOnlyWhereTheyAreSeenToWork(t *testing.T) {
 	for name, c := range map[string]struct {
-		peers    cudadouble.Peers
-		route    devmgr.Route
-		warnings int
+		peers   cudadouble.Peers
+		route   devmgr.Route
+		warning string
+		revoked int64
 	}{
-		"working": {cudadouble.PeersWork, devmgr.RoutePeer, 0},
-		"absent":  {cudadouble.PeersNone, devmgr.RouteStaged, 0},
-		"lossy":   {cudadouble.PeersDrop, devmgr.RouteStaged, 1},
+		"working": {cudadouble.PeersWork, devmgr.RoutePeer, "", 0},
+		"named":   {cudadouble.PeersNamed, devmgr.RoutePeer, "", 0},
+		"absent":  {cudadouble.PeersNone, devmgr.RouteStaged, "", 0},
+		"lossy":   {cudadouble.PeersDrop, devmgr.RouteStaged, "lose data", 2},
 	} {
 		labOnDouble(t, name, cudadouble.Options{Devices: 2, Peers: c.peers}, func(l *lab) {
 			copyAcross(l, severalPieces)
@@ -148,8 +151,9 @@ func TestPeerCopiesAreUsedOnlyWhereTheyAreSeenToWork(t *testing.T) {
 			copyBoxesLikeTheModel(l)
 			handsOver(l, l.far, l.q)
 			assert.Equal(l, c.route, l.route())
-			assert.Equal(l, c.warnings, strings.Count(l.warnings.String(), "lose data"), l.warnings.String())
-			assert.EqualValues(l, 2*c.warnings, cudadouble.Calls("cuCtxDisablePeerAccess"))
+			assert.Equal(l, min(len(c.warning), 1), strings.Count(l.warnings.String(), "\n"), l.warnings.String())
+			assert.Contains(l, l.warnings.String(), c.warning)
+			assert.EqualValues(l, c.revoked, cudadouble.Calls("cuCtxDisablePeerAccess"))
 
 			// Another manager's coming and going must not take the access away.
 			strict := newLab(l.T, l.cfg, routed(config.RoutePeer), withSlabs)
@@ -162,6 +166,26 @@ func TestPeerCopiesAreUsedOnlyWhereTheyAreSeenToWork(t *testing.T) {
 			copyAcross(l, 1000)
 		})
 	}
+}
+
+func TestADriverErrorInThePeerProbeIsOneWarning(t *testing.T) {
+	labOnDouble(t, "double", cudadouble.Options{Devices: 2, Peers: cudadouble.PeersNoPages}, func(l *lab) {
+		copyAcross(l, severalPieces)
+		copyAcross(l, 1000)
+		assert.Equal(l, devmgr.RouteStaged, l.route())
+		assert.Equal(l, 1, strings.Count(l.warnings.String(), "trying peer access failed"), l.warnings.String())
+		assert.Contains(l, l.warnings.String(), "cuMemSetAccess")
+		strict := newLab(l.T, l.cfg, routed(config.RoutePeer))
+		assert.Regexp(l, `copy\.route is peer.*cuMemSetAccess`, errorOf(strict.d.Route(strict.far.Device())))
+	})
+}
+
+func TestCloseLeavesPeerAccessEnabled(t *testing.T) {
+	labOnDouble(t, "double", cudadouble.Options{Devices: 2}, func(l *lab) {
+		require.Equal(l, devmgr.RoutePeer, l.route())
+		l.ok(l.m.Close())
+		assert.Zero(l, cudadouble.Calls("cuCtxDisablePeerAccess"))
+	})
 }
 
 func TestAFaultSticksToItsDeviceAndSparesTheOthers(t *testing.T) {

@@ -1,11 +1,13 @@
 package devmgr_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -23,10 +25,11 @@ var errInjected = errors.New("injected")
 
 // saboteur fails the Nth driver call, and counts what has been made and not released.
 type saboteur struct {
-	mu     sync.Mutex
-	nth    int
-	struck *devmgr.DriverCall
-	alive  map[string]int
+	mu       sync.Mutex
+	nth      int
+	struck   *devmgr.DriverCall
+	alive    map[string]int
+	warnings bytes.Buffer
 }
 
 // releasedBy pairs each call that makes something with the one that releases it.
@@ -103,7 +106,8 @@ func expectSevens(q *devmgr.Queue, b devmgr.Buffer[uint32]) error {
 
 // wholeRun opens, works on each device alone, copies between them and closes.
 func wholeRun(cfg config.Config, s *saboteur, kernelsRun bool) (solo [2]error, all error) {
-	m, err := devmgr.Open(cfg, devmgr.WithFaults(s.inject), devmgr.WithLogger(slog.New(slog.DiscardHandler)))
+	logger := slog.New(slog.NewTextHandler(&s.warnings, nil))
+	m, err := devmgr.Open(cfg, devmgr.WithFaults(s.inject), devmgr.WithLogger(logger))
 	if err != nil {
 		return solo, err
 	}
@@ -134,9 +138,13 @@ func failEachCall(t *testing.T, cfg config.Config, kernelsRun bool, after func()
 			break
 		}
 		what := fmt.Sprintf("call %d, %+v", nth, *s.struck)
-		var typed *devmgr.Error
-		require.ErrorAs(t, err, &typed, what)
-		require.ErrorIs(t, err, errInjected, what)
+		if warned := s.warnings.String(); strings.Contains(warned, "trying peer access failed") {
+			require.NoError(t, err, "the copy is staged after %s", what)
+			require.Contains(t, warned, errInjected.Error(), what)
+		} else {
+			require.ErrorAs(t, err, new(*devmgr.Error), what)
+			require.ErrorIs(t, err, errInjected, what)
+		}
 		require.NotErrorIs(t, err, errWrongByte, what)
 		require.NoError(t, solo[1-s.struck.Device], "the other device carries on after %s", what)
 		for release, left := range s.alive {

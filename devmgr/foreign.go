@@ -81,7 +81,7 @@ func (q *Queue) exposeAny(b AnyBuffer) (exposure, error) {
 // runForeign calls f between two submissions, and so without the submit lock. The first makes the stream wait for the
 // buffers' earlier users, and the second gives f's work a number.
 func (r *runner) runForeign(f func(Native) error, handles []uintptr, holds []bufpool.Hold) (err error) {
-	if _, err := r.beginHeld(holds); err != nil {
+	if _, err := r.beginHeld(holds, 1); err != nil {
 		return err
 	}
 	s := r.stream
@@ -113,7 +113,7 @@ func (r *runner) runForeign(f func(Native) error, handles []uintptr, holds []buf
 }
 
 func (r *runner) endForeign(holds []bufpool.Hold, span *record.Pending) error {
-	_, err := r.beginHeld(holds)
+	_, err := r.beginHeld(holds, 1)
 	if err != nil {
 		r.stream.DrainAgain()
 	} else {

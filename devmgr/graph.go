@@ -56,7 +56,11 @@ func (q *Queue) Replay(g *Graph) error {
 }
 
 func (g *Graph) replay(r *runner) error {
-	at, err := r.beginHeld(g.holds)
+	commands := len(g.commands)
+	if g.native != nil {
+		commands = 1
+	}
+	at, err := r.beginHeld(g.holds, commands)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package devmgr
 
 import (
 	"math"
+	"runtime"
 
 	"github.com/gpuyard/gpuyard/bufpool"
 )
@@ -19,3 +20,8 @@ func RemoveMarkWaits(queues []*Queue) {
 
 // ClosedQueuesKnownToDebug counts what the debug setting would keep for ever.
 func ClosedQueuesKnownToDebug(m *Manager) int { return m.races.StoppedQueues() }
+
+// OnStreamCollected has f called once the bulk of a queue is garbage.
+func OnStreamCollected(q *Queue, f func()) {
+	runtime.AddCleanup(q.runner.stream, func(f func()) { f() }, f)
+}

@@ -75,8 +75,15 @@ func newLab(t *testing.T, cfg config.Config, settings ...setting) *lab {
 	for _, change := range settings {
 		change(&cfg)
 	}
+	return newLabWith(t, cfg, nil)
+}
+
+// newLabWith is newLab with faults, which may be nil.
+func newLabWith(t *testing.T, cfg config.Config, faults func(devmgr.DriverCall) error) *lab {
+	t.Helper()
 	l := &lab{T: t, cfg: cfg, warnings: &bytes.Buffer{}, built: &sync.Map{}}
-	l.m = testrig.Open(t, cfg, devmgr.WithLogger(slog.New(slog.NewTextHandler(l.warnings, nil))))
+	l.m = testrig.Open(t, cfg, devmgr.WithLogger(slog.New(slog.NewTextHandler(l.warnings, nil))),
+		devmgr.WithFaults(faults))
 	devices := l.m.Devices()
 	l.d = devices[0]
 	l.q, l.side, l.far = l.queue(l.d, "compute"), l.queue(l.d, "copy"), l.queue(devices[len(devices)-1], "compute")
@@ -187,8 +194,8 @@ func (l *lab) busy(q *devmgr.Queue, milliseconds uint32) {
 	l.ok(q.Launch(l.kernel(q, "churn"), devmgr.Range(1), allocate[uint32](l, q, 1), rounds))
 }
 
-// block stops a queue until release is called, by having it wait for a Go kernel that waits for a channel. It is not
-// for GPUs, whose drivers may wait for a whole device in any call.
+// block stops a queue until release is called, by having it wait for a Go kernel that waits for a channel. On a GPU,
+// first make each kind of call that will follow: its driver may wait for the whole device the first time.
 func (l *lab) block(q *devmgr.Queue) (release func()) {
 	l.Helper()
 	gate := make(chan struct{})

@@ -2,6 +2,7 @@ package devmgr
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,7 @@ const probeBytes = 64 << 10
 
 // Route tells how copies travel between this device's memory and another's, in either direction. The first time that
 // it or a copy asks about two devices that claim peer access, it blocks while a test pattern is sent each way. If
-// copy.route demands peer copies and they do not work, it returns an error.
+// that fails, copies are staged after one warning; but if copy.route demands peer copies, it returns an error.
 func (d *Device) Route(other *Device) (Route, error) {
 	if other == nil || other.manager != d.manager {
 		return "", d.wrap("Route", invalid("the other device is nil or belongs to another manager"))
@@ -42,7 +43,7 @@ func (d *Device) Route(other *Device) (Route, error) {
 
 // routes remembers which pairs of physical devices have peer access that works.
 type routes struct {
-	obstacles sync.Map // for a pair of contexts: why peer copies are not used, or ""
+	obstacles sync.Map // for a pair of contexts: the error that says why peer copies are not used, or nil
 
 	// mu guards grants, and is held while a pair is tried. It is taken before any service's lock.
 	mu     sync.Mutex
@@ -52,6 +53,7 @@ type routes struct {
 // grant is a peer's access to the memory of an owner.
 type grant struct{ owner, peer *Device }
 
+// between gives the route for a pair of devices, and tries their peer access if nobody has yet.
 func (r *routes) between(a, b *Device) (Route, error) {
 	asked := a.manager.cfg.Copy.Route
 	switch {
@@ -60,74 +62,89 @@ func (r *routes) between(a, b *Device) (Route, error) {
 	case a.driver.SharesMemory(b.driver):
 		return RouteLocal, nil
 	}
-	obstacle, err := r.obstacle(a, b)
+	known, tried := r.obstacles.Load(pairOf(a, b))
+	obstacle, _ := known.(error)
+	if !tried {
+		if err := a.manager.calls.enter(); err != nil {
+			return "", err
+		}
+		defer a.manager.calls.leave()
+		obstacle = r.findObstacle(a, b)
+	}
 	switch {
-	case err != nil:
-		return "", fmt.Errorf("trying peer access to %s: %w", b, err)
-	case obstacle == "":
+	case obstacle == nil:
 		return RoutePeer, nil
 	case asked == config.RoutePeer:
-		return "", invalid(fmt.Sprintf("copy.route is peer, but between %s and %s %s; use auto or staged", a, b, obstacle))
+		return "", fmt.Errorf("copy.route is peer, but between %s and %s %w; use auto or staged", a, b, obstacle)
 	}
 	return RouteStaged, nil
 }
 
-func (r *routes) obstacle(a, b *Device) (string, error) {
-	pair := [2]driver.Key{a.driver.Key(), b.driver.Key()}
-	if known, ok := r.obstacles.Load(pair); ok {
-		return known.(string), nil
-	}
-	if err := a.manager.calls.enter(); err != nil {
-		return "", err
-	}
-	defer a.manager.calls.leave()
+func pairOf(a, b *Device) [2]driver.Key { return [2]driver.Key{a.driver.Key(), b.driver.Key()} }
+
+// findObstacle tries a pair, and returns why it cannot use peer copies, or nil.
+func (r *routes) findObstacle(a, b *Device) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if known, ok := r.obstacles.Load(pair); ok {
-		return known.(string), nil
+	if known, tried := r.obstacles.Load(pairOf(a, b)); tried {
+		obstacle, _ := known.(error)
+		return obstacle
 	}
 	before := len(r.grants)
-	obstacle, err := r.try(a, b)
-	if obstacle != "" || err != nil {
-		err = errors.Join(err, r.revoke(before))
+	obstacle := r.try(a, b)
+	full := errors.Is(obstacle, ErrOutOfMemory) || errors.Is(obstacle, ErrSealed)
+	if obstacle != nil {
+		if err := r.revoke(before, errors.Is(obstacle, errPatternLost)); err != nil {
+			a.manager.warn(fmt.Sprintf("ending peer access between %s and %s: %v", a, b, err))
+		}
 	}
-	if errors.Is(err, ErrOutOfMemory) || errors.Is(err, ErrSealed) {
-		a.manager.warn(fmt.Sprintf("no room to test peer copies between %s and %s, so they are staged until there is", a, b))
-		return "there is no room in the pools for a test pattern", nil
+	switch {
+	case full:
+		// This is not remembered, so the next copy tries again.
+		a.manager.warn(fmt.Sprintf("no room to test peer copies between %s and %s, so they are staged until there is",
+			a, b))
+		return invalid("there is no room in the pools for a test pattern")
+	case errors.Is(obstacle, errPatternLost):
+		a.manager.warn(fmt.Sprintf("peer copies between %s and %s report success and lose data, as they do behind "+
+			"an IOMMU; they are not used", a, b))
+	case obstacle == nil || errors.Is(obstacle, errNoPeerAccess):
+	case a.manager.cfg.Copy.Route == config.RoutePeer:
+		return fmt.Errorf("trying them failed: %w", obstacle) // there is no other way, so the next copy tries again
+	default:
+		a.manager.warn(fmt.Sprintf("copies between %s and %s are staged, since trying peer access failed: %v",
+			a, b, obstacle))
 	}
-	if err == nil {
-		r.obstacles.Store(pair, obstacle)
-		r.obstacles.Store([2]driver.Key{pair[1], pair[0]}, obstacle)
-	}
-	return obstacle, err
+	r.obstacles.Store(pairOf(a, b), obstacle)
+	r.obstacles.Store(pairOf(b, a), obstacle)
+	return obstacle
 }
 
-func (r *routes) try(a, b *Device) (obstacle string, err error) {
+var (
+	errNoPeerAccess = invalid("the driver has no peer access")
+	errPatternLost  = invalid("a test pattern did not arrive")
+)
+
+// try shares each device's memory with the other, and sends patterns both ways. It leaves its grants to the caller.
+func (r *routes) try(a, b *Device) error {
 	if !a.driver.SharesEvents(b.driver) {
-		return "the drivers have no peer access", nil
+		return errNoPeerAccess
 	}
 	ways := []grant{{a, b}, {b, a}}
 	for _, g := range ways {
 		if shared, err := g.owner.driver.Share(g.peer.driver); !shared {
-			return "the driver has no peer access", err
+			return cmp.Or(err, errNoPeerAccess)
 		}
 		r.grants = append(r.grants, g)
 	}
-	for _, g := range ways {
-		if works, err := g.probe(); err != nil {
-			return "", err
-		} else if !works {
-			a.manager.warn(fmt.Sprintf("peer copies between %s and %s report success and lose data, as they do behind "+
-				"an IOMMU; they are not used", a, b))
-			return "a test pattern did not arrive", nil
-		}
+	if err := ways[0].probe(); err != nil {
+		return err
 	}
-	return "", nil
+	return ways[1].probe()
 }
 
 // probe has the peer write a pattern to the owner's memory and read another, and looks at each from the other side.
-func (g grant) probe() (works bool, err error) {
-	err = g.owner.service.lend(func(far *runner) error {
+func (g grant) probe() error {
+	return g.owner.service.lend(func(far *runner) error {
 		return g.peer.service.lend(func(near *runner) error {
 			there, thereErr := far.reserve(probeBytes, false)
 			here, hereErr := near.reserve(probeBytes, false)
@@ -135,23 +152,22 @@ func (g grant) probe() (works bool, err error) {
 			if err := errors.Join(thereErr, hereErr); err != nil {
 				return err
 			}
-			if works, err = arrives(near, far, there, near, here); err == nil && works {
-				works, err = arrives(near, near, here, far, there)
+			if err := sendPattern(near, far, there, near, here); err != nil {
+				return err
 			}
-			return err
+			return sendPattern(near, near, here, far, there)
 		})
 	})
-	return works, err
 }
 
-// arrives reports whether a fresh pattern that is put in src, and copied by mover, can be read from dst.
-func arrives(mover, reader *runner, dst rawBuffer, writer *runner, src rawBuffer) (bool, error) {
+// sendPattern checks that a fresh pattern that is put in src, and copied by mover, can be read from dst.
+func sendPattern(mover, reader *runner, dst rawBuffer, writer *runner, src rawBuffer) error {
 	sent, got := make([]byte, probeBytes), make([]byte, probeBytes)
 	for i := range sent {
 		sent[i] = byte(rand.Uint32())
 	}
 	if err := writer.transferWhenIdle(context.Background(), opWrite, operand{rawBuffer: src}, sent); err != nil {
-		return false, err
+		return err
 	}
 	// Drivers move rows by other means than a single run, so half goes one way and half, in two strides, the other.
 	const half, row = probeBytes / 2, 256
@@ -161,20 +177,22 @@ func arrives(mover, reader *runner, dst rawBuffer, writer *runner, src rawBuffer
 		mover.submit(copyCommand(dst, src, backend.Linear(half))),
 		mover.submit(copyCommand(dst.part(half, 0), src.part(half, 0), rows)),
 		mover.submit(copyCommand(dst.part(half+row, 0), src.part(half+row, 0), rows)),
+		// Even after a refusal, since access must not be revoked under a copy.
+		mover.sync(context.Background()),
 	); err != nil {
-		return false, err
-	}
-	if err := mover.sync(context.Background()); err != nil {
-		return false, err
+		return err
 	}
 	err := reader.transferWhenIdle(context.Background(), opRead, operand{rawBuffer: dst}, got)
-	return bytes.Equal(sent, got), err
+	if err == nil && !bytes.Equal(sent, got) {
+		return errPatternLost
+	}
+	return err
 }
 
 // revoke takes back all but the first keep grants.
-func (r *routes) revoke(keep int) (err error) {
+func (r *routes) revoke(keep int, broken bool) (err error) {
 	for _, g := range slices.Backward(r.grants[keep:]) {
-		err = errors.Join(err, g.owner.driver.Unshare(g.peer.driver))
+		err = errors.Join(err, g.owner.driver.Unshare(g.peer.driver, broken))
 	}
 	r.grants = r.grants[:keep]
 	return err
@@ -183,5 +201,5 @@ func (r *routes) revoke(keep int) (err error) {
 func (r *routes) close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.revoke(0)
+	return r.revoke(0, false)
 }

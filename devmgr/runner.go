@@ -104,11 +104,12 @@ func (r *runner) begin(c *command) error {
 	}
 }
 
-// beginHeld is begin for a submission whose buffers are held and located already, as a graph's are.
-func (r *runner) beginHeld(holds []bufpool.Hold) (bufpool.Mark, error) {
+// beginHeld is begin for a submission whose buffers are held and located already, as a graph's are. It will issue
+// so many commands.
+func (r *runner) beginHeld(holds []bufpool.Hold, commands int) (bufpool.Mark, error) {
 	var room [4]bufpool.Mark
 	for {
-		at, err := r.stream.Begin()
+		at, err := r.stream.BeginBatch(commands)
 		if err != nil {
 			return at, err
 		}

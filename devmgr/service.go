@@ -1,7 +1,7 @@
 package devmgr
 
 import (
-	"errors"
+	"cmp"
 	"sync"
 )
 
@@ -10,29 +10,32 @@ import (
 type service struct {
 	device *Device
 
-	// mu guards runners, and is held for the whole of a loan. Only the holder of routes.mu takes those of two devices.
-	mu      sync.Mutex
-	runners []*runner // the last is in use; the others have failed, and keep their failures for close
+	// mu guards runner, and is held for the whole of a loan. Only the holder of routes.mu takes those of two devices.
+	mu     sync.Mutex
+	runner *runner
 }
 
-// lend gives f the only use of the queue, which is made at first need, and again after a failure.
-func (s *service) lend(f func(*runner) error) error {
+// lend gives f the only use of the queue, which is made at first need. One that fails is closed, and its failure is
+// the borrower's to report.
+func (s *service) lend(f func(*runner) error) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if n := len(s.runners); n == 0 || s.runners[n-1].stream.Failure() != nil {
-		r, err := s.device.openRunner("gpuyard", 0)
-		if err != nil {
+	if s.runner == nil {
+		if s.runner, err = s.device.openRunner("gpuyard", 0); err != nil {
 			return err
 		}
-		s.runners = append(s.runners, r)
 	}
-	return f(s.runners[len(s.runners)-1])
-}
-
-// close is for a manager that has no call in progress.
-func (s *service) close() (err error) {
-	for _, r := range s.runners {
-		err = errors.Join(err, r.close())
+	if err = f(s.runner); s.runner.stream.Failure() != nil {
+		err = cmp.Or(err, s.close())
 	}
 	return err
+}
+
+// close is for the holder of mu, or a manager that has no call in progress.
+func (s *service) close() error {
+	r := s.runner
+	if s.runner = nil; r == nil {
+		return nil
+	}
+	return r.close()
 }

@@ -47,6 +47,7 @@ func (w *stressWorker) run(ctx context.Context, ops uint64) (err error) {
 	}{
 		{36, w.alloc}, {26, w.free}, {16, w.fill}, {24, w.copy}, {6, w.copyBox}, {32, w.launch}, {8, w.upload},
 		{14, w.check}, {6, w.wait}, {10, w.stall}, {1, w.capture}, {6, w.replay}, {1, w.trim},
+		{1, w.flood}, {12, w.hurry},
 	} {
 		actions = append(actions, slices.Repeat([]func() error{a.action}, a.weight)...)
 	}

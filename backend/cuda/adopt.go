@@ -108,11 +108,15 @@ func (c *context) Import(native uintptr, size int64) (backend.Ref, func(), error
 	return backend.Ref{Memory: memory, Size: memory.Size, Offset: offset}, func() {}, nil
 }
 
+func (c *context) askPointer(address uintptr, attribute C.CUpointer_attribute) C.result {
+	return C.ask_pointer(c.handle, C.CUdeviceptr(address), attribute)
+}
+
 // faultOfMemory says why the bytes are not device memory of this context, if they are not.
 func (c *context) faultOfMemory(start, size uintptr) string {
 	var err error
 	ask := func(address uintptr, attribute C.CUpointer_attribute) uintptr {
-		r := C.ask_pointer(c.handle, C.CUdeviceptr(address), attribute)
+		r := c.askPointer(address, attribute)
 		err = cmp.Or(err, check(r))
 		return uintptr(r.value)
 	}

@@ -14,25 +14,32 @@ package cuda
 typedef struct {
 	CUdeviceptr address;
 	size_t row, plane;
+	uintptr_t context; // set on both sides of a copy between devices, and else on neither
 } side;
 
-// copy_box leaves it to unified addressing to tell pinned memory, this device's and a peer's apart. Unlike the calls
-// that name two contexts, these can be captured.
+#define BOX(type) \
+	.srcMemoryType = type, .srcDevice = src.address, .srcPitch = src.row, .srcHeight = src.plane / src.row, \
+	.dstMemoryType = type, .dstDevice = dst.address, .dstPitch = dst.row, .dstHeight = dst.plane / dst.row, \
+	.WidthInBytes = width, .Height = rows, .Depth = planes
+
+// Unified addressing tells pinned memory from the device's. It is not trusted with two devices, since on some systems
+// the plain calls fail between their mapped pages.
 static result copy_box(command c, side dst, side src, size_t width, size_t rows, size_t planes, size_t max_pitch) {
 	BEGIN(c);
+	const CUcontext to_context = (CUcontext)dst.context, from_context = (CUcontext)src.context;
 	if (rows * planes == 1 || dst.row > max_pitch || src.row > max_pitch) {
 		for (size_t z = 0; z < planes; z++)
-			for (size_t y = 0; y < rows; y++)
-				(void)TRY(cuMemcpyAsync, dst.address + z * dst.plane + y * dst.row,
-				          src.address + z * src.plane + y * src.row, width, stream);
+			for (size_t y = 0; y < rows; y++) {
+				const CUdeviceptr to = dst.address + z * dst.plane + y * dst.row;
+				const CUdeviceptr from = src.address + z * src.plane + y * src.row;
+				(void)(to_context ? TRY(cuMemcpyPeerAsync, to, to_context, from, from_context, width, stream)
+				                  : TRY(cuMemcpyAsync, to, from, width, stream));
+			}
+	} else if (to_context) {
+		const CUDA_MEMCPY3D_PEER box = {BOX(CU_MEMORYTYPE_DEVICE), .srcContext = from_context, .dstContext = to_context};
+		(void)TRY(cuMemcpy3DPeerAsync, &box, stream);
 	} else {
-		const CUDA_MEMCPY3D box = {
-			.srcMemoryType = CU_MEMORYTYPE_UNIFIED, .srcDevice = src.address,
-			.srcPitch = src.row, .srcHeight = src.plane / src.row,
-			.dstMemoryType = CU_MEMORYTYPE_UNIFIED, .dstDevice = dst.address,
-			.dstPitch = dst.row, .dstHeight = dst.plane / dst.row,
-			.WidthInBytes = width, .Height = rows, .Depth = planes,
-		};
+		const CUDA_MEMCPY3D box = {BOX(CU_MEMORYTYPE_UNIFIED)};
 		(void)TRY(cuMemcpy3DAsync_v2, &box, stream);
 	}
 	END(c);
@@ -91,6 +98,7 @@ import "C"
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"unsafe"
 
@@ -103,8 +111,30 @@ func (q *queue) Copy(dst, src backend.Ref, box backend.Box) error {
 	if size := box.Width * box.Rows * box.Planes; box.Span(box.Dst) == size && box.Span(box.Src) == size {
 		box = backend.Linear(size)
 	}
-	return checkCommand(C.copy_box(q.next(), side(dst, box.Dst), side(src, box.Src),
+	to, from := side(dst, box.Dst), side(src, box.Src)
+	// The driver does not capture the calls that name two contexts.
+	if q.context.device.hasPeers.Load() && !q.capturing && !dst.Memory.Pinned && !src.Memory.Pinned {
+		if err := q.context.nameOwners(&to, &from); err != nil {
+			q.Time(0)
+			return err
+		}
+	}
+	return q.copy(to, from, box)
+}
+
+func (q *queue) copy(to, from C.side, box backend.Box) error {
+	return checkCommand(C.copy_box(q.next(), to, from,
 		C.size_t(box.Width), C.size_t(box.Rows), C.size_t(box.Planes), C.size_t(q.context.device.maxPitch)))
+}
+
+// nameOwners sets the contexts of two places in device memory, unless both are this device's.
+func (c *context) nameOwners(to, from *C.side) error {
+	toOwner, toErr := c.owner(to.address)
+	fromOwner, fromErr := c.owner(from.address)
+	if toOwner != c.handle || fromOwner != c.handle {
+		to.context, from.context = toOwner, fromOwner
+	}
+	return cmp.Or(toErr, fromErr)
 }
 
 func side(r backend.Ref, p backend.Pitch) C.side {

@@ -58,6 +58,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/gpuyard/gpuyard/backend"
@@ -90,6 +91,7 @@ type device struct {
 	architecture int // 90 for sm_90
 	computeMode  int
 	maxPitch     int64
+	hasPeers     atomic.Bool // another device has shared memory with it
 
 	mu      sync.Mutex
 	opens   int
@@ -213,6 +215,7 @@ func (d *driver) describe(ordinal int) (*device, C.result) {
 		Unified:    get(C.CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING) != 0,
 		Graphs:     true,
 		AwaitSpins: true,
+		Backlog:    1020, // making a stream waits for a launch that is held back
 	}
 	if unit := int64(id.granularity); unit > 0 && get(C.CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0 {
 		dev.info.PageSize = roundUp(smallestPage, unit)

@@ -58,35 +58,42 @@ func (c *context) Share(ordinal int) (bool, error) {
 		return false, newError(r)
 	}
 
+	peer.hasPeers.Store(true)
 	before, shared := c.pages.peers[peer]
 	c.pages.peers[peer] = peerAccess{ours: before.ours || r.code == 0}
 	if shared {
 		return true, nil
 	}
 	if err = c.setAccessLocked(peer.access(C.CU_MEM_ACCESS_FLAGS_PROT_READWRITE)); err != nil {
-		_ = c.unshareLocked(peer) // the first error is the cause
+		_ = c.unshareLocked(peer, true) // the first error is the cause
 	}
 	return err == nil, err
 }
 
-func (c *context) Unshare(ordinal int) error {
+func (c *context) Unshare(ordinal int) error { return c.unshare(ordinal, true) }
+
+// Withdraw closes this context's pages to the peer, and leaves access between the two contexts enabled. They are the
+// primary ones, and a library that found it enabled already does not know that it could lose it.
+func (c *context) Withdraw(ordinal int) error { return c.unshare(ordinal, false) }
+
+func (c *context) unshare(ordinal int, disable bool) error {
 	peer, err := c.driver.device("ending the sharing of memory", ordinal)
 	if err != nil {
 		return err
 	}
 	c.pages.changing.Lock()
 	defer c.pages.changing.Unlock()
-	return c.unshareLocked(peer)
+	return c.unshareLocked(peer, disable)
 }
 
-func (c *context) unshareLocked(peer *device) error {
+func (c *context) unshareLocked(peer *device, disable bool) error {
 	access, shared := c.pages.peers[peer]
 	if !shared {
 		return nil
 	}
 	delete(c.pages.peers, peer)
 	err := c.setAccessLocked(peer.access(C.CU_MEM_ACCESS_FLAGS_PROT_NONE))
-	if !access.ours {
+	if !disable || !access.ours {
 		return err
 	}
 	// A peer that was closed meanwhile has lost its access already.
@@ -104,6 +111,21 @@ func (c *context) setAccessLocked(access C.CUmemAccessDesc) error {
 		}
 	}
 	return nil
+}
+
+// owner is the context of the device whose memory lies at an address.
+func (c *context) owner(address C.CUdeviceptr) (C.uintptr_t, error) {
+	r := c.askPointer(uintptr(address), C.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+	if err := checkCommand(r); err != nil {
+		return 0, err
+	}
+	d, err := c.driver.device("copying", int(r.value))
+	if err != nil {
+		return 0, err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.primary, nil
 }
 
 // whileOpen calls f with the device's context if it is open, and keeps it open meanwhile.

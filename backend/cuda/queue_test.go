@@ -13,6 +13,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/backend/backendtest"
+	"github.com/gpuyard/gpuyard/backend/cuda"
 	"github.com/gpuyard/gpuyard/internal/testkit/cudadouble"
 )
 
@@ -196,4 +197,17 @@ func TestUnshareTakesAccessAway(t *testing.T) {
 	_, err := owner.Share(2)
 	assert.ErrorContains(t, err, "device 2 is not open")
 	assert.Zero(t, cudadouble.Device(2))
+}
+
+// One card cannot show that the calls work between two, but it does check their parameters.
+func TestThePeerCallsCopyRunsAndBoxes(t *testing.T) {
+	onBoth(t, cudadouble.Options{}, func(t *testing.T, r *rig) {
+		src, dst := r.mapped(r.info.PageSize), r.memory(r.Alloc, 16)
+		r.ok(r.q.Write(src, []byte("0123456789abcdef")))
+		r.ok(cuda.CopyAsPeers(r.q, dst, src, backend.Linear(16)))
+		r.ok(cuda.CopyAsPeers(r.q, dst, at(src, 1), backend.Box{
+			Width: 2, Rows: 2, Planes: 2, Dst: backend.Pitch{Row: 2, Plane: 4}, Src: backend.Pitch{Row: 4, Plane: 8},
+		}))
+		assert.Equal(t, "12569ade89abcdef", string(r.read(dst, 16)))
+	})
 }

@@ -39,6 +39,8 @@
 	X(cuPointerGetAttribute, void *, CUpointer_attribute, CUdeviceptr) \
 	X(cuMemcpyAsync, CUdeviceptr, CUdeviceptr, size_t, CUstream) \
 	X(cuMemcpy3DAsync_v2, const CUDA_MEMCPY3D *, CUstream) \
+	X(cuMemcpyPeerAsync, CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t, CUstream) \
+	X(cuMemcpy3DPeerAsync, const CUDA_MEMCPY3D_PEER *, CUstream) \
 	X(cuMemcpyHtoDAsync_v2, CUdeviceptr, const void *, size_t, CUstream) \
 	X(cuMemcpyDtoHAsync_v2, void *, CUdeviceptr, size_t, CUstream) \
 	X(cuMemsetD8Async, CUdeviceptr, unsigned char, size_t, CUstream) \

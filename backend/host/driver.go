@@ -23,6 +23,9 @@ const (
 type Options struct {
 	Devices int   // 1 if not positive
 	Memory  int64 // the limit of each device in bytes; if not positive, the devices divide TotalMemory
+	// GatesOpenElsewhere says that no caller opens the gates that its own commands wait behind, so that a queue may
+	// hold it back whatever is shut. Otherwise a backlog that may be behind a gate has no bound.
+	GatesOpenElsewhere bool
 }
 
 type driver struct {
@@ -34,7 +37,8 @@ type driver struct {
 	timers  table[backend.Timer, timer]
 	handles atomic.Uintptr // the last event or timer made
 
-	shutGates atomic.Int64 // over all queues
+	shutGates          atomic.Int64 // over all queues
+	gatesOpenElsewhere bool
 }
 
 // New makes a driver that shares nothing with any other. It holds no memory or goroutine until it is used.
@@ -45,6 +49,7 @@ func New(o Options) backend.Driver {
 		memory = TotalMemory() / int64(count)
 	}
 	d := &driver{infos: make([]backend.DeviceInfo, count), used: make([]atomic.Int64, count)}
+	d.gatesOpenElsewhere = o.GatesOpenElsewhere
 	for ordinal := range d.infos {
 		d.infos[ordinal] = backend.DeviceInfo{
 			Backend:       backend.Host,

@@ -27,6 +27,7 @@ type queue struct {
 	spare       []*command
 	submitted   uint64
 	finished    uint64 // counts skipped commands too
+	lastWait    uint64 // the last command that waits for an event
 	gatesMade   uint64
 	gatesOpened uint64
 	err         error  // the first failure; later commands are skipped
@@ -74,8 +75,7 @@ func (q *queue) submit(c *command) error {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	// The backlog can depend only on gates that are shut by now, and this caller may be the one to open them.
-	if q.submitted-q.finished >= maxBacklog && q.driver.shutGates.Load() == 0 {
+	if q.submitted-q.finished >= maxBacklog && !q.mayNeedCallerLocked() {
 		q.awaitLocked(q.submitted - maxBacklog/2)
 	}
 	if q.err != nil {
@@ -99,8 +99,17 @@ func (q *queue) submit(c *command) error {
 		q.tail.next = c
 	}
 	q.tail = c
-	q.submitted++
+	if q.submitted++; c.op == opWait {
+		q.lastWait = q.submitted
+	}
 	return nil
+}
+
+// mayNeedCallerLocked reports whether the backlog may be behind a gate that only the caller will open: one of the
+// queue's own, or through a wait, any that is shut by now.
+func (q *queue) mayNeedCallerLocked() bool {
+	d := q.driver
+	return !d.gatesOpenElsewhere && (q.gatesOpened < q.gatesMade || q.finished < q.lastWait && d.shutGates.Load() != 0)
 }
 
 func (q *queue) awaitLocked(count uint64) {

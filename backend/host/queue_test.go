@@ -133,3 +133,16 @@ func BenchmarkLaunch(b *testing.B) {
 	runtime.ReadMemStats(&stats)
 	b.ReportMetric(float64(stats.HeapAlloc), "heap-B")
 }
+
+func TestAGateLiftsTheBoundOnlyWhereTheCallerMayHaveToOpenIt(t *testing.T) {
+	r := open(t, page)
+	gated, q := r.queue(), r.queue()
+	r.ok(gated.Gate())
+	var ran atomic.Int64
+	l := r.launch(func(backend.Part, []backend.GoArg) { runtime.Gosched(); ran.Add(1) })
+	for submitted := range int64(20_000) {
+		r.ok(q.Launch(l))
+		require.LessOrEqual(t, submitted-ran.Load(), int64(4096))
+	}
+	r.ok(gated.OpenGate())
+}

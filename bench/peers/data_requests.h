@@ -83,7 +83,7 @@ template <class Device> class DataRequests {
 	}
 
 	Reply burst(size_t launches, size_t count) {
-		const Kernel axpy = kernels.at("axpy");
+		const Kernel small[] = {kernels.at("axpy"), kernels.at("blend"), kernels.at("damp")};
 		const std::vector<float> ones(axpy_group, 1);
 		Memory b[3];
 		for (Memory &memory : b) {
@@ -91,10 +91,13 @@ template <class Device> class DataRequests {
 			device.write(queue, memory, 0, ones.data(), axpy_group * sizeof(float));
 		}
 		device.finish(queue);
-		const Grid grid = {1, {1, 1, 1}, {axpy_group, 1, 1}};
+		const Grid grids[] = {{1, {1, 1, 1}, {axpy_group, 1, 1}}, {2, {2, 1, 1}, {8, 4, 1}}, {3, {1, 1, 1}, {4, 4, 4}}};
 		const Reply reply = repeat(count, launches, [&] {
-			for (size_t i = 0; i < launches; i++)
-				device.launch(queue, axpy, grid, b[0], b[1], b[2], float(i), uint32_t(axpy_group));
+			for (size_t i = 0; i < launches; i++) {
+				const size_t k = i % 3;
+				device.launch(queue, small[k], grids[k], b[k], b[(k + 1) % 3], b[(k + 2) % 3], float(i),
+				              uint32_t(axpy_group));
+			}
 			device.finish(queue);
 		});
 		for (Memory memory : b) device.release(memory);

@@ -8,9 +8,10 @@ import (
 
 // Queue is a backend's queue. Its caller makes one call at a time, except for Do and OpenGate.
 type Queue struct {
-	context *Context
-	inner   backend.Queue
-	adopted bool
+	context  *Context
+	inner    backend.Queue
+	adopted  bool
+	commands uint64
 }
 
 func (c *Context) NewQueue(priority int) (*Queue, error) {
@@ -22,7 +23,17 @@ func (c *Context) NewQueue(priority int) (*Queue, error) {
 	return &Queue{context: c, inner: inner}, nil
 }
 
+// Commands estimates how many places in the driver's backlog the queue has taken so far.
+func (q *Queue) Commands() uint64 { return q.commands }
+
+// enqueue makes a call that takes a place in the backlog.
+func (q *Queue) enqueue(name string, call func() error) error {
+	q.commands++
+	return q.context.do(name, call)
+}
+
 func (q *Queue) Launch(l *backend.Launch) error {
+	q.commands++
 	if err := q.context.enter("Launch"); err != nil {
 		return err
 	}
@@ -30,11 +41,11 @@ func (q *Queue) Launch(l *backend.Launch) error {
 }
 
 func (q *Queue) Copy(dst, src backend.Ref, box backend.Box) error {
-	return q.context.do("Copy", func() error { return q.inner.Copy(dst, src, box) })
+	return q.enqueue("Copy", func() error { return q.inner.Copy(dst, src, box) })
 }
 
 func (q *Queue) Fill(dst backend.Ref, size int64, pattern []byte) error {
-	return q.context.do("Fill", func() error { return q.inner.Fill(dst, size, pattern) })
+	return q.enqueue("Fill", func() error { return q.inner.Fill(dst, size, pattern) })
 }
 
 func (q *Queue) Write(dst backend.Ref, src []byte) error {
@@ -46,18 +57,27 @@ func (q *Queue) Read(dst []byte, src backend.Ref) error {
 }
 
 func (q *Queue) Record(e backend.Event) error {
-	return q.context.do("Record", func() error { return q.inner.Record(e) })
+	return q.enqueue("Record", func() error { return q.inner.Record(e) })
 }
 
 func (q *Queue) Wait(e backend.Event) error {
-	return q.context.do("Wait", func() error { return q.inner.Wait(e) })
+	return q.enqueue("Wait", func() error { return q.inner.Wait(e) })
 }
 
-func (q *Queue) Gate() error             { return q.context.do("Gate", q.inner.Gate) }
-func (q *Queue) OpenGate() error         { return q.context.always("OpenGate", q.inner.OpenGate) }
-func (q *Queue) Time(t backend.Timer)    { q.inner.Time(t) }
-func (q *Queue) TimeEnd(t backend.Timer) { q.inner.TimeEnd(t) }
-func (q *Queue) BeginCapture() error     { return q.context.do("BeginCapture", q.inner.BeginCapture) }
+func (q *Queue) Gate() error         { return q.enqueue("Gate", q.inner.Gate) }
+func (q *Queue) OpenGate() error     { return q.context.always("OpenGate", q.inner.OpenGate) }
+func (q *Queue) BeginCapture() error { return q.context.do("BeginCapture", q.inner.BeginCapture) }
+
+// Time counts the events on either side of the command.
+func (q *Queue) Time(t backend.Timer) {
+	q.commands += 2
+	q.inner.Time(t)
+}
+
+func (q *Queue) TimeEnd(t backend.Timer) {
+	q.commands++
+	q.inner.TimeEnd(t)
+}
 
 func (q *Queue) EndCapture() (*Graph, error) {
 	injected := q.context.enter("EndCapture")
@@ -72,7 +92,7 @@ func (q *Queue) EndCapture() (*Graph, error) {
 }
 
 func (q *Queue) Replay(g *Graph) error {
-	return q.context.do("Replay", func() error { return q.inner.Replay(g.inner) })
+	return q.enqueue("Replay", func() error { return q.inner.Replay(g.inner) })
 }
 
 func (q *Queue) Do(f func(backend.Native) error) error {

@@ -116,15 +116,19 @@ func (c *Context) Share(peer *Context) (bool, error) {
 	return true, nil
 }
 
-// Unshare undoes one Share. The driver hears only of the last.
-func (c *Context) Unshare(peer *Context) error {
+// Unshare undoes one Share. The driver hears only of the last. Access that is broken is taken from other libraries too.
+func (c *Context) Unshare(peer *Context, broken bool) error {
 	s, ordinal := c.shared, peer.info.Ordinal
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.peers[ordinal]--; s.peers[ordinal] != 0 {
 		return nil
 	}
-	return c.always("Unshare", func() error { return c.inner.Unshare(ordinal) })
+	unshare := c.inner.Unshare
+	if w, ok := c.inner.(backend.Withdrawer); ok && !broken {
+		unshare = w.Withdraw
+	}
+	return c.always("Unshare", func() error { return unshare(ordinal) })
 }
 
 // SyncClock ties the device's timers to the host's clock, unless that was done in the last second.

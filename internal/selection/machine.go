@@ -26,7 +26,8 @@ type Machine struct {
 
 // NewMachine takes a valid configuration. Each Machine has host devices of its own.
 func NewMachine(cfg config.Config) *Machine {
-	return &Machine{cfg: cfg, host: host.New(host.Options{Devices: cfg.Host.Devices, Memory: cfg.Host.Memory.Of(0)})}
+	o := host.Options{Devices: cfg.Host.Devices, Memory: cfg.Host.Memory.Of(0), GatesOpenElsewhere: true}
+	return &Machine{cfg: cfg, host: host.New(o)}
 }
 
 // Driver loads one of [Backends].

@@ -123,7 +123,7 @@ func (c *checkpoint) block() {
 	if err := s.device.Driver.Await(c.event); err != nil {
 		_ = s.Fail(err) // the waiters find it
 	} else {
-		s.clock.Advance(c.seq)
+		s.advance(c.seq, c.commands)
 	}
 }
 

@@ -13,6 +13,7 @@
 // driver whose backlog is full blocks any command, even an event, and so the submit lock may be held for as long as a
 // kernel runs. Therefore:
 //
+//   - Where the size of the backlog is known, a stream holds its callers back before the driver would.
 //   - Only a stream's own submissions wait for its submit lock.
 //   - Whoever else needs a checkpoint requests one. It is recorded before the stream's next submission begins, so it
 //     never stands for work that was begun after the request.

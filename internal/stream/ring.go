@@ -16,19 +16,17 @@ const (
 	// A stream polls before it makes more than ringStart events, and moves its newest rather than exceed ringLimit.
 	ringStart = 16
 	ringLimit = 1024
-	// safeBacklog is how many submissions no driver blocks on, even with two timing events each. CUDA's backlog takes
-	// about a thousand commands.
-	safeBacklog = 256
 )
 
 // checkpoint is an event that stands for a stream's submissions up to seq. It is requested, then pending, then spare.
 type checkpoint struct {
 	stream *Stream
-	// Once recorded is true, and for as long as the checkpoint has a user, event and seq do not change. Before that,
+	// Once recorded is true, and for as long as the checkpoint has a user, event, seq and commands do not change. Before that,
 	// seq is the least that the checkpoint must stand for, and the ring's lock guards it.
 	recorded atomic.Bool
 	event    backend.Event
 	seq      uint64
+	commands uint64      // that the driver had been given, this event included
 	overdue  atomic.Bool // somebody has given up waiting for it to be recorded
 
 	// The ring's lock guards these.
@@ -116,19 +114,6 @@ func (s *Stream) findOrRequest(seq uint64) (c *checkpoint, requested bool, err e
 	return c, requested, nil
 }
 
-// hasRoom reports whether the driver is sure to take a command at once.
-func (s *Stream) hasRoom() bool {
-	roomy := func() bool {
-		done := s.clock.Done()
-		return done >= s.lastBatch.Load() && done+safeBacklog >= s.submitted.Load()
-	}
-	if roomy() {
-		return true
-	}
-	s.pollRing()
-	return roomy()
-}
-
 // summonRecorder has a goroutine record the request, in case no submission comes first. A stream has at most one such
 // goroutine.
 func (s *Stream) summonRecorder() {
@@ -170,6 +155,7 @@ func (s *Stream) checkpointLocked() error {
 		if err == nil {
 			err = s.native.Record(c.event)
 		}
+		c.commands = s.native.Commands()
 		c.recorded.Store(err == nil)
 	}
 	if err != nil {
@@ -241,7 +227,7 @@ func (c *checkpoint) ask() (bool, error) {
 	}
 	done, err := c.stream.device.Driver.Poll(c.event)
 	if done = done && err == nil; done {
-		c.stream.clock.Advance(c.seq)
+		c.stream.advance(c.seq, c.commands)
 	}
 	return done, err
 }

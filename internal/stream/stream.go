@@ -27,6 +27,9 @@ type Stream struct {
 	unmarked  int           // submissions since the last checkpoint
 	stopped   bool
 
+	backlog uint64        // the device's backlogLimit
+	cleared atomic.Uint64 // the driver's commands that are known to be complete
+
 	failure  atomic.Pointer[failure]
 	recent   recentKernels
 	timeline record.Queue
@@ -42,7 +45,7 @@ type Stream struct {
 
 // New makes a stream that owns native. If the name is empty, the stream gets a number. The caller closes it.
 func (d *Device) New(native *driver.Queue, name string) *Stream {
-	s := &Stream{device: d, native: native}
+	s := &Stream{device: d, native: native, backlog: d.backlogLimit()}
 	s.clock = bufpool.NewClock((*progress)(s))
 	s.ring.recordRequest = s.recordRequest
 	d.mu.Lock()
@@ -108,10 +111,13 @@ func (s *Stream) lock() {
 // tryLock takes the submit lock if it is free, for a caller that will record a checkpoint and submit nothing.
 func (s *Stream) tryLock() bool { return s.submit.TryLock() }
 
-// Begin starts a submission, and names it. Unless it returns an error, the caller holds the submit lock until it
-// calls one of the End methods.
-func (s *Stream) Begin() (bufpool.Mark, error) {
-	s.lock()
+// Begin starts a submission, and names it. It blocks while the stream is far ahead of the device. Unless it returns an
+// error, the caller holds the submit lock until it calls one of the End methods.
+func (s *Stream) Begin() (bufpool.Mark, error) { return s.BeginBatch(1) }
+
+// BeginBatch is Begin for a submission of many commands.
+func (s *Stream) BeginBatch(commands int) (bufpool.Mark, error) {
+	s.lockWithRoom(uint64(commands))
 	err := s.Failure()
 	if err == nil && s.stopped {
 		err = bufpool.ErrClosed
@@ -140,7 +146,7 @@ func (s *Stream) EndBatch(err error) error {
 func (s *Stream) EndComplete(err error) error {
 	if err == nil {
 		s.unmarked = 0
-		s.clock.Advance(s.submitted.Load() + 1)
+		s.advance(s.submitted.Load()+1, s.native.Commands())
 	}
 	return s.end(err, false)
 }

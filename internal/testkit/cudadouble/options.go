@@ -44,9 +44,11 @@ type Peers int
 
 // The kinds of peer access.
 const (
-	PeersWork Peers = iota
-	PeersNone       // the driver says that they cannot
-	PeersDrop       // every call succeeds, but copies between devices move nothing
+	PeersWork    Peers = iota
+	PeersNone          // the driver says that they cannot
+	PeersDrop          // every call succeeds, but copies between devices move nothing
+	PeersNamed         // between devices' mapped pages, only the copy calls that name both contexts work
+	PeersNoPages       // they claim access, but opening mapped pages to a peer is not supported
 )
 
 func (o Options) version() int { return cmp.Or(o.Version, newestVersion) }

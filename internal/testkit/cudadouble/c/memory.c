@@ -242,14 +242,15 @@ EXPORT int cuMemSetAccess(uintptr_t start, size_t size, const accessor *list, si
 			REQUIRE(a->ordinal >= 0 && a->ordinal < visible, INVALID_DEVICE);
 			const device *user = &devices[a->ordinal];
 			REQUIRE(user == r->owner || options.peers != PEERS_NONE, INVALID_DEVICE);
+			REQUIRE(user == r->owner || options.peers != PEERS_NO_PAGES || !a->flags, NOT_SUPPORTED);
 			r->users = a->flags ? r->users | bit(user) : r->users & ~bit(user);
 		}
 	}
 	return OK;
 }
 
-// An op's value says which of its sides is the host's, and so unchecked.
-enum { HOST_DST = 1, HOST_SRC = 2 };
+// An op's value says which of its sides is the host's, and so unchecked, or that its call named both contexts.
+enum { HOST_DST = 1, HOST_SRC = 2, NAMED = 4 };
 
 static int reach_side(const stream *s, const op *o, side at) {
 	return reach(s->object.device, at.address, (o->planes - 1) * at.plane + (o->rows - 1) * at.row + o->width);
@@ -274,7 +275,10 @@ static int run_copy(stream *s, const op *o) {
 
 static int copy(device *here, stream *s, op o) {
 	OWN(s, STREAM);
-	REQUIRE(reach_copy(s, &o), INVALID_VALUE);
+	const int route = reach_copy(s, &o);
+	REQUIRE(route, INVALID_VALUE);
+	REQUIRE(route != ACROSS || o.value & NAMED || options.peers != PEERS_NAMED, INVALID_VALUE);
+	REQUIRE(!(o.value & NAMED && s->capturing), CAPTURING);
 	o.run = run_copy, o.work = 1;
 	return submit(s, o);
 }
@@ -287,28 +291,44 @@ static int copy(device *here, stream *s, op o) {
 	}
 LINEAR(cuMemcpyAsync, 0) LINEAR(cuMemcpyHtoDAsync_v2, HOST_SRC) LINEAR(cuMemcpyDtoHAsync_v2, HOST_DST)
 
+static int owns(const device *context, uintptr_t address) {
+	const region *r = overlapping(&regions, address, 1);
+	return r && r->kind != PINNED && r->owner == context;
+}
+
+EXPORT int cuMemcpyPeerAsync(uintptr_t to, device *to_context, uintptr_t from, device *from_context, size_t size,
+                             stream *s) {
+	CONTEXT;
+	REQUIRE(owns(to_context, to) && owns(from_context, from), INVALID_CONTEXT);
+	return copy(here, s, (op){.dst = {to}, .src = {from}, .width = size, .rows = 1, .planes = 1, .value = NAMED});
+}
+
 typedef struct {
 	struct {
 		size_t x, y, z, level;
 		int type;
-		uintptr_t host, address, array, reserved;
+		uintptr_t host, address, array, context;
 		size_t pitch, height;
 	} sides[2]; // the source first
 	size_t width, height, depth;
 } box;
 
-EXPORT int cuMemcpy3DAsync_v2(const box *b, stream *s) {
-	CONTEXT;
+static int copy_box(device *here, const box *b, stream *s, int named) {
 	side sides[2];
 	for (int i = 0; i < 2; i++) {
 		const __typeof__(b->sides[0]) at = b->sides[i];
-		REQUIRE(at.type == 4 && !at.x && !at.y && !at.z && !at.level, NOT_SUPPORTED);
+		REQUIRE(at.type == (named ? 2 : 4) && !at.x && !at.y && !at.z && !at.level, NOT_SUPPORTED);
 		REQUIRE(at.pitch >= b->width && at.pitch <= MAX_PITCH && at.height >= b->height, INVALID_VALUE);
+		REQUIRE(!named || owns((device *)at.context, at.address), INVALID_CONTEXT);
 		sides[i] = (side){at.address, at.pitch, at.pitch * at.height};
 	}
-	const op o = {.src = sides[0], .dst = sides[1], .width = b->width, .rows = b->height, .planes = b->depth};
+	const op o = {.src = sides[0], .dst = sides[1], .width = b->width, .rows = b->height, .planes = b->depth,
+	              .value = named};
 	return copy(here, s, o);
 }
+
+EXPORT int cuMemcpy3DAsync_v2(const box *b, stream *s) { CONTEXT; return copy_box(here, b, s, 0); }
+EXPORT int cuMemcpy3DPeerAsync(const box *b, stream *s) { CONTEXT; return copy_box(here, b, s, NAMED); }
 
 static int run_set(stream *s, const op *o) {
 	REQUIRE(reach_side(s, o, o->dst), ILLEGAL_ADDRESS);

@@ -1,0 +1,4 @@
+kernel void blend(global float *out, global const float *x, global const float *y, float a, uint n) {
+    const uint i = get_global_id(1) * get_global_size(0) + get_global_id(0);
+    if (i < n) out[i] = x[i] + a * (y[i] - x[i]);
+}
