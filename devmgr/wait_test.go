@@ -360,10 +360,8 @@ func TestTransfersWithAContextMoveTheSameBytes(t *testing.T) {
 	check := func(l *lab) {
 		for _, n := range []int{0, 1, 1000, 5 * mib / 4} {
 			buffers := []devmgr.Buffer[uint32]{allocate[uint32](l, l.q, n), allocate[uint32](l, l.far, n)}
-			if l.cfg.Pinned.Max != config.Bytes(1) {
+			if l.d.Stats().Pinned.Live == 0 {
 				buffers = append(buffers, allocatePinned[uint32](l, l.q, n))
-			} else {
-				buffers = buffers[:1]
 			}
 			for _, b := range buffers {
 				values, got := noise[uint32](n + 1)[:n], make([]uint32, n)
@@ -374,13 +372,17 @@ func TestTransfersWithAContextMoveTheSameBytes(t *testing.T) {
 		}
 	}
 	eachLab(t, check)
-	eachLab(t, check, pinnedMax(1))
+	eachLab(t, func(l *lab) {
+		allocatePinned[byte](l, l.q, mib)
+		check(l)
+	}, pinnedMax(mib))
 }
 
 func TestATransferThatIsCutShortLeavesItsSliceAndLaterWorkAlone(t *testing.T) {
-	for _, setting := range []setting{warmTransfers, pinnedMax(1)} {
+	for _, pinnedInUse := range []int{0, 16 * mib} {
 		labsOn(t, hostTarget, func(l *lab) {
 			const n = 16 * mib
+			allocatePinned[byte](l, l.q, pinnedInUse)
 			b, host := allocate[uint32](l, l.q, n), make([]uint32, n)
 			_, launch := l.counting(l.q)
 			release := l.holdBack(l.q, launch)
@@ -393,8 +395,8 @@ func TestATransferThatIsCutShortLeavesItsSliceAndLaterWorkAlone(t *testing.T) {
 			l.ok(<-filled, l.q.Close())
 			assert.Equal(l, []uint32{5}, contents(l, l.side, b.Slice(0, 1)))
 			assert.EqualValues(l, 3, host[0])
-			assert.Zero(l, l.d.Stats().Pinned.Live)
-		}, setting)
+			assert.EqualValues(l, pinnedInUse, l.d.Stats().Pinned.Live)
+		}, pinnedMax(16*mib))
 	}
 }
 
