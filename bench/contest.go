@@ -73,10 +73,21 @@ func (c *contest) report(name string, q quantity, goal target) {
 
 // compare adds one row.
 func (c *contest) compare(name string, q quantity, goal target, ours *trial, others ...*trial) {
+	c.add(c.newRow(name, q, goal, ours, others))
+}
+
+func (c *contest) newRow(name string, q quantity, goal target, ours *trial, others trials) row {
 	r := row{Name: c.name(ours.name, name), Unit: q.unit, Rate: q.rate, Ours: ours.median(q), Target: goal}
+	if q.beside != nil {
+		r.BesideUnit = q.beside.unit
+	}
 	for _, t := range others {
 		r.Peers = append(r.Peers, t.median(q))
 	}
+	return r
+}
+
+func (c *contest) add(r row) {
 	if c.only.MatchString(r.Name) {
 		c.table.add(r)
 	}
@@ -87,6 +98,13 @@ type quantity struct {
 	unit string
 	rate bool // more is better
 	of   func(reply) float64
+	// beside is shown with it, from the same samples, and is not judged.
+	beside *quantity
+}
+
+func (q quantity) besides(other quantity) quantity {
+	q.beside = &other
+	return q
 }
 
 func field(name, unit string, factor float64) quantity {
@@ -139,7 +157,11 @@ func (t *trial) median(q quantity) figure {
 	for i, r := range t.replies {
 		values[i] = q.of(r)
 	}
-	return summarise(t.name, values)
+	f := summarise(t.name, values)
+	if q.beside != nil {
+		f.Beside = t.median(*q.beside).Value
+	}
+	return f
 }
 
 type trials []*trial

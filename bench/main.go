@@ -27,6 +27,7 @@ type options struct {
 	work       string
 	cpuProfile string
 	timeout    time.Duration
+	seed       int
 	quick      bool
 	list       bool
 	worker     string
@@ -60,6 +61,7 @@ func parseFlags(args []string) (o options, err error) {
 	flags.StringVar(&o.work, "work", "", "the `directory` that keeps the compiled peers (default: in the user's cache)")
 	flags.StringVar(&o.cpuProfile, "cpuprofile", "", "profile gpuyard into `file`.cuda, file.opencl or file.host")
 	flags.DurationVar(&o.timeout, "timeout", 20*time.Second, "give up on a contender that takes this long to answer")
+	flags.IntVar(&o.seed, "seed", 1, "vary mixed, particles, mesh and phases")
 	flags.BoolVar(&o.quick, "quick", false, "shrink the workloads, to check the harness; the figures mean little")
 	flags.BoolVar(&o.list, "list", false, "print the rows' names and measure nothing")
 	flags.StringVar(&o.worker, "worker", "", "be gpuyard's contender on this `backend`, as bench starts itself")

@@ -11,6 +11,7 @@ type figure struct {
 	Name    string    `json:"name"`
 	Value   float64   `json:"value"`
 	Samples []float64 `json:"samples,omitempty"`
+	Beside  float64   `json:"beside,omitempty"`
 	Error   string    `json:"error,omitempty"`
 }
 
@@ -39,14 +40,17 @@ const (
 	ofRatio   score = "ratio"   // ours over the best peer's
 	ofExtra   score = "extra"   // ours less the best peer's
 	ofError   score = "error%"  // its distance from the best peer's, either way
+	// ofBeatenBy is how many peers are lower both in it and in the figure beside it.
+	ofBeatenBy score = "peers"
 )
 
 type relation string
 
 const (
-	atLeast relation = ">="
-	atMost  relation = "<="
-	below   relation = "<"
+	atLeast   relation = ">="
+	atMost    relation = "<="
+	below     relation = "<"
+	completes relation = "completes" // any figure will do
 )
 
 func timesFaster(n float64) target { return target{ofSpeedup, atLeast, n} }
@@ -65,6 +69,9 @@ func (t target) String() string {
 	if t.Relation == "" {
 		return ""
 	}
+	if t.Relation == completes {
+		return string(completes)
+	}
 	return fmt.Sprintf("%s %.4g", t.Relation, t.Bound)
 }
 
@@ -77,11 +84,14 @@ const (
 )
 
 type row struct {
-	Name    string   `json:"name"`
-	Unit    string   `json:"unit"`
-	Rate    bool     `json:"higher_is_better"`
-	Ours    figure   `json:"ours"`
-	Peers   []figure `json:"peers,omitempty"`
+	Name       string   `json:"name"`
+	Unit       string   `json:"unit"`
+	BesideUnit string   `json:"beside_unit,omitempty"`
+	Rate       bool     `json:"higher_is_better"`
+	Ours       figure   `json:"ours"`
+	Peers      []figure `json:"peers,omitempty"`
+	// Against names the peers that the target is about, if not all of them.
+	Against []string `json:"against,omitempty"`
 	Target  target   `json:"target"`
 	Score   *float64 `json:"score,omitempty"`
 	Verdict string   `json:"verdict"`
@@ -101,9 +111,11 @@ func (r *row) judge() {
 	switch {
 	case r.Target.Relation == "":
 		r.Verdict = reported
+	case r.Target.Relation == completes:
+		r.Verdict = met
 	case r.Score != nil && !r.Target.metBy(score):
 		r.Verdict = missed
-	case r.Score != nil && complete:
+	case r.Score != nil && (complete || r.Target.Of == ofValue):
 		r.Verdict = met
 	default:
 		r.Verdict = unjudged
@@ -114,6 +126,9 @@ func (r *row) judge() {
 func (r *row) bestPeer() (best float64, complete bool) {
 	best, complete = math.NaN(), true
 	for _, peer := range r.Peers {
+		if len(r.Against) != 0 && !slices.Contains(r.Against, peer.Name) {
+			continue
+		}
 		if peer.Error != "" {
 			complete = false
 		} else if math.IsNaN(best) || (peer.Value > best) == r.Rate {
@@ -128,6 +143,10 @@ func (r *row) scoreAgainst(best float64) float64 {
 	switch {
 	case r.Target.Of == ofValue:
 		return ours
+	case r.Target.Of == ofBeatenBy:
+		return float64(len(slices.DeleteFunc(slices.Clone(r.Peers), func(peer figure) bool {
+			return peer.Error != "" || peer.Value >= ours || peer.Beside >= r.Ours.Beside
+		})))
 	case r.Target.Of == ofExtra:
 		return ours - best
 	case r.Target.Of == ofError:

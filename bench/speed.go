@@ -35,8 +35,8 @@ var (
 	allPeers  = named(peerRaw, peerAsync, peerTorch, peerExpandable)
 )
 
-func poolExperiments(traceDir string) ([]experiment, error) {
-	traces, err := traceExperiments(traceDir)
+func poolExperiments(o options) ([]experiment, error) {
+	runs, err := wholeRuns(o)
 	all := slices.Concat([]experiment{
 		// First, because it needs new processes.
 		{rows: []string{"goroutines-64/memory", "goroutines-64/contexts"}, run: hostMemory},
@@ -46,9 +46,7 @@ func poolExperiments(traceDir string) ([]experiment, error) {
 		{rows: []string{"polled-pair"}, except: config.BackendOpenCL, run: polledPair},
 		pinnedPair(mib, 50), pinnedPair(256*mib, 1),
 		{rows: []string{"holes/time", "holes/heap"}, run: manyHoles},
-		footprint("mixed", mixed), footprint("growth", growth),
-		{rows: []string{"mixed/capped"}, except: config.BackendOpenCL, run: capped},
-	}, traces)
+	}, runs)
 	for i := range all {
 		all[i].shared = true
 	}
@@ -88,7 +86,7 @@ func pair(c *contest) {
 	c.all().warmSample(rounds, time.Minute, func(t *trial, _ int) []string {
 		return request("pair %d %d", mib, c.pairs(t))
 	})
-	c.report("pair", nanoseconds, timesFaster(5))
+	c.report("pair", nanoseconds, timesFaster(7))
 	for _, t := range c.ours {
 		c.compare("pair/raw", nanoseconds, timesFaster(500), t, c.rivals[:min(1, len(c.rivals))]...)
 	}

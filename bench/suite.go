@@ -34,7 +34,7 @@ type suite struct {
 func run(o options, out io.Writer) (err error) {
 	started := time.Now()
 	s := &suite{options: o, processes: map[string]*process{}, table: &table{out: out, file: o.json, Quick: o.quick}}
-	experiments, err := poolExperiments(o.traces)
+	experiments, err := poolExperiments(o)
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-const rowFormat = "%-56s %9s %-10s %-15s %-8s %-8s %s"
+const rowFormat = "%-56s %14s %-17s %-15s %-9s %-8s %s"
 
 // table prints rows as they come, and keeps the JSON file up to date so that a run that is cut short leaves one.
 type table struct {
@@ -59,7 +59,11 @@ func (t *table) add(r row) {
 	for _, peer := range r.Peers {
 		peers = append(peers, peer.Name+" "+peer.String())
 	}
-	t.print(r.Name, r.Ours, r.Unit, score, r.Target, r.Verdict, strings.Join(peers, ", "))
+	unit := r.Unit
+	if r.BesideUnit != "" {
+		unit += " / " + r.BesideUnit
+	}
+	t.print(r.Name, r.Ours, unit, score, r.Target, r.Verdict, strings.Join(peers, ", "))
 	for _, f := range append([]figure{r.Ours}, r.Peers...) {
 		if f.Error != "" && !slices.Contains(t.explained, f.Error) {
 			t.explained = append(t.explained, f.Error)
@@ -97,6 +101,9 @@ func (t *table) finish(took time.Duration) error {
 func (f figure) String() string {
 	if f.Error != "" {
 		return "failed"
+	}
+	if f.Beside != 0 {
+		return number(f.Value) + " / " + number(f.Beside)
 	}
 	return number(f.Value)
 }

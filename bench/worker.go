@@ -37,6 +37,8 @@ var verbs = map[string]func(*worker, arguments) (reply, error){
 	"pair":        (*worker).pair,
 	"pinned-pair": (*worker).pinnedPair,
 	"play":        (*worker).play,
+	"each":        (*worker).each,
+	"write":       (*worker).write,
 	"clear":       (*worker).clear,
 	"mark-heap":   (*worker).markHeap,
 	"heap":        (*worker).heapPerBuffer,

@@ -75,20 +75,29 @@ func (w *worker) addLanes(n int) error {
 	return nil
 }
 
-// play COUNT FILE... replays the start of each file on a lane of its own, all at once.
-func (w *worker) play(a arguments) (_ reply, err error) {
+// loadLanes gives each of a request's files to a lane of its own.
+func (w *worker) loadLanes(a arguments) (err error) {
 	count, files := a.number(0), a[1:]
 	if err = w.addLanes(len(files)); err != nil {
-		return nil, err
+		return err
 	}
 	for i, file := range files {
 		l := w.lanes[i]
 		if l.ops, err = loadWorkload(file, count); err != nil {
-			return nil, err
+			return err
 		}
 		l.slots = append(l.slots, make([]bytesBuffer, max(0, l.ops.slots()-len(l.slots)))...)
 	}
 	runtime.GC() // or the files' garbage is collected during the measurement
+	return nil
+}
+
+// play COUNT FILE... replays the start of each file on a lane of its own, all at once.
+func (w *worker) play(a arguments) (reply, error) {
+	count, files := a.number(0), a[1:]
+	if err := w.loadLanes(a); err != nil {
+		return nil, err
+	}
 	if len(files) == 1 {
 		return w.timed(count, w.lanes[0].replay)
 	}

@@ -60,6 +60,15 @@ func (w workload) peakLive() (peak int) {
 	return peak
 }
 
+// opsPerPair is 1 where each op both frees and allocates, and 2 where they take turns.
+func (w workload) opsPerPair() float64 {
+	pass, pairs := w.repeated(0), 0
+	for _, o := range pass {
+		pairs += min(o.size, 1)
+	}
+	return float64(len(pass)) / float64(max(pairs, 1))
+}
+
 // splitMix is the SplitMix64 generator.
 type splitMix uint64
 
@@ -90,7 +99,7 @@ func churn(seed, count, slots, low, high int) workload {
 func smallChurn(seed, count, slots int) workload { return churn(seed, count, slots, 8, 22) }
 
 // mixed has sizes from 4 KiB to 256 MiB.
-func mixed() workload { return churn(7, 20000, 256, 12, 28) }
+func mixed(seed int) workload { return churn(6+seed, 20000, 256, 12, 28) }
 
 // growth has eight arrays grow 2% a step, each allocated before its predecessor is freed, as in mesh refinement.
 func growth() (w workload) {
@@ -116,26 +125,20 @@ func holes(count, first int) (w workload) {
 	return w
 }
 
-// fromTrace puts a trace on one queue. Slots are reused, so that the harness's own table stays in the cache.
-func fromTrace(t trace.Trace) (w workload) {
-	slotOf, slots := make([]int, t.Buffers), 0
-	var vacant []int
+// fromTrace puts a trace on one queue.
+func fromTrace(t trace.Trace) workload {
+	var b builder
+	buffers := make([]op, t.Buffers)
 	for _, e := range t.Events {
 		switch {
 		case e.Size == 0:
-			continue
 		case e.Free:
-			vacant = append(vacant, slotOf[e.Buffer])
-			e.Size = 0
-		case len(vacant) > 0:
-			slotOf[e.Buffer], vacant = vacant[len(vacant)-1], vacant[:len(vacant)-1]
+			b.free(buffers[e.Buffer])
 		default:
-			slotOf[e.Buffer] = slots
-			slots++
+			buffers[e.Buffer] = b.alloc(float64(e.Size))
 		}
-		w = append(w, op{slotOf[e.Buffer], int(e.Size)})
 	}
-	return w
+	return b.ops
 }
 
 // repeated is whole passes of the workload, at least ops long, each of which ends with nothing live.

@@ -19,9 +19,9 @@ func TestTheWorkloadsDoNotChange(t *testing.T) {
 		}
 		return total
 	}
-	assert.Equal(t, op{215, 4934}, mixed()[0])
-	assert.Equal(t, 2547526, sum(mixed()).slot)
-	assert.InDelta(t, 480856378674, sum(mixed()).size, 10)
+	assert.Equal(t, op{215, 4934}, mixed(1)[0])
+	assert.Equal(t, 2547526, sum(mixed(1)).slot)
+	assert.InDelta(t, 480856378674, sum(mixed(1)).size, 10)
 	assert.InDelta(t, 87198906148, sum(smallChurn(1, 200_000, 1024)).size, 10)
 	assert.InDelta(t, 120482942883, sum(growth()).size, 10)
 }
@@ -63,4 +63,23 @@ func TestAFileGivesBackTheStartOfItsWorkload(t *testing.T) {
 	assert.Equal(t, w[:9], got)
 	_, err = loadWorkload(path, len(w)+1)
 	assert.ErrorContains(t, err, "fewer than")
+}
+
+func TestTheUnsettledWorkloadsVaryWithTheirSeedAndRepeatNoSize(t *testing.T) {
+	for _, generate := range []func(int) workload{particles, mesh, phases} {
+		w, sizes := generate(1), map[int]bool{}
+		assert.Equal(t, w, generate(1))
+		assert.NotEqual(t, w.peakLive(), generate(2).peakLive())
+		assert.InDelta(t, 2, w.opsPerPair(), 0.001)
+		for _, o := range w {
+			sizes[o.size] = true
+		}
+		assert.Greater(t, len(sizes), 1000)
+	}
+}
+
+func TestTheTunedLimitCountsAHoleThatIsTooSmall(t *testing.T) {
+	limit, err := workload{{0, 3 * mib}, {1, 100}, {0, 4 * mib}}.tunedLimit()
+	require.NoError(t, err)
+	assert.Equal(t, 8*mib, limit)
 }

@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <fstream>
+#include <iterator>
 
 #include "cuda_context.h"
 
@@ -67,6 +68,64 @@ template <class Pool> class PoolRequests {
 		return {{"ns", elapsed / (count * files)}, {"reserved", pool.peak_reserved()}};
 	}
 
+	// replay_timed tells the time of each allocation, and gives that of all allocations and frees.
+	template <class Allocated> double replay_timed(Lane &lane, Allocated allocated) {
+		double total = 0;
+		for (const Op &op : lane.ops) {
+			void *&slot = lane.slots[op.slot];
+			double started = nanoseconds();
+			if (slot) {
+				pool.give(slot, lane.stream);
+				const double freed = nanoseconds();
+				slot = nullptr, total += freed - started, started = freed;
+			}
+			if (!op.size) continue;
+			slot = pool.take(op.size, lane.stream);
+			const double took = nanoseconds() - started;
+			total += took;
+			allocated(slot, op.size, took);
+		}
+		return total;
+	}
+
+	Reply each(const Arguments &a) {
+		lanes[0].load(a[1], a.number(0));
+		std::vector<double> times(a.number(0));
+		times.clear();
+		replay_timed(lanes[0], [&](void *, size_t, double took) { times.push_back(took); });
+		std::sort(times.begin(), times.end());
+		return {{"p99.9", times[times.size() * 999 / 1000]}};
+	}
+
+	// The file has the kernel's symbol on a line, and then its binary.
+	static CUfunction load_write_kernel() {
+		std::ifstream file("write.kernel", std::ios::binary);
+		std::string symbol;
+		if (!std::getline(file, symbol)) fail("cannot read write.kernel");
+		const std::string binary(std::istreambuf_iterator<char>(file), {});
+		CUmodule program;
+		CUfunction kernel;
+		MUST(cuModuleLoadData(&program, binary.c_str()));
+		MUST(cuModuleGetFunction(&kernel, program, symbol.c_str()));
+		return kernel;
+	}
+
+	Reply write(const Arguments &a) {
+		static const CUfunction kernel = load_write_kernel();
+		const unsigned group = 256; // as in worker_run.go
+		Lane &lane = lanes[0];
+		lane.load(a[1], a.number(0));
+		const double started = nanoseconds();
+		const double in_pool = replay_timed(lane, [&](void *buffer, size_t size, double) {
+			unsigned n = size / 4;
+			void *arguments[] = {&buffer, &n};
+			MUST(cuLaunchKernel(kernel, (n + group - 1) / group, 1, 1, group, 1, 1, 0, lane.stream, arguments, nullptr));
+		});
+		MUST(cuStreamSynchronize(lane.stream));
+		const double elapsed = nanoseconds() - started;
+		return {{"ns", elapsed / lane.ops.size()}, {"share", in_pool / elapsed}, {"reserved", pool.peak_reserved()}};
+	}
+
 	Reply clear() {
 		for (Lane &lane : lanes) {
 			for (void *&slot : lane.slots) {
@@ -93,6 +152,8 @@ public:
 		bench::serve(cuda.name(), {
 			{"pair", [this](const Arguments &a) { return pair(a.number(0), a.number(1)); }},
 			{"play", [this](const Arguments &a) { return play(a); }},
+			{"each", [this](const Arguments &a) { return each(a); }},
+			{"write", [this](const Arguments &a) { return write(a); }},
 			{"clear", [this](const Arguments &) { return clear(); }},
 			{"reset", [this](const Arguments &) { return reset(); }},
 		});
