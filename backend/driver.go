@@ -27,7 +27,7 @@ type DeviceInfo struct {
 	PCI          string // lower-case "0000:3b:00.0"; empty if unknown
 	Architecture string // "sm_90", "OpenCL 3.0" or the CPU's GOARCH
 	Driver       string // the version of the driver that serves this device
-	GPU          bool   // false for a device that runs on the host's cores
+	GPU          bool   // false for the host's cores, and for an accelerator of another kind
 	Exclusive    bool   // the compute mode admits one process or none
 	Doubles      bool
 	Units        int
@@ -61,6 +61,9 @@ type DeviceInfo struct {
 	LooseGroupLimits bool
 	// AwaitSpins means that Await keeps a core busy, and finds no failure that Poll would miss.
 	AwaitSpins bool
+
+	// Caveat is empty, or says why the device is used only if it is named or there is no other.
+	Caveat string
 }
 
 // Context is one device, opened. It is safe across goroutines.

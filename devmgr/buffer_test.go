@@ -159,7 +159,7 @@ func TestCastShowsTheSameBytesAsAnotherType(t *testing.T) {
 	assert.False(t, reflect.TypeFor[devmgr.Buffer[float32]]().ConvertibleTo(reflect.TypeFor[devmgr.Buffer[float64]]()))
 }
 
-func TestSmallNeighboursAndAlignedViewsWorkInKernels(t *testing.T) {
+func TestSmallNeighboursAndAnyViewsWorkInKernels(t *testing.T) {
 	eachLab(t, func(l *lab) {
 		var buffers []devmgr.Buffer[uint32]
 		for _, n := range []int{1, 25, 33, 100, 129} {
@@ -175,16 +175,43 @@ func TestSmallNeighboursAndAlignedViewsWorkInKernels(t *testing.T) {
 		alignment := int(l.d.Info().Alignment)
 		want := noise[uint32](alignment)
 		whole, add := holding(l, l.q, want), l.kernel(l.q, "add")
-		for _, start := range []int{alignment / 4, 16} {
+		for _, start := range []int{alignment / 4, 16, 33} {
 			view := whole.Slice(start, start+10)
-			err := launchAdd(l.q, add, view, view, 5)
-			if l.cfg.Backend == config.BackendOpenCL && start*4%alignment != 0 {
-				refusal(l, err, devmgr.ErrInvalid, `starts 64 bytes`, fmt.Sprint("alignment of ", alignment, " bytes"))
-			} else {
-				l.ok(err)
-				copy(want[start:], plus(want[start:start+10], 5))
-			}
+			l.ok(launchAdd(l.q, add, view, view, 5))
+			copy(want[start:], plus(want[start:start+10], 5))
 			same(l, want, contents(l, l.q, whole))
+		}
+	})
+}
+
+func TestThePlanesOfAnOddFieldAreArgumentsThatDebugTellsApart(t *testing.T) {
+	const side = 33
+	eachLab(t, func(l *lab) {
+		want := noise[uint32](side * side)
+		field := holding(l, l.q, want)
+		edge, interior := field.Slice(side, 2*side), field.Slice(2*side, side*(side-1))
+		l.ok(l.side.After(l.q))
+		l.add(l.q, interior, interior, 1)
+		l.add(l.side, edge, edge, 2)
+		across := field.Slice(2*side-1, 2*side+1)
+		refusal(l, launchAdd(l.side, l.kernel(l.side, "add"), across, across, 3), devmgr.ErrUnordered)
+		l.ok(l.q.After(l.side))
+		copy(want[side:], slices.Concat(plus(want[side:2*side], 2), plus(want[2*side:side*(side-1)], 1)))
+		same(l, want, contents(l, l.q, field))
+	}, withDebug)
+}
+
+func TestAViewThatMisalignsVectorsOrAHandleIsRefused(t *testing.T) {
+	labsOn(t, driverTargets, func(l *lab) {
+		k, err := l.d.BuildKernel(devmgr.Source{OpenCL: "kernel void twice(global uint4 *x) { *x *= 2; }"}, "twice")
+		l.ok(err)
+		b := holding(l, l.q, []uint32{0, 1, 2, 3, 4, 5, 6, 7})
+		refusal(l, l.q.Launch(k, devmgr.Range(1), b.Slice(1, 5)), devmgr.ErrInvalid, "starts 4 bytes", "multiples of 16")
+		l.ok(l.q.Launch(k, devmgr.Range(1), b.Slice(4, 8)))
+		assert.Equal(l, []uint32{0, 1, 2, 3, 8, 10, 12, 14}, contents(l, l.q, b))
+		if l.cfg.Backend == config.BackendOpenCL {
+			_, _, err := b.Slice(4, 8).Export()
+			refusal(l, err, devmgr.ErrInvalid, "starts 16 bytes", fmt.Sprint("alignment of ", l.d.Info().Alignment))
 		}
 	})
 }

@@ -102,9 +102,7 @@ func (c *command) clone() *command {
 func (c *command) locate(i int, place *bufpool.Place) {
 	o := &c.operands[i]
 	if c.op == opLaunch {
-		ref := &c.launch.Args[o.arg].Ref
-		o.setRef(ref, place)
-		c.kernel.device.narrowView(ref, o.size)
+		o.setRef(&c.launch.Args[o.arg].Ref, place)
 		return
 	}
 	if o.setRef(&c.refs[i], place); o.withGuards {

@@ -152,10 +152,10 @@ func (w rawBuffer) expose() (e exposure, err error) {
 		return e, err
 	}
 	d := w.device()
-	if d.plan.Info.OpaqueMemory && !w.isPinned() {
-		if err := d.checkArgument(w); err != nil {
-			return e, err
-		}
+	opaque := d.plan.Info.OpaqueMemory && !w.isPinned()
+	if opaque && w.offset()%d.info.Alignment != 0 {
+		return e, invalid(fmt.Sprintf("the view starts %d bytes into its buffer, and a cl_mem needs an alignment of %d "+
+			"bytes; hand out the whole buffer and an offset", w.offset(), d.info.Alignment))
 	}
 	hold, place, err := w.handle.Hold()
 	if err != nil {
@@ -167,7 +167,9 @@ func (w rawBuffer) expose() (e exposure, err error) {
 		e.handle = uintptr(ref.Memory.Pointer) + uintptr(ref.Base+ref.Offset)
 		return e, nil
 	}
-	d.narrowView(&ref, w.size)
+	if opaque && ref.Offset != 0 { // a handle cannot carry an offset
+		ref.Base, ref.Size, ref.Offset = ref.Base+ref.Offset, w.size, 0
+	}
 	if e.handle, e.hide, err = d.driver.Expose(ref); err != nil {
 		hold.Release()
 		return exposure{}, err

@@ -19,14 +19,14 @@ type Info struct {
 	NUMANode     int    `json:"numa_node"` // -1 if the system does not tell
 	Architecture string `json:"architecture"`
 	Driver       string `json:"driver"`    // its version
-	GPU          bool   `json:"gpu"`       // false if it runs on the host's cores
+	GPU          bool   `json:"gpu"`       // false for the host's cores, and for an accelerator of another kind
 	Exclusive    bool   `json:"exclusive"` // its compute mode admits one process or none
 	Doubles      bool   `json:"doubles"`   // kernels may use double
 	Units        int    `json:"units"`     // multiprocessors, compute units or cores
 
 	Memory        int64 `json:"memory_bytes"`         // of the whole device, however it is split
 	MaxAllocation int64 `json:"max_allocation_bytes"` // of one buffer, on a pool that grows by slabs
-	Alignment     int64 `json:"alignment_bytes"`      // that OpenCL needs of a view to pass it to a kernel
+	Alignment     int64 `json:"alignment_bytes"`      // that OpenCL needs of a view to give it to Do or Export
 	PageSize      int64 `json:"page_bytes"`           // 0 if the pool can only grow by slabs
 	LocalMemory   int64 `json:"local_memory_bytes"`   // the most for one group
 	MaxGroupItems int   `json:"max_group_items"`

@@ -113,6 +113,11 @@ func (c *command) bindOne(i int, arg *any) error {
 			return err
 		}
 		if bound.Size = w.size; w.size != 0 {
+			if w.view > 1 && p.Vector != 0 {
+				if err := k.device.checkVectors(w, p.Vector); err != nil {
+					return err
+				}
+			}
 			o := c.addOperand(w)
 			// Where nothing tells whether a kernel writes, the debug setting must not cry wolf.
 			o.arg, o.write = i, p.Kind != 0 && !p.Const
@@ -149,16 +154,20 @@ func (d *Device) checkArgument(w rawBuffer) error {
 		return invalid("this device's kernels cannot address that pinned buffer; copy it to device memory")
 	case !w.isPinned() && owner != d:
 		return invalid(fmt.Sprintf("the buffer is on %s; copy it to this device", owner))
-	case w.view > 1 && d.plan.Info.OpaqueMemory && w.offset()%d.info.Alignment != 0:
-		return invalid(fmt.Sprintf("the view starts %d bytes into its buffer, and OpenCL needs an alignment of %d "+
-			"bytes; pass the whole buffer and an offset", w.offset(), d.info.Alignment))
 	}
 	return nil
 }
 
-// narrowView gives a view a window of its own where memory is opaque, since a handle cannot carry an offset.
-func (d *Device) narrowView(r *backend.Ref, size int64) {
-	if r.Offset != 0 && d.plan.Info.OpaqueMemory {
-		r.Base, r.Size, r.Offset = r.Base+r.Offset, size, 0
+// checkVectors refuses a view that would have a kernel load vectors of this size from a misaligned address, which
+// crashes the process on a CPU and ruins the context on a GPU.
+func (d *Device) checkVectors(w rawBuffer, size int) error {
+	alignment := int64(size & -size)
+	if !d.plan.Info.OpaqueMemory {
+		alignment = min(alignment, 16) // CUDA has no wider load that needs more
 	}
+	if w.offset()%alignment != 0 {
+		return invalid(fmt.Sprintf("the view starts %d bytes into its buffer, and these vectors must lie at multiples "+
+			"of %d; take a pointer to scalars instead", w.offset(), alignment))
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package devmgr
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -57,6 +58,9 @@ func Open(cfg config.Config, opts ...Option) (*Manager, error) {
 	}
 	for index, p := range plans {
 		m.devices = append(m.devices, newDevice(m, index, p))
+		if p.Info.Caveat != "" {
+			m.warn(fmt.Sprintf("using %s %q, though %s", p.Device, p.Info.Name, p.Info.Caveat))
+		}
 	}
 	err = inParallel(m.devices, func(d *Device) error { return d.wrap("Open", d.open()) })
 	if err == nil && cfg.Timeline.File != "" {

@@ -1,6 +1,7 @@
 package devmgr
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -141,5 +142,5 @@ func (t *Timer) read(passed Event) (stop Event, elapsed time.Duration, known boo
 	}
 	_, start, started, startErr := t.queue.device.driver.ReadTimer(t.points[0])
 	end, _, stopped, stopErr := t.queue.device.driver.ReadTimer(t.points[1])
-	return t.last, max(0, end-start), started && stopped, errors.Join(startErr, stopErr)
+	return t.last, max(0, end-start), started && stopped, cmp.Or(startErr, stopErr)
 }

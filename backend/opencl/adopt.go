@@ -78,8 +78,7 @@ func (c *context) Import(native uintptr, size int64) (backend.Ref, func(), error
 	}
 	memory := &backend.Memory{Handle: native, Size: total}
 	return backend.Ref{Memory: memory, Size: total}, func() {
-		c.windows.dropAll(memory)
-		c.addresses.forget(memory)
+		c.dropParts(memory)
 		_ = releaseBuffer(handle) // it fails only on a lost context, which the next command reports
 	}, nil
 }

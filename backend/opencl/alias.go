@@ -32,12 +32,15 @@ import (
 
 // hostAddresses remembers where a CPU device keeps each Memory.
 type hostAddresses struct {
-	known sync.Map // *backend.Memory to uintptr
+	mu    sync.Mutex // also held while asking, since PoCL 3.1 crashes if two threads map the same byte
+	known map[*backend.Memory]uintptr
 }
 
 func (h *hostAddresses) of(c *context, m *backend.Memory) (uintptr, error) {
-	if address, ok := h.known.Load(m); ok {
-		return address.(uintptr), nil
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if address, ok := h.known[m]; ok {
+		return address, nil
 	}
 	// The command may wait for work on the buffer, so it has a queue of its own.
 	queue, err := c.createQueue(0, 0)
@@ -48,11 +51,18 @@ func (h *hostAddresses) of(c *context, m *backend.Memory) (uintptr, error) {
 	if err := cmp.Or(check("clEnqueueMapBuffer", r.status), releaseQueue(queue)); err != nil {
 		return 0, err
 	}
-	h.known.Store(m, uintptr(r.handle))
+	if h.known == nil {
+		h.known = map[*backend.Memory]uintptr{}
+	}
+	h.known[m] = uintptr(r.handle)
 	return uintptr(r.handle), nil
 }
 
-func (h *hostAddresses) forget(m *backend.Memory) { h.known.Delete(m) }
+func (h *hostAddresses) forget(m *backend.Memory) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.known, m)
+}
 
 func (c *context) createAlias(address uintptr, size int64) (C.cl_mem, error) {
 	r := C.create_alias(c.handle, C.uintptr_t(address), C.size_t(size))

@@ -37,6 +37,18 @@ type clock struct {
 	pending []probe
 	offset  time.Duration // Now less the device's time
 	known   bool
+	fault   error // once set, the clock is unusable
+	last    reading
+}
+
+// reading is when a probe started by the device's clock, and when it was sent by the host's.
+type reading struct{ device, host time.Duration }
+
+// runsAfter reports whether the device's clock is a clock at all. Some drivers give every command the same few small
+// numbers for its times. A coarse clock may seem to stand still, but not for as long as stillFor.
+func (r reading) runsAfter(last reading) bool {
+	const stillFor = 500 * time.Millisecond
+	return r.device >= time.Microsecond && (r.device != last.device || r.host-last.host < stillFor)
 }
 
 type probe struct {
@@ -91,7 +103,7 @@ func (k *clock) read() (offset time.Duration, known bool, err error) {
 
 func (k *clock) harvestLocked() error {
 	if len(k.pending) == 0 {
-		return nil
+		return k.fault
 	}
 	if done, err := pollEvent(k.pending[len(k.pending)-1].event); !done {
 		return err
@@ -99,10 +111,13 @@ func (k *clock) harvestLocked() error {
 	best := slices.MinFunc(k.pending, func(a, b probe) int { return cmp.Compare(a.after-a.before, b.after-b.before) })
 	queued := eventTime(best.event, C.CL_PROFILING_COMMAND_QUEUED)
 	started := eventTime(best.event, C.CL_PROFILING_COMMAND_START)
-	if started == 0 {
-		return cmp.Or[error](k.dropProbesLocked(), failure(nil, "read the clock", "the driver does not time commands"))
+	now := reading{started, best.after}
+	if !now.runsAfter(k.last) {
+		k.fault = failure(nil, "read the clock", "the device's clock is unusable: its driver gives commands no true times, "+
+			"so timers and timelines cannot work on it")
+		return cmp.Or(k.dropProbesLocked(), k.fault)
 	}
-	k.offset, k.known = best.offset(queued, started, backend.Now()), true
+	k.offset, k.known, k.last = best.offset(queued, started, backend.Now()), true, now
 	return k.dropProbesLocked()
 }
 

@@ -27,6 +27,7 @@ type context struct {
 	service   C.cl_command_queue // touches and maps new memory, so that no user's queue is waited for
 	windows   windowCache
 	addresses hostAddresses
+	handouts  handouts
 	clock     clock
 	own       ownKernels
 }

@@ -19,13 +19,6 @@ import (
 // maxPattern is the size of the largest vector type, which every device fills with.
 const maxPattern = 128
 
-// Keys of cl_nv_device_attribute_query that Khronos's headers lack.
-const (
-	nvidiaBus    = 0x4008
-	nvidiaSlot   = 0x4009
-	nvidiaDomain = 0x400A
-)
-
 type platform struct {
 	id            C.cl_platform_id
 	name, version string
@@ -33,12 +26,15 @@ type platform struct {
 
 type device struct {
 	quirks
-	platform   platform
-	id         C.cl_device_id
-	info       backend.DeviceInfo
-	version    string
-	priorities bool
-	used       atomic.Int64 // bytes of device memory, over all contexts
+	platform    platform
+	id          C.cl_device_id
+	info        backend.DeviceInfo
+	version     string
+	cpu         bool
+	priorities  bool
+	tellsFree   bool // the driver tells how much of the card's own memory is free
+	pinnedFlags C.cl_bitfield
+	used        atomic.Int64 // bytes of device memory, over all contexts
 }
 
 // version is 100 times the major number, plus the minor.
@@ -65,6 +61,8 @@ func describe(p platform, id C.cl_device_id) (*device, error) {
 	d := &device{platform: p, id: id, version: q.text(C.CL_DEVICE_VERSION)}
 	extensions := strings.Fields(q.text(C.CL_DEVICE_EXTENSIONS))
 	memory := int64(value[uint64](q, C.CL_DEVICE_GLOBAL_MEM_SIZE))
+	kind := value[uint64](q, C.CL_DEVICE_TYPE)
+	d.cpu = kind&C.CL_DEVICE_TYPE_CPU != 0
 	d.info = backend.DeviceInfo{
 		Backend:       backend.OpenCL,
 		Name:          q.text(C.CL_DEVICE_NAME),
@@ -73,7 +71,7 @@ func describe(p platform, id C.cl_device_id) (*device, error) {
 		PCI:           pciOf(id, extensions),
 		Architecture:  "OpenCL " + parseVersion(d.version).String(),
 		Driver:        q.text(C.CL_DRIVER_VERSION),
-		GPU:           value[uint64](q, C.CL_DEVICE_TYPE)&C.CL_DEVICE_TYPE_CPU == 0,
+		GPU:           kind&C.CL_DEVICE_TYPE_GPU != 0 && !d.cpu,
 		Doubles:       slices.Contains(extensions, "cl_khr_fp64"),
 		Units:         int(value[uint32](q, C.CL_DEVICE_MAX_COMPUTE_UNITS)),
 		Memory:        memory,
@@ -101,7 +99,14 @@ func describe(p platform, id C.cl_device_id) (*device, error) {
 	if parseVersion(d.version) < openCL12 {
 		return nil, fmt.Errorf("device %q has %q, but OpenCL 1.2 is needed", d.info.Name, d.version)
 	}
-	d.quirks = quirksOf(p, !d.info.GPU)
+	d.quirks, d.info.Caveat = quirksOf(p, d.cpu), d.caveat()
+	// A GPU that shares the host's memory has little of its own, and is meant to use more.
+	d.tellsFree = d.info.GPU && slices.Contains(extensions, amdQueries) &&
+		value[uint32](askDevice(id), C.CL_DEVICE_HOST_UNIFIED_MEMORY) == 0
+	d.pinnedFlags = C.CL_MEM_ALLOC_HOST_PTR
+	if slices.Contains(extensions, "cl_intel_mem_force_host_memory") {
+		d.pinnedFlags |= C.CL_MEM_FORCE_HOST_MEMORY_INTEL // or a discrete card takes as much of its own
+	}
 	d.priorities = slices.Contains(extensions, "cl_khr_priority_hints") && parseVersion(p.version) >= openCL20 &&
 		*slots()[queuesWithProperties] != nil
 	return d, nil
@@ -116,20 +121,4 @@ func uuidOf(id C.cl_device_id, extensions []string) string {
 		return ""
 	}
 	return fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
-}
-
-func pciOf(id C.cl_device_id, extensions []string) string {
-	const format = "%04x:%02x:%02x.%x"
-	if q := askDevice(id); slices.Contains(extensions, "cl_khr_pci_bus_info") {
-		if at := value[[4]uint32](q, C.CL_DEVICE_PCI_BUS_INFO_KHR); q.err == nil {
-			return fmt.Sprintf(format, at[0], at[1], at[2], at[3])
-		}
-	}
-	if q := askDevice(id); slices.Contains(extensions, "cl_nv_device_attribute_query") {
-		if bus, slot := value[uint32](q, nvidiaBus), value[uint32](q, nvidiaSlot); q.err == nil {
-			domain := value[uint32](q, nvidiaDomain) // old drivers do not tell it, and it is nearly always 0
-			return fmt.Sprintf(format, domain, bus, slot>>3, slot&7)
-		}
-	}
-	return ""
 }

@@ -27,11 +27,12 @@ import (
 )
 
 type driver struct {
-	devices []*device
-	infos   []backend.DeviceInfo
+	devices    []*device
+	infos      []backend.DeviceInfo
+	passedOver []*backend.Error
 }
 
-// Load loads OpenCL and lists the devices of all its platforms, GPUs first. It makes no context. Only the first call in
+// Load loads OpenCL and lists the devices of all its platforms, CPUs last. It makes no context. Only the first call in
 // a process does any work. With no library or no device, its error matches backend.ErrUnavailable and has a hint.
 func Load() (backend.Driver, error) { return loadOnce() }
 
@@ -51,39 +52,43 @@ var loadOnce = sync.OnceValues(func() (backend.Driver, error) {
 	return discover()
 })
 
-func unavailable(call, cause, hint string) error {
+func unavailable(call, cause, hint string) *backend.Error {
 	err := failure(backend.ErrUnavailable, call, "%s", cause)
 	err.Hint = hint
 	return err
 }
 
-// discover passes over a platform or device that fails, and tells of it only if no other is left.
+const listing = "list devices"
+
+// discover passes over a platform or device that fails, and fails itself only if no other is left.
 func discover() (backend.Driver, error) {
 	platforms, status := enumerate(func(room C.cl_uint, ids *C.uintptr_t, count *C.cl_uint) C.cl_int {
 		return C.list_platforms(room, ids, count)
 	})
-	var problems []string
 	if status != C.CL_SUCCESS && status != C.CL_PLATFORM_NOT_FOUND_KHR {
-		problems = append(problems, check("clGetPlatformIDs", status).Error())
+		return nil, unavailable(listing, check("clGetPlatformIDs", status).Error(), discoveryHint())
 	} else if len(platforms) == 0 {
-		problems = append(problems, "there is no OpenCL platform")
+		return nil, unavailable(listing, "there is no OpenCL platform", discoveryHint())
 	}
-	var gpus, others []*device
+	d := &driver{}
 	for _, id := range platforms {
-		devices, faults := devicesOf(id)
-		problems = append(problems, faults...)
-		for _, d := range devices {
-			if d.info.GPU {
-				gpus = append(gpus, d)
-			} else {
-				others = append(others, d)
+		d.add(id)
+	}
+	if len(d.devices) == 0 {
+		var causes, hints []string
+		for _, problem := range d.passedOver {
+			if causes = append(causes, problem.Cause); problem.Hint != "" {
+				hints = append(hints, problem.Hint)
 			}
 		}
+		if len(hints) < len(causes) {
+			hints = append(hints, discoveryHint())
+		}
+		return nil, unavailable(listing, strings.Join(causes, "; "), strings.Join(hints, "; "))
 	}
-	d := &driver{devices: slices.Concat(gpus, others)}
-	if len(d.devices) == 0 {
-		return nil, unavailable("list devices", strings.Join(problems, "; "), discoveryHint())
-	}
+	isCPU := func(d *device) bool { return d.cpu }
+	cpus := slices.DeleteFunc(slices.Clone(d.devices), func(d *device) bool { return !isCPU(d) })
+	d.devices = append(slices.DeleteFunc(d.devices, isCPU), cpus...)
 	for ordinal, device := range d.devices {
 		device.info.Ordinal = ordinal
 		d.infos = append(d.infos, device.info)
@@ -91,27 +96,32 @@ func discover() (backend.Driver, error) {
 	return d, nil
 }
 
-func devicesOf(id C.cl_platform_id) (devices []*device, problems []string) {
+// add takes a platform's devices.
+func (d *driver) add(id C.cl_platform_id) {
 	about := askPlatform(id)
 	p := platform{id: id, name: about.text(C.CL_PLATFORM_NAME), version: about.text(C.CL_PLATFORM_VERSION)}
+	passOver := func(cause, hint string) {
+		d.passedOver = append(d.passedOver, unavailable(listing, fmt.Sprintf("platform %q%s", p.name, cause), hint))
+	}
 	ids, status := enumerate(func(room C.cl_uint, ids *C.uintptr_t, count *C.cl_uint) C.cl_int {
 		return C.list_devices(id, room, ids, count)
 	})
 	if status != C.CL_SUCCESS && status != C.CL_DEVICE_NOT_FOUND {
-		return nil, []string{fmt.Sprintf("platform %q: %v", p.name, check("clGetDeviceIDs", status))}
-	}
-	if len(ids) == 0 {
-		return nil, []string{fmt.Sprintf("platform %q has no device", p.name)}
+		passOver(": "+check("clGetDeviceIDs", status).Error(), platformHint(p.name))
+	} else if len(ids) == 0 {
+		passOver(" has no device", platformHint(p.name))
 	}
 	for _, id := range ids {
-		if d, err := describe(p, id); err != nil {
-			problems = append(problems, fmt.Sprintf("platform %q: %v", p.name, err))
+		if device, err := describe(p, id); err != nil {
+			passOver(": "+err.Error(), "")
 		} else {
-			devices = append(devices, d)
+			d.devices = append(d.devices, device)
 		}
 	}
-	return devices, problems
 }
+
+// PassedOver tells of each platform that gave no device, and of each device that cannot be used.
+func (d *driver) PassedOver() []*backend.Error { return d.passedOver }
 
 // enumerate asks for the number of handles, then for the handles.
 func enumerate(get func(room C.cl_uint, ids *C.uintptr_t, count *C.cl_uint) C.cl_int) ([]C.uintptr_t, C.cl_int) {

@@ -3,12 +3,14 @@
 package opencl
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -107,6 +109,32 @@ func TestAnUnregisteredDriverIsNamed(t *testing.T) {
 
 	require.NoError(t, os.WriteFile(filepath.Join(vendors, "nvidia.icd"), []byte("libnvidia-opencl.so.1\n"), 0o600))
 	assert.NotContains(t, hintFor([]string{folder}, registrations()), "not registered")
+}
+
+func TestAnUnwritablePoCLCacheIsNamed(t *testing.T) {
+	if isChild() {
+		d, err := Load()
+		if err == nil { // there is another platform
+			err = errors.New(fmt.Sprint(d.(*driver).PassedOver()))
+		}
+		assert.ErrorContains(t, err, `PoCL cannot write to "/dev/null/.cache/pocl/kcache": set POCL_CACHE_DIR`)
+		assert.NotContains(t, err.Error(), "install")
+		return
+	}
+	poclOrdinal(t)
+	t.Setenv("POCL_CACHE_DIR", "")
+	require.NoError(t, os.Unsetenv("POCL_CACHE_DIR"))
+	inOwnProcess(t, "HOME=/dev/null", "XDG_CACHE_HOME=")
+}
+
+func TestTheDomainOfAnAMDCardComesFromTheSystem(t *testing.T) {
+	amd, other := &fstest.MapFile{Data: []byte("0x1002\n")}, &fstest.MapFile{Data: []byte("0x15b3\n")}
+	devices := fstest.MapFS{
+		"0000:c1:00.0/vendor": other, "0002:c1:00.0/vendor": amd, "0001:01:00.0/vendor": amd, "0002:01:00.0/vendor": amd,
+	}
+	assert.Equal(t, "0002:c1:00.0", withDomain(devices, "c1:00.0"))
+	assert.Empty(t, withDomain(devices, "01:00.0"), "it could be either")
+	assert.Equal(t, "0000:03:00.0", withDomain(devices, "03:00.0"))
 }
 
 func TestALibraryThatLacksAFunctionIsRefused(t *testing.T) {

@@ -129,6 +129,7 @@ var statusNames = map[int]string{
 	-70:   "CL_INVALID_DEVICE_QUEUE",
 	-71:   "CL_INVALID_SPEC_ID",
 	-72:   "CL_MAX_SIZE_RESTRICTION_EXCEEDED",
+	-777:  "the GPU hung", // Intel's own
 	-1001: "CL_PLATFORM_NOT_FOUND_KHR",
 	-9999: "a kernel accessed memory illegally", // NVIDIA's own
 }

@@ -3,11 +3,13 @@
 package opencl
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 const loaderHint = "install an ICD loader, such as the package ocl-icd-libopencl1, and your device's OpenCL driver"
@@ -19,6 +21,36 @@ var (
 		"/usr/local/nvidia/lib64", "/opt/rocm/lib",
 	}
 )
+
+// platformHint says what to do about a platform that has no device, where the cause is known.
+func platformHint(name string) string {
+	switch name {
+	case poclPlatform:
+		return poclCacheHint()
+	case rusticlPlatform:
+		return fmt.Sprintf("Rusticl shows only the drivers that RUSTICL_ENABLE names, such as radeonsi, iris or llvmpipe, "+
+			"and that is %q", os.Getenv("RUSTICL_ENABLE"))
+	}
+	return ""
+}
+
+// poclCacheHint is empty unless PoCL cannot write to its cache. It has no device if it cannot make the folder, and
+// builds nothing if it cannot write there.
+func poclCacheHint() string {
+	folder := os.Getenv("POCL_CACHE_DIR")
+	if folder == "" {
+		base, _ := os.UserCacheDir() // PoCL has the same rule, and uses /tmp where that finds none
+		folder = filepath.Join(cmp.Or(base, "/tmp"), "pocl", "kcache")
+		if os.Getenv("POCL_KERNEL_CACHE") == "0" {
+			folder = filepath.Join(filepath.Dir(folder), "uncached")
+		}
+	}
+	const writable = 2
+	if syscall.Access(folder, writable) == nil {
+		return ""
+	}
+	return fmt.Sprintf("PoCL cannot write to %q: set POCL_CACHE_DIR to a folder that it can write to", folder)
+}
 
 // discoveryHint says what to do when the loader finds no device.
 func discoveryHint() string {

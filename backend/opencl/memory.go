@@ -46,10 +46,16 @@ func releaseBuffer(buffer C.cl_mem) error {
 }
 
 // charge keeps the device's buffers within its memory, which drivers that overcommit or evict do not.
+// AMD's would put a buffer in host memory without a word, also when another process has filled the card.
 func (d *device) charge(size int64) error {
+	told := d.available()
 	for {
 		used := d.used.Load()
-		if free := d.info.Memory - used; size > free {
+		free := d.info.Memory - used
+		if told >= 0 {
+			free = min(free, told)
+		}
+		if size > free {
 			return failure(backend.ErrOutOfMemory, "allocate",
 				"out of memory: %d bytes asked for, at most %d of %d free", size, free, d.info.Memory)
 		}
@@ -57,6 +63,18 @@ func (d *device) charge(size int64) error {
 			return nil
 		}
 	}
+}
+
+// available is -1 if the driver does not tell.
+func (d *device) available() int64 {
+	if !d.tellsFree {
+		return -1
+	}
+	q := askDevice(d.id)
+	if kibibytes := value[[2]uintptr](q, C.CL_DEVICE_GLOBAL_FREE_MEMORY_AMD); q.err == nil {
+		return int64(kibibytes[0]) << 10
+	}
+	return -1
 }
 
 func (c *context) Alloc(size int64) (*backend.Memory, error) {
@@ -79,7 +97,7 @@ func (c *context) Alloc(size int64) (*backend.Memory, error) {
 
 // AllocPinned keeps a buffer mapped and gives commands only its host pointer, which drivers know to be page-locked.
 func (c *context) AllocPinned(size int64) (*backend.Memory, error) {
-	buffer, err := c.createBuffer(C.CL_MEM_ALLOC_HOST_PTR, size)
+	buffer, err := c.createBuffer(c.device.pinnedFlags, size)
 	if err != nil {
 		return nil, err
 	}
@@ -98,8 +116,7 @@ func (c *context) Free(m *backend.Memory) error {
 		unmapped := check("clEnqueueUnmapMemObject", C.unmap_buffer(c.service, buffer, m.Pointer))
 		return cmp.Or(unmapped, releaseBuffer(buffer))
 	}
-	c.windows.dropAll(m)
-	c.addresses.forget(m)
+	c.dropParts(m)
 	c.device.used.Add(-m.Size)
 	return releaseBuffer(buffer)
 }
@@ -112,7 +129,7 @@ func (c *context) Map(*backend.Memory, int64, int64) error { return noPages("map
 
 func (c *context) Unmap(*backend.Memory, int64, int64) error { return noPages("unmap") }
 
-func (c *context) Available() (int64, error) { return -1, nil }
+func (c *context) Available() (int64, error) { return c.device.available(), nil }
 
 // Expose gives pinned memory's host address, since commands must not use a buffer that is mapped.
 func (c *context) Expose(r backend.Ref) (uintptr, func(), error) {
@@ -125,6 +142,9 @@ func (c *context) Expose(r backend.Ref) (uintptr, func(), error) {
 	if r.Offset != 0 || r.Base%c.device.info.Alignment != 0 {
 		return 0, nil, failure(backend.ErrRefused, "expose",
 			"a cl_mem must start at a multiple of %d bytes on this device", c.device.info.Alignment)
+	}
+	if c.device.namesSlabs && extentOf(r) != whole(r.Memory) {
+		return c.handOut(extentOf(r))
 	}
 	handle, w, err := c.acquire(extentOf(r))
 	if err != nil {

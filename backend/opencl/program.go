@@ -62,6 +62,9 @@ func (c *context) compile(in *invocation, source, options string) (*program, err
 	case C.CL_SUCCESS:
 		return p, nil
 	case C.CL_BUILD_PROGRAM_FAILURE, C.CL_INVALID_BINARY: // NVIDIA's assembler refuses a source with the second
+		if hint := poclCacheHint(); c.device.platform.name == poclPlatform && hint != "" {
+			log += "\n" + hint
+		}
 		return nil, &backend.BuildError{Log: cmp.Or(in.explain(log), "the driver gave no reason")}
 	case C.CL_INVALID_BUILD_OPTIONS:
 		return nil, &backend.BuildError{Log: in.explain("the compiler refused the options " + options + "\n" + log)}

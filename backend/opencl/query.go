@@ -98,8 +98,8 @@ func (q *query) text(key C.cl_uint) string {
 	return strings.TrimSpace(string(text))
 }
 
-// value is an answer of a fixed size.
-func value[T uint32 | uint64 | uintptr | [3]uintptr | [4]uint32 | [16]byte](q *query, key C.cl_uint) (answer T) {
+// value is an answer of a fixed size. T holds no pointers.
+func value[T any](q *query, key C.cl_uint) (answer T) {
 	q.get(key, unsafe.Slice((*byte)(unsafe.Pointer(&answer)), unsafe.Sizeof(answer)))
 	return answer
 }

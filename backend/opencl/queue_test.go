@@ -130,6 +130,13 @@ func TestTheClockDistrustsAnImpossibleTimeOfQueuing(t *testing.T) {
 	}
 }
 
+func TestAClockThatStandsStillIsNoClock(t *testing.T) {
+	last := reading{device: time.Hour, host: time.Second}
+	assert.True(t, last.runsAfter(reading{}))
+	assert.True(t, reading{time.Hour, last.host + time.Millisecond}.runsAfter(last), "it may be coarse")
+	assert.False(t, reading{time.Hour, 2 * time.Second}.runsAfter(last))
+}
+
 func TestEverythingMadeIsReleased(t *testing.T) {
 	double := interpose(t)
 	t.Run("work", func(t *testing.T) {

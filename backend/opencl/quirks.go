@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	poclPlatform   = "Portable Computing Language"
-	nvidiaPlatform = "NVIDIA CUDA"
+	poclPlatform    = "Portable Computing Language"
+	rusticlPlatform = "rusticl"
+	nvidiaPlatform  = "NVIDIA CUDA"
 )
 
 // quirks is where a device's driver needs other treatment than the specification's, and tells so only by its name.
@@ -28,6 +29,16 @@ func quirksOf(p platform, cpu bool) quirks {
 		takesTurns:     pocl && cpu && poclRelease(p.version) < 6,
 		crashesOnBoxes: pocl,
 	}
+}
+
+func (d *device) caveat() string {
+	switch {
+	case d.platform.name == rusticlPlatform && strings.HasPrefix(d.info.Name, "llvmpipe"):
+		return "it stops a kernel's loops after 65,535 turns, with no error"
+	case !d.cpu && !d.info.GPU:
+		return "it is neither a GPU nor a CPU, and may be an emulator"
+	}
+	return ""
 }
 
 // poclRelease is the major number of PoCL's own version. It is 0 for the old ones that spell their name otherwise.

@@ -113,6 +113,9 @@ func TestViewsReachKernelsWhateverTheSourceLeavesDefined(t *testing.T) {
 
 func TestAProgramWhoseEntriesAreRefusedStillTakesAlignedViews(t *testing.T) {
 	r := open(t, chosen(t))
+	if r.device.namesSlabs {
+		t.Skip("this driver must have its entries")
+	}
 	r.pretend(quirks{takesTurns: r.device.takesTurns})
 	k := r.kernelOf(backend.Source{Text: "kernel void twice(global uint *x) { *x *= 2; }\nvoid gpuyard_0(int n) {}\n" +
 		"#define gpuyard_offsets )"}, "twice")

@@ -15,13 +15,19 @@ static result create_sub_buffer(cl_mem buffer, size_t origin, size_t size) {
 	size_t region[] = {start + origin, size};
 	CREATE(clCreateSubBuffer, parent ? parent : buffer, 0, CL_BUFFER_CREATE_TYPE_REGION, region);
 }
+
+static cl_int on_destruction(cl_mem buffer, void *function, uintptr_t data) {
+	return cl.clSetMemObjectDestructorCallback(buffer, function, (void *)data);
+}
 */
 import "C"
 
 import (
 	"container/list"
+	"runtime/cgo"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/gpuyard/gpuyard/backend"
 )
@@ -83,6 +89,13 @@ func (c *context) createWindow(e extent) (C.cl_mem, error) {
 	}
 	r := C.create_sub_buffer(C.cl_mem(e.memory.Handle), C.size_t(e.base), C.size_t(e.size))
 	return r.handle, check("clCreateSubBuffer", r.status)
+}
+
+// dropParts releases all that the context keeps for parts of a Memory that no work uses any more.
+func (c *context) dropParts(m *backend.Memory) {
+	c.windows.dropAll(m)
+	c.handouts.dropAll(whole(m))
+	c.addresses.forget(m)
 }
 
 // windowCache keeps the windows used most recently. It calls the driver only outside its lock.
@@ -147,4 +160,8 @@ func (c *windowCache) dropAll(m *backend.Memory) {
 	for _, w := range dropped {
 		w.release()
 	}
+}
+
+func onDestruction(buffer C.cl_mem, f unsafe.Pointer, h cgo.Handle) {
+	C.on_destruction(buffer, f, C.uintptr_t(h))
 }

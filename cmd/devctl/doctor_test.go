@@ -4,13 +4,17 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/backend/opencl"
+	"github.com/gpuyard/gpuyard/internal/testkit/cltest"
 	"github.com/gpuyard/gpuyard/internal/testkit/cudadouble"
+	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
 var onCUDA = []string{"GPUYARD_BACKEND=cuda"}
@@ -72,6 +76,27 @@ func TestQueuesWithoutCommasAreWarnedOf(t *testing.T) {
 func TestDoctorPassesOpenCL(t *testing.T) {
 	needOpenCL(t)
 	assert.Regexp(t, "^ok.*launches", diagnose(t, 0, nil, "--device", "opencl:0")["opencl:0"])
+}
+
+func TestDoctorNamesPoCLsCacheWhenHomeCannotBeWritten(t *testing.T) {
+	testrig.Config(t, testrig.PoCL)
+	if os.Getenv("POCL_CACHE_DIR") != "" || cltest.HasChoice() {
+		t.Skip("it needs PoCL with its usual cache")
+	}
+	output := devctl(t, []string{"HOME=/dev/null", "XDG_CACHE_HOME="}, "doctor").stdout
+	assert.Contains(t, output, "set POCL_CACHE_DIR")
+	assert.NotContains(t, output, "pocl-opencl-icd")
+}
+
+func TestDoctorFailsLLVMpipeForItsLoops(t *testing.T) {
+	needOpenCL(t)
+	d, _ := opencl.Load()
+	at := slices.IndexFunc(d.Devices(), func(i backend.DeviceInfo) bool { return strings.HasPrefix(i.Name, "llvmpipe") })
+	if at < 0 {
+		t.Skip("Rusticl is not installed, or RUSTICL_ENABLE does not name llvmpipe")
+	}
+	name := fmt.Sprint("opencl:", at)
+	assert.Regexp(t, "^failed: loop: .*made 65535", diagnose(t, 1, nil, "--device", name)[name])
 }
 
 func TestDoctorPassesTheGPU(t *testing.T) {

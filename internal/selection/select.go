@@ -76,7 +76,21 @@ func (m *Machine) selected() ([]Device, error) {
 	if len(all) == 0 {
 		return nil, fmt.Errorf("%w: the %s backend has no devices", errclass.ErrNoDevice, m.cfg.Backend)
 	}
-	return all, nil
+	return m.withoutCaveats(all), nil
+}
+
+// withoutCaveats leaves out the devices that have one, unless all do.
+func (m *Machine) withoutCaveats(all []Device) []Device {
+	sound := slices.DeleteFunc(slices.Clone(all), func(d Device) bool { return d.Info.Caveat != "" })
+	if len(sound) == 0 {
+		return all
+	}
+	for _, d := range all {
+		if d.Info.Caveat != "" {
+			m.note(fmt.Sprintf("leaving out %s %q: %s; name it in devices to use it", d, d.Info.Name, d.Info.Caveat))
+		}
+	}
+	return sound
 }
 
 func (m *Machine) listed(list []config.Selector) (chosen []Device, err error) {

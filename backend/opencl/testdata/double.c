@@ -113,3 +113,5 @@ cl_int node_clGetDeviceInfo(cl_device_id id, cl_uint key, size_t room, void *to,
 	default: VALUES(uint64_t, 1 << 20);
 	}
 }
+
+#include "vendors.c"

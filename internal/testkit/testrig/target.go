@@ -1,7 +1,7 @@
 // Package testrig runs a test on every kind of device that the machine has.
 //
 // A target that is absent is skipped with the reason. With CI=true a missing PoCL fails instead, and so does a missing
-// GPU with GPUYARD_TEST_GPU=1.
+// GPU with GPUYARD_TEST_GPU=1. With GPUYARD_TEST_OPENCL set, both OpenCL targets are the device that it names.
 package testrig
 
 import (
@@ -16,6 +16,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/testkit/cltest"
 )
 
 // The targets, which are also the names of Each's subtests. Every one has two devices.
@@ -28,13 +29,6 @@ const (
 
 const poclPlatform = "Portable Computing Language"
 
-// PoCL reads the variable once, when whatever comes first loads the driver.
-func init() {
-	if _, set := os.LookupEnv("POCL_DEVICES"); !set {
-		_ = os.Setenv("POCL_DEVICES", "pthread pthread") // the name is valid
-	}
-}
-
 // Each runs f as a subtest on every target, one after another.
 func Each(t *testing.T, f func(t *testing.T, cfg config.Config)) {
 	t.Helper()
@@ -45,8 +39,15 @@ func Each(t *testing.T, f func(t *testing.T, cfg config.Config)) {
 func On(t *testing.T, targets []string, f func(t *testing.T, cfg config.Config)) {
 	t.Helper()
 	for _, target := range targets {
+		if target == PoCL && isChosen(target) && slices.Contains(targets, OpenCLGPU) {
+			continue // it would be the same again
+		}
 		t.Run(target, func(t *testing.T) { f(t, Config(t, target)) })
 	}
+}
+
+func isChosen(target string) bool {
+	return cltest.HasChoice() && (target == PoCL || target == OpenCLGPU)
 }
 
 // Config gives the default configuration with a target's two devices selected, or skips the test. It ignores GPUYARD_*
@@ -57,14 +58,19 @@ func Config(t testing.TB, target string) config.Config {
 	cache, err := cacheDir()
 	require.NoError(t, err)
 	cfg.Kernels.Cache = cache
-	switch target {
-	case Host:
+	switch {
+	case target == Host:
 		cfg.Backend = config.BackendHost
-	case PoCL:
+	case isChosen(target):
+		cfg.Backend, cfg.Split = config.BackendOpenCL, 2
+		cfg.Devices.List = find(t, cltest.Variable, cfg.Backend, 1, true,
+			func(i devmgr.Info) bool { return cltest.IsChosen(i.Platform, i.Name) })
+		require.NoError(t, keepContext(cltest.Variable, cfg))
+	case target == PoCL:
 		cfg.Backend = config.BackendOpenCL
 		cfg.Devices.List = find(t, target, cfg.Backend, 2, os.Getenv("CI") == "true",
 			func(i devmgr.Info) bool { return !i.GPU && i.Platform == poclPlatform })
-	case CUDA, OpenCLGPU:
+	case target == CUDA || target == OpenCLGPU:
 		cfg.Backend, cfg.Split = strings.TrimSuffix(target, "-gpu"), 2
 		cfg.Devices.List = find(t, target, cfg.Backend, 1, os.Getenv("GPUYARD_TEST_GPU") == "1",
 			func(i devmgr.Info) bool { return i.GPU })

@@ -23,23 +23,31 @@ func (r *Report) checkDevice(ctx context.Context, cfg config.Config, d devmgr.In
 	progress(name + ": open")
 	manager, err := devmgr.Open(cfg)
 	if err != nil {
-		r.addError(name, Failed, fmt.Errorf("open: %w", cause(err)), shortageFix(err))
+		r.addError(name, Failed, fmt.Errorf("open: %w", cause(err)), fixFor(err))
 		return
 	}
 	t := trial{device: manager.Devices()[0]}
 	r.checkRoom(manager.Devices())
 	step, err := t.run(ctx, func(step string) { progress(name + ": " + step) })
+	if err == nil || errors.Is(err, errLoopCut) {
+		if err := t.time(ctx); err != nil {
+			r.addError(name+" clock", Remark, cause(err), "a newer driver may have a clock; all else works without one")
+		}
+	}
 	if closeErr := errors.Join(t.buffers.Free(), manager.Close()); err == nil {
 		step, err = "close", closeErr
 	}
 	if err != nil {
-		r.addError(name, Failed, fmt.Errorf("%s: %w", step, cause(err)), "")
+		r.addError(name, Failed, fmt.Errorf("%s: %w", step, cause(err)), fixFor(err))
 		return
 	}
 	r.add(name, OK, fmt.Sprintf("%s, %s: allocates, copies, compiles and launches", d.Name, ui.Bytes(d.Memory)), "")
 }
 
-func shortageFix(err error) string {
+func fixFor(err error) string {
+	if errors.Is(err, errLoopCut) {
+		return "use another device; on a CPU, PoCL (pocl-opencl-icd) has no such limit"
+	}
 	if errors.Is(err, devmgr.ErrOutOfMemory) {
 		return "lower pool.initial or pinned.initial, or stop the processes that hold the memory"
 	}

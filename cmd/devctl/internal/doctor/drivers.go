@@ -33,8 +33,18 @@ func (r *Report) checkDrivers(cfg config.Config, listing devmgr.Listing) (presen
 		case backend.OpenCL:
 			r.checkRegistration(listing)
 		}
+		r.checkPassedOver(b.Name, driver)
 	}
 	return present
+}
+
+// checkPassedOver tells what a driver that works has left out.
+func (r *Report) checkPassedOver(name string, driver backend.Driver) {
+	if d, ok := driver.(interface{ PassedOver() []*backend.Error }); ok {
+		for _, problem := range d.PassedOver() {
+			r.add(name+" platform", Remark, problem.Cause, problem.Hint)
+		}
+	}
 }
 
 func asksFor(cfg config.Config, name string) bool {

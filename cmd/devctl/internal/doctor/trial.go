@@ -1,17 +1,20 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 
+	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/devmgr"
 )
 
 const (
 	maxElements = 1 << 16
 	addend      = 7
+	turns       = 100_000 // more than the 65,535 at which Mesa's llvmpipe stops a loop
 )
 
 var addSource = devmgr.Source{
@@ -19,6 +22,12 @@ var addSource = devmgr.Source{
 	OpenCL: `kernel void add(global uint *out, global const uint *in, uint value, uint n) {
     uint i = get_global_id(0);
     if (i < n) out[i] = in[i] + value;
+}
+
+kernel void count(global uint *out, uint turns) {
+    uint x = *out, made = 0;
+    for (; made < turns && (x = x * 1664525u + 1013904223u) != *out; made++) {}
+    *out = made;
 }`,
 	CUDA: `extern "C" __global__ void add(unsigned *out, const unsigned *in, unsigned value, unsigned n) {
     unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -48,7 +57,9 @@ func (t *trial) run(ctx context.Context, progress func(step string)) (string, er
 	for _, step := range []struct {
 		name string
 		do   func(context.Context) error
-	}{{"allocate", t.allocate}, {"copy", t.copy}, {"compile", t.compile}, {"launch", t.launch}} {
+	}{
+		{"allocate", t.allocate}, {"copy", t.copy}, {"compile", t.compile}, {"launch", t.launch}, {"loop", t.loop},
+	} {
 		progress(step.name)
 		if err := step.do(ctx); err != nil {
 			return step.name, err
@@ -93,6 +104,36 @@ func (t *trial) launch(ctx context.Context) error {
 		return err
 	}
 	return t.expect(ctx, addend)
+}
+
+// loop counts the turns of a loop that no compiler can see through. The generator in it repeats only after 2^32.
+func (t *trial) loop(context.Context) error {
+	if t.device.Info().Backend != backend.OpenCL {
+		return nil
+	}
+	made, out := []uint32{0}, t.out.Slice(0, 1)
+	count, err := t.device.BuildKernel(addSource, "count")
+	if err == nil {
+		err = errors.Join(t.queue.Launch(count, devmgr.Range(1), out, uint32(turns)), devmgr.Download(t.queue, made, out))
+	}
+	if err == nil && made[0] != turns {
+		err = fmt.Errorf("%w: one of %d turns made %d (llvmpipe stops at 65,535)", errLoopCut, turns, made[0])
+	}
+	return err
+}
+
+var errLoopCut = errors.New("the driver stops a kernel's loops early, with no error")
+
+// time reads the device's clock, as timers and timelines do.
+func (t *trial) time(ctx context.Context) error {
+	timer, err := t.queue.NewTimer()
+	if err == nil {
+		err = cmp.Or(timer.Start(), timer.Stop())
+	}
+	if err == nil {
+		_, err = timer.Elapsed(ctx)
+	}
+	return err
 }
 
 // expect reads out back through pinned memory.

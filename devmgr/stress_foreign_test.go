@@ -1,0 +1,86 @@
+package devmgr_test
+
+// The stress test's actions through a foreign library, on OpenCL. Buffers come and go all the time, so the cl_mems
+// that the library is given overlap those that earlier work still uses.
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gpuyard/gpuyard/config"
+	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/testkit/cltest"
+)
+
+func (b *modelled) suitsLibrary() bool {
+	return cltest.HasLibrary && !b.pinned && b.device.Info().Backend == config.BackendOpenCL
+}
+
+// handOutSpan picks elements of a buffer, from a place at which a cl_mem can start. Half are the whole buffer.
+func (w *stressWorker) handOutSpan(b *modelled) (lo, hi int) {
+	if w.IntN(2) == 0 {
+		return 0, b.Len()
+	}
+	unit := int(b.device.Info().Alignment / 4)
+	lo = w.IntN(b.Len()) / unit * unit
+	return lo, lo + 1 + w.IntN(b.Len()-lo)
+}
+
+// fillForeign gives the library two parts of one buffer at once, which may overlap.
+func (w *stressWorker) fillForeign() error {
+	b := w.pick()
+	if !b.suitsLibrary() {
+		return nil
+	}
+	var parts []devmgr.AnyBuffer
+	values := []uint32{w.Uint32(), w.Uint32()}[:1+w.IntN(2)]
+	for _, value := range values {
+		lo, hi := w.handOutSpan(b)
+		copy(b.want[lo:hi], slices.Repeat([]uint32{value}, hi-lo))
+		parts = append(parts, b.Slice(lo, hi))
+	}
+	q, err := w.on(b.device, b)
+	return errors.Join(err, q.Do(func(n devmgr.Native) (err error) {
+		for i, value := range values {
+			err = errors.Join(err, cltest.Fill(n.Queue, n.Buffers[i], parts[i].Len(), value))
+		}
+		return err
+	}, parts...))
+}
+
+func (w *stressWorker) copyForeign() error {
+	dst, src := w.pick(), w.pick()
+	if dst == src || dst.device != src.device || !dst.suitsLibrary() || !src.suitsLibrary() {
+		return nil
+	}
+	lo, hi := w.handOutSpan(dst)
+	words := copy(dst.want[lo:hi], src.want)
+	q, err := w.on(dst.device, dst, src)
+	return errors.Join(err, q.Do(func(n devmgr.Native) error {
+		return cltest.Copy(n.Queue, n.Buffers[0], n.Buffers[1], words)
+	}, dst.Slice(lo, hi), src.Buffer))
+}
+
+// checkExported reads a buffer through an export, which stays while other work hands out parts of the same bytes.
+func (w *stressWorker) checkExported() error {
+	b := w.pick()
+	if !b.suitsLibrary() {
+		return nil
+	}
+	handle, release, err := b.Export()
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err := errors.Join(w.fillForeign(), w.copyForeign()); err != nil {
+		return err
+	}
+	got := make([]uint32, b.Len())
+	q, err := w.on(b.device, b)
+	err = errors.Join(err, q.Do(func(n devmgr.Native) error { return cltest.Read(n.Queue, got, handle) }))
+	if err == nil && !slices.Equal(got, b.want) {
+		err = fmt.Errorf("%w, read through an export", errWrongByte)
+	}
+	return err
+}
