@@ -48,6 +48,7 @@ func (w *stressWorker) run(ctx context.Context, ops uint64) (err error) {
 		{36, w.alloc}, {26, w.free}, {16, w.fill}, {24, w.copy}, {6, w.copyBox}, {32, w.launch}, {8, w.upload},
 		{14, w.check}, {6, w.wait}, {10, w.stall}, {1, w.capture}, {6, w.replay}, {1, w.trim},
 		{1, w.flood}, {12, w.hurry},
+		{24, w.fillForeign}, {24, w.copyForeign}, {4, w.checkExported},
 	} {
 		actions = append(actions, slices.Repeat([]func() error{a.action}, a.weight)...)
 	}
@@ -187,9 +188,11 @@ func (w *stressWorker) shift() (buffers []*modelled, launch func(*devmgr.Queue) 
 		}
 		to, from, n := w.span(out, in)
 		by := w.Uint32()
+		// Half of the launches are given views, which start anywhere.
+		outLo, inLo := to*w.IntN(2), from*w.IntN(2)
 		launch = func(q *devmgr.Queue) error {
 			return q.Launch(out.device.shift, devmgr.Range(n).Group(64),
-				out.Buffer, uint32(to), in.Buffer, uint32(from), uint32(n), by)
+				out.Slice(outLo, to+n), uint32(to-outLo), in.Slice(inLo, from+n), uint32(from-inLo), uint32(n), by)
 		}
 		effect = func() {
 			for i, value := range in.want[from : from+n] {
