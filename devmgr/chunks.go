@@ -34,8 +34,8 @@ type slot struct {
 	host  []byte
 }
 
-// prepare takes the first chunk. With patient set, it waits while other calls have the memory. Unless it returns an
-// error, the caller calls run.
+// prepare takes the first chunk. With patient set, it waits while other calls or queues have the memory. Unless it
+// returns an error, the caller calls run.
 func (t *chunkedTransfer) prepare(patient bool) (err error) {
 	// Chunks come from the device that will copy them, so that no piece needs further staging.
 	mover := t.queue.device
@@ -48,8 +48,10 @@ func (t *chunkedTransfer) prepare(patient bool) (err error) {
 	t.claim.devices[0] = mover
 	wanted := min(t.buffer.size, max(minChunk, min(t.buffer.size/(maxWorkers*chunksPerWorker), maxChunk)))
 	allocate := func(size int64) (err error) {
-		t.first, err = t.allocator.hostChunk(size)
-		return err
+		if t.first, err = t.allocator.hostChunk(size); err != nil || patient {
+			return err
+		}
+		return t.allocator.freeIfTiedUp(t.first)
 	}
 	if patient {
 		return t.claim.takeInTurn(t.ctx, wanted, chunksPerWorker, allocate)
@@ -95,7 +97,10 @@ func (t *chunkedTransfer) runWorkers(pieces int64) error {
 // extraChunk takes another chunk if the pool has room for it.
 func (t *chunkedTransfer) extraChunk() (rawBuffer, error) {
 	chunk, err := t.allocator.reserve(t.first.size, true)
-	if errors.Is(err, ErrOutOfMemory) || errors.Is(err, ErrSealed) {
+	if err == nil {
+		err = t.allocator.freeIfTiedUp(chunk)
+	}
+	if errors.Is(err, ErrOutOfMemory) || errors.Is(err, ErrSealed) || errors.Is(err, errTiedUp) {
 		return rawBuffer{}, nil
 	}
 	return chunk, err

@@ -8,6 +8,9 @@ import (
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
+
+	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/stream"
 )
 
 // Copies and transfers that run at once share the pinned memory that the program has left. Each takes only a share of
@@ -102,6 +105,23 @@ func (c *stagingClaim) end() {
 func (r *runner) hostChunk(size int64) (rawBuffer, error) {
 	chunk, err := r.reserve(size, true)
 	return chunk, r.device.explainStaging(err, size)
+}
+
+// errTiedUp is a chunk that could be had only by waiting for another queue.
+var errTiedUp = errors.New("the pinned memory on offer is still in use on another queue")
+
+// freeIfTiedUp frees a new chunk and returns errTiedUp, unless other queues are done with its memory within a moment.
+// It is for a caller that can do without the chunk.
+func (r *runner) freeIfTiedUp(chunk rawBuffer) error {
+	var room [4]bufpool.Mark
+	_, _, inherited, _ := chunk.handle.Marks(nil, room[:0]) // if the pool has closed, the chunk's first use says so
+	for _, m := range inherited {
+		if !r.stream.Clock().Covers(m) && !stream.Of(m.Clock).DoneSoon(m.Seq) {
+			release(chunk)
+			return errTiedUp
+		}
+	}
+	return nil
 }
 
 func (d *Device) explainStaging(err error, size int64) error {

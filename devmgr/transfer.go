@@ -162,6 +162,7 @@ func (t *transfer) run() error {
 			q.device.manager.warn(fmt.Sprintf("%s has no pinned memory to spare, so Upload and Download take the "+
 				"driver's slower way; raise pinned.max", q.device))
 		}
+	case errors.Is(err, errTiedUp):
 	case short && errors.Is(err, ErrSealed):
 		// Warm-up took no chunk if the queue happened to be idle then.
 	default:

@@ -356,6 +356,20 @@ func TestAStagedCopyWaitsItsTurnAndIsRefusedOnlyForTheProgramsOwnBuffers(t *test
 	}, routed(config.RouteStaged), pinnedMax(64*kib))
 }
 
+func TestATransferDoesNotWaitForChunksThatAnotherQueueIsStillUsing(t *testing.T) {
+	labsOn(t, cpuTargets, func(l *lab) {
+		values := noise[uint32](2 * mib)
+		stuck, mine := allocate[uint32](l, l.q, mib), allocate[uint32](l, l.side, len(values))
+		whole := allocatePinned[uint32](l, l.q, mib)
+		l.block(l.q)
+		l.ok(devmgr.Copy(l.q, stuck, whole), whole.Free())
+		got := make([]uint32, len(values))
+		l.ok(l.returns("Upload", func() error { return devmgr.Upload(l.side, mine, values) }))
+		l.ok(l.returns("Download", func() error { return devmgr.DownloadContext(l.Context(), l.side, got, mine) }))
+		same(l, values, got)
+	}, pinnedMax(4*mib))
+}
+
 func TestTransfersWithAContextMoveTheSameBytes(t *testing.T) {
 	check := func(l *lab) {
 		for _, n := range []int{0, 1, 1000, 5 * mib / 4} {

@@ -163,3 +163,15 @@ func (d *Device) pause(waited time.Duration) {
 
 // Nap sleeps for the shortest time that a wait ever does, for a caller that polls something else.
 func Nap() { nap(minNap) }
+
+// DoneSoon reports whether a submission succeeds within about a millisecond, and blocks for no longer.
+func (s *Stream) DoneSoon(seq uint64) bool {
+	for start := backend.Now(); ; {
+		done, err := s.Done(seq)
+		waited := backend.Now() - start
+		if done || err != nil || waited > maxNap {
+			return done
+		}
+		s.device.pause(waited)
+	}
+}
