@@ -35,7 +35,8 @@ type Queue interface {
 	// TimeEnd is Time for a caller that knows when the command starts. ReadTimer may give its end as its start.
 	TimeEnd(t Timer)
 
-	// BeginCapture turns Launch, Copy and Fill into steps of a graph until EndCapture, on devices with Graphs.
+	// BeginCapture turns Launch, Copy and Fill into steps of a graph until EndCapture, on devices with Graphs. So
+	// it does on any queue that waits for an event recorded meanwhile; the first must wait for that queue in turn.
 	BeginCapture() error
 	// EndCapture ends the capture, even if it fails.
 	EndCapture() (Graph, error)

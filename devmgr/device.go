@@ -28,6 +28,7 @@ type Device struct {
 	fewAddresses   atomic.Bool // whether the driver has refused the pool an address range
 	service        service
 	stagers        stagers
+	memo           sync.Map // of packages ops and group
 
 	// mu guards the fields below. It is never held during a driver call.
 	mu     sync.Mutex

@@ -19,10 +19,13 @@ func (q *Queue) now() Event { return Event{q, q.sink.latest()} }
 
 // Record gives the event for the work submitted so far. It does not wait.
 func (q *Queue) Record() (Event, error) {
-	if err := q.running(); err != nil {
+	if err := q.orderable(); err != nil {
 		return Event{}, q.wrap("Record", err)
 	}
 	e := q.now()
+	if q.capturing() != nil {
+		return e, nil
+	}
 	if err := q.runner.stream.Record(e.mark.Seq); err != nil {
 		return Event{}, q.wrap("Record", err)
 	}
@@ -32,28 +35,30 @@ func (q *Queue) Record() (Event, error) {
 // Wait holds the queue's later work until e is complete. The caller does not wait. The event may be from any device
 // and backend. If its work fails, this queue fails too.
 func (q *Queue) Wait(e Event) error {
-	if err := q.running(); err != nil {
+	if err := q.orderable(); err != nil {
 		return q.wrap("Wait", err)
 	}
 	return q.wrap("Wait", q.wait(e))
 }
 
 func (q *Queue) wait(e Event) error {
-	if e.queue == nil || e.queue == q {
+	switch {
+	case e.queue == nil || e.queue == q:
 		return nil
+	case e.queue.capturing() != q.capturing():
+		return errOutsideCapture
+	case q.checksRaces():
+		return q.followChecked(e.mark)
 	}
-	if err := q.sink.follow(e.mark, timeline.CauseEvent); err != nil {
-		return err
-	}
-	return q.noteOrder(e.mark)
+	return q.sink.follow(e.mark, timeline.CauseEvent)
 }
 
 // After holds the queue's later work until the work submitted so far to the others is complete. It is Record on each
 // of them, then Wait.
 func (q *Queue) After(others ...*Queue) error {
-	err := q.running()
+	err := q.orderable()
 	for i := 0; i < len(others) && err == nil; i++ {
-		err = others[i].running()
+		err = others[i].orderable()
 	}
 	for i := 0; i < len(others) && err == nil; i++ {
 		err = q.wait(others[i].now())
@@ -73,6 +78,9 @@ func (e Event) sync(ctx context.Context) error {
 	if ctx == nil {
 		return errNilContext
 	}
+	if e.queue.capturing() != nil {
+		return errNotCapturable
+	}
 	err := e.queue.runner.stream.AwaitVisibly(ctx, e.mark.Seq, "Sync")
 	if err == nil {
 		e.queue.device.manager.races.Completed(e.mark)
@@ -84,6 +92,9 @@ func (e Event) sync(ctx context.Context) error {
 func (e Event) Done() (bool, error) {
 	if e.queue == nil {
 		return true, nil
+	}
+	if e.queue.capturing() != nil {
+		return false, e.queue.wrap("Event.Done", errNotCapturable)
 	}
 	done, err := e.queue.runner.stream.Done(e.mark.Seq)
 	if done {

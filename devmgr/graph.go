@@ -24,10 +24,14 @@ type Graph struct {
 
 	// These do not change from the end of the capture until the graph is closed, so replays share them with no lock.
 	commands []*command
+	steps    []step         // the commands, and the waits between them
+	runners  []*runner      // that the branches stood in for
 	holds    []bufpool.Hold // one for each buffer
 	handles  []bufpool.Handle
 	accesses []race.Access
-	native   *driver.Graph // nil if the commands are replayed one by one
+	// At most one of these is set. With neither, the commands are replayed one by one on one queue.
+	native *driver.Graph
+	spread *spread
 
 	// mu guards replays. It is taken under a submit lock, and no lock is taken under it.
 	mu      sync.Mutex
@@ -56,6 +60,9 @@ func (q *Queue) Replay(g *Graph) error {
 }
 
 func (g *Graph) replay(r *runner) error {
+	if g.spread != nil {
+		return g.spread.replay()
+	}
 	commands := len(g.commands)
 	if g.native != nil {
 		commands = 1
@@ -118,7 +125,8 @@ func (g *Graph) close() (err error) {
 			hold.Release()
 			d.manager.races.ForgetIfFreed(g.handles[i])
 		}
-		g.commands, g.holds, g.handles, g.accesses, g.replays = nil, nil, nil, nil, nil
+		g.commands, g.steps, g.runners, g.spread = nil, nil, nil, nil
+		g.holds, g.handles, g.accesses, g.replays = nil, nil, nil, nil
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		delete(d.graphs, g)

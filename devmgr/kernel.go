@@ -18,6 +18,8 @@ type Kernel struct {
 	info   backend.KernelInfo
 	*signature
 	residency atomic.Pointer[residency] // the last that was asked for
+	// wholeContext lets one of the library's own kernels take the buffers of every device that shares its context.
+	wholeContext bool
 }
 
 // Name is the kernel's name in its source.

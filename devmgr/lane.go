@@ -15,9 +15,10 @@ type lanes struct {
 	owner    *runner
 	priority int
 
-	// mu guards made, and is held while the driver makes a queue.
+	// mu guards made and side, and is held while the driver makes a queue.
 	mu   sync.Mutex
 	made map[*Device]lane
+	side *Queue
 }
 
 // on gives the lane on a device. The caller has entered the queue.
@@ -39,6 +40,21 @@ func (l *lanes) on(d *Device) (lane, error) {
 	return lane{r}, nil
 }
 
+// sideQueue gives a second queue of the owner's device, for the exchanges that run beside the owner's kernels. The
+// caller has entered the queue.
+func (l *lanes) sideQueue() (*Queue, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.side == nil {
+		r, err := l.owner.device.openRunner("exchange for "+l.owner.stream.Name(), l.priority+1)
+		if err != nil {
+			return nil, err
+		}
+		l.side = newQueue(r, l.priority+1)
+	}
+	return l.side, nil
+}
+
 // allocator is the runner that takes the queue's staging memory from a device's pool.
 func (l *lanes) allocator(d *Device) (*runner, error) {
 	if d == l.owner.device {
@@ -50,6 +66,9 @@ func (l *lanes) allocator(d *Device) (*runner, error) {
 
 // close is for a queue that has no call in progress.
 func (l *lanes) close() (err error) {
+	if l.side != nil {
+		err = l.side.Close()
+	}
 	for _, made := range l.made {
 		err = errors.Join(err, made.close())
 	}

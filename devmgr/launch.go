@@ -109,7 +109,7 @@ func (c *command) bindOne(i int, arg *any) error {
 	switch t.kind {
 	case backend.ArgBuffer:
 		w := *(*rawBuffer)(wordsOf(arg).contents)
-		if err := k.device.checkArgument(w); err != nil {
+		if err := k.judge(w).checkArgument(w); err != nil {
 			return err
 		}
 		if bound.Size = w.size; w.size != 0 {

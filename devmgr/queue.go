@@ -12,8 +12,8 @@ import (
 type Queue struct {
 	device *Device
 	runner *runner
-	// sink is the runner, except on the stand-in that Capture lends. That has the capture here, and is otherwise a
-	// copy of its queue.
+	// sink is the runner, except on the stand-in that Capture lends. That has a branch of the capture here, and is
+	// otherwise a copy of its queue.
 	sink  sink
 	lanes *lanes
 	life  *queueLife
@@ -62,8 +62,10 @@ func (q *Queue) usable() error {
 
 // capturing is the capture that q is the stand-in of, or nil.
 func (q *Queue) capturing() *capture {
-	c, _ := q.sink.(*capture)
-	return c
+	if b, ok := q.sink.(*branch); ok {
+		return b.capture
+	}
+	return nil
 }
 
 // running is usable for the calls that a graph cannot hold.
@@ -72,6 +74,14 @@ func (q *Queue) running() error {
 		return errNotCapturable
 	}
 	return q.usable()
+}
+
+// orderable is usable for the calls that order queues, which only the graph of a group can hold.
+func (q *Queue) orderable() error {
+	if q != nil && q.capturing() != nil && q.capturing().ofGroup {
+		return q.usable()
+	}
+	return q.running()
 }
 
 // enter admits a call that closing the queue or its manager must wait for. The caller leaves.

@@ -9,7 +9,7 @@ import (
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
-// sink is where the steps of a call go: a runner, which runs them, or a capture, which keeps them.
+// sink is where the steps of a call go: a runner, which runs them, or a capture's branch, which keeps them.
 type sink interface {
 	// submit takes a command, and recycles it.
 	submit(c *command) error
@@ -17,6 +17,10 @@ type sink interface {
 	latest() bufpool.Mark
 	// follow holds later steps until m is complete. The cause is only a label.
 	follow(m bufpool.Mark, cause timeline.Cause) error
+	// beside is where the same call's steps for another runner go.
+	beside(r *runner) sink
+	// fail is for a call that has made only some of its steps. It returns the error to report.
+	fail(cause error) error
 }
 
 // runner runs commands on a stream, and allocates for it. A user's [Queue], a [lane] and a device's [service] each
@@ -53,6 +57,10 @@ func (r *runner) close() error {
 func (r *runner) latest() bufpool.Mark { return r.stream.Latest() }
 
 func (r *runner) follow(m bufpool.Mark, cause timeline.Cause) error { return r.stream.Follow(m, cause) }
+
+func (r *runner) beside(other *runner) sink { return other }
+
+func (r *runner) fail(cause error) error { return r.stream.Fail(cause) }
 
 // sync waits for the work submitted so far, unseen by a timeline.
 func (r *runner) sync(ctx context.Context) error { return r.stream.Await(ctx, r.latest().Seq) }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"reflect"
 	"runtime"
 	"slices"
@@ -110,9 +111,15 @@ func takeStack() (s stack) {
 	return s
 }
 
-var ownFunctions = reflect.TypeFor[rawBuffer]().PkgPath() + "."
+// isOwn reports whether a function is of this package, or of those that are built on it for the program's use.
+func isOwn(function string) bool {
+	module := path.Dir(reflect.TypeFor[rawBuffer]().PkgPath())
+	return slices.ContainsFunc([]string{"/devmgr.", "/group.", "/ops.", "/internal/builtin."}, func(name string) bool {
+		return strings.HasPrefix(function, module+name)
+	})
+}
 
-// frames leaves out this package's own calls at the top.
+// frames leaves out the library's own calls at the top.
 func (s stack) frames() (frames []Frame) {
 	calls := s[:]
 	if end := slices.Index(calls, 0); end >= 0 {
@@ -120,7 +127,7 @@ func (s stack) frames() (frames []Frame) {
 	}
 	for all, more := runtime.CallersFrames(calls), len(calls) != 0; more; {
 		var f runtime.Frame
-		if f, more = all.Next(); len(frames) != 0 || !strings.HasPrefix(f.Function, ownFunctions) {
+		if f, more = all.Next(); len(frames) != 0 || !isOwn(f.Function) {
 			frames = append(frames, Frame{f.Function, f.File, f.Line})
 		}
 	}

@@ -29,7 +29,7 @@ type pipeline struct {
 // runStaged submits a copy that goes through pinned memory, or through a lane. It holds its chunks only until then:
 // after that their marks keep them from reuse.
 func (q *Queue) runStaged(ctx context.Context, plan *copyPlan) error {
-	if q.capturing() != nil {
+	if c := q.capturing(); c != nil && !c.ofGroup {
 		return errNotCapturable
 	}
 	if err := q.enter(); err != nil {
@@ -53,7 +53,7 @@ func (q *Queue) runStaged(ctx context.Context, plan *copyPlan) error {
 	}
 	err := p.submit(ctx, q.sink)
 	if err != nil && !errors.Is(err, ctx.Err()) {
-		return q.runner.stream.Fail(err) // part of the destination may have been written
+		return q.sink.fail(err) // part of the destination may have been written
 	}
 	return err
 }
@@ -96,7 +96,7 @@ func (p *pipeline) findSinks(q *Queue) error {
 		if err != nil {
 			return err
 		}
-		p.sinks[i] = far.runner
+		p.sinks[i] = q.sink.beside(far.runner)
 	}
 	return nil
 }

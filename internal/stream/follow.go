@@ -42,7 +42,7 @@ func (s *Stream) FollowEarlierUsers(marks []bufpool.Mark) error {
 // follow is where every wait between streams is made.
 func (s *Stream) follow(m bufpool.Mark, need dependency, cause timeline.Cause) error {
 	other := Of(m.Clock)
-	if other == s {
+	if other == s || need == onResult && s.follows(other, m.Seq) {
 		return nil
 	}
 	c, err := other.cover(m.Seq, callerIfSafe)
@@ -119,6 +119,7 @@ func (s *Stream) submitWait(t task, cause timeline.Cause) error {
 		s.device.reuseWaits.Add(1)
 	default:
 		s.clock.FollowThrough(covered, at.Seq)
+		s.past.note(at.Seq, covered)
 	}
 	return s.End(err)
 }

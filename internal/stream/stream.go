@@ -37,6 +37,7 @@ type Stream struct {
 	waiters  waiters
 	gates    gates
 	held     heldAt
+	past     pastWaits
 
 	// failing is held while the first failure is noted, and guards released.
 	failing  sync.Mutex
