@@ -1,0 +1,88 @@
+package group
+
+import (
+	"slices"
+	"sort"
+	"unsafe"
+
+	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/builtin"
+)
+
+// duty is what one device does in an exchange. Each fetches the planes that come from other cards. The first part of a
+// split card also makes all the copies within that card, in as few launches as it can: a graph that narrows to one
+// node there is much quicker than one whose branches wait for each other in pairs.
+type duty[T any] struct {
+	copies  []move[T]
+	batches []builtin.Moves
+	mover   builtin.Mover
+	parts   []int // that it reads or writes
+}
+
+// move is a run of ghost planes of one part, and the planes of another that belong in them.
+type move[T any] struct {
+	dst, src devmgr.Buffer[T]
+	to, from int
+}
+
+// planExchange shares out the moves. It blocks while the kernel for a split card is built.
+func (a *Array[T]) planExchange(g *Group) (err error) {
+	var element T
+	inWords := unsafe.Sizeof(element)*uintptr(a.layout.PlaneLen)%4 == 0
+	a.duties = make([]duty[T], len(a.parts))
+	for _, m := range a.moves() {
+		d := &a.duties[m.to]
+		if card := g.card[m.to]; inWords && card == g.card[m.from] && m.to != m.from {
+			d = &a.duties[card]
+			d.addToBatch(devmgr.Cast[uint32](m.dst), devmgr.Cast[uint32](m.src))
+		} else {
+			d.copies = append(d.copies, m)
+		}
+		d.parts = append(d.parts, m.to, m.from)
+	}
+	for i := 0; i < len(a.duties) && err == nil; i++ {
+		d := &a.duties[i]
+		slices.Sort(d.parts)
+		if d.parts = slices.Compact(d.parts); len(d.batches) != 0 {
+			d.mover, err = builtin.NewMover(g.device(i), callExchange)
+		}
+	}
+	return err
+}
+
+func (d *duty[T]) addToBatch(dst, src builtin.Words) {
+	for i := range d.batches {
+		b := &d.batches[i]
+		if free := slices.Index(b.Dst[:], builtin.Words{}); free >= 0 && b.Dst[0].Len() == dst.Len() {
+			b.Dst[free], b.Src[free] = dst, src
+			return
+		}
+	}
+	var b builtin.Moves
+	b.Dst[0], b.Src[0] = dst, src
+	d.batches = append(d.batches, b)
+}
+
+// moves cuts each part's ghosts into runs of planes that lie together in one part. Ghosts may reach past thin and empty
+// neighbours, and several times round a periodic array.
+func (a *Array[T]) moves() (moves []move[T]) {
+	l := a.layout
+	for to := 0; to < len(a.parts) && l.Planes != 0; to++ {
+		lo, hi := a.Range(to)
+		for _, side := range [][2]int{{lo - l.Ghosts, lo}, {hi, hi + l.Ghosts}} {
+			at, end := side[0], side[1]
+			if !l.Periodic {
+				at, end = max(at, 0), min(end, l.Planes)
+			}
+			for at < end {
+				plane := (at%l.Planes + l.Planes) % l.Planes
+				from := sort.Search(len(a.parts), func(i int) bool { _, hi := a.Range(i); return hi > plane })
+				_, fromEnd := a.Range(from)
+				n := min(end-at, fromEnd-plane)
+				moves = append(moves, move[T]{a.planes(to, at, at+n), a.planes(from, plane, plane+n), to, from})
+				at += n
+			}
+		}
+	}
+	return moves
+}

@@ -1,0 +1,63 @@
+package group
+
+import (
+	"slices"
+
+	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/errclass"
+)
+
+// Graph is a step over a group that was captured once, to be replayed at little cost. It is one CUDA graph where that
+// is possible, and otherwise a list of commands. Until it is closed it keeps the memory of its buffers, even of those
+// that are freed.
+type Graph struct {
+	queues []*devmgr.Queue
+	graph  *devmgr.Graph
+}
+
+// Capture calls f with a stand-in for the group, and returns what was submitted to it and to its queues as a graph.
+// Nothing runs. The stand-ins take allocations, launches, fills and copies by any route, waits for each other, the calls
+// of package ops, and those of this package that take no Go slice or context, except Do and Replay. Values are captured
+// as they are now, and buffers' contents as they are at each replay. The caller closes the graph.
+//
+// A command that f sends to a real queue runs at once, and is no part of the graph. Under the debug setting it is an
+// error, as is a race between the commands that are captured.
+func (g *Group) Capture(f func(*Group) error) (*Graph, error) {
+	const call = "group.Capture"
+	if err := g.check(); err != nil {
+		return nil, g.conclude(call, err)
+	}
+	if f == nil {
+		return nil, wrap(call, errNilFunction)
+	}
+	graph, err := hooks.Capture(g.queues, func(standIns []*devmgr.Queue) error {
+		return f(&Group{queues: standIns, card: g.card})
+	})
+	if err != nil {
+		return nil, wrap(call, err)
+	}
+	return &Graph{queues: g.queues, graph: graph}, nil
+}
+
+// Replay runs a graph that was captured from the same queues, while the caller goes on. It starts once the earlier work
+// of every queue is complete, and the later work of every queue waits for the whole of it.
+func (g *Group) Replay(graph *Graph) error {
+	const call = "group.Replay"
+	defer g.region(call).End()
+	err := g.check()
+	if err == nil && (graph == nil || !slices.Equal(graph.queues, g.queues)) {
+		err = errclass.Invalidf("the graph is nil or was captured from other queues")
+	}
+	if err == nil {
+		err = hooks.Replay(g.queues, graph.graph)
+	}
+	return g.conclude(call, err)
+}
+
+// Close waits for the graph's replays, and releases it and its hold on its buffers. Later calls return nil.
+func (g *Graph) Close() error {
+	if g == nil {
+		return nil
+	}
+	return g.graph.Close()
+}
