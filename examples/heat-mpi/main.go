@@ -14,6 +14,7 @@ import (
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/examples/internal/heat"
+	"github.com/gpuyard/gpuyard/group"
 	"github.com/gpuyard/gpuyard/inspect"
 )
 
@@ -58,20 +59,29 @@ func run(ctx context.Context, w world, problem heat.Problem, configFile string) 
 		fmt.Printf("rank %d: %s\n", w.rank, line)
 	}
 
-	slab, err := heat.NewSlab(device, problem, w.rank, w.ranks)
+	g, err := group.All(m, "compute")
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, slab.Free()) }()
+	copies, err := device.Queue("copy")
+	if err != nil {
+		return err
+	}
+	lo, hi := devmgr.Divide(problem.Size, w.rank, w.ranks)
+	s, err := heat.NewSolver(g, problem, lo, hi)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.Free()) }()
 
 	out := io.Discard
 	if w.rank == 0 {
 		out = os.Stdout
 	}
-	if err := problem.Run(ctx, out, m, []*heat.Slab{slab}, func() error { return step(ctx, w, slab) }); err != nil {
+	if err := s.Run(ctx, out, m, func() error { return step(ctx, w, s, copies) }); err != nil {
 		return err
 	}
-	part, err := slab.Result()
+	part, err := s.Result()
 	if err != nil {
 		return err
 	}
@@ -82,24 +92,23 @@ func run(ctx context.Context, w world, problem heat.Problem, configFile string) 
 }
 
 // step does one time step. The host waits only for the copy queue and for MPI, while the interior computes.
-func step(ctx context.Context, w world, s *heat.Slab) (err error) {
-	if err := s.Begin(); err != nil {
-		return err
-	}
+func step(ctx context.Context, w world, s *heat.Solver, copies *devmgr.Queue) (err error) {
+	compute, planes := s.Group.Queues()[0], s.Field.Interior(0)
+	below, above := s.Ghosts(0)
 	// The edges go out through one pinned buffer and the halos come in through another, the lower side first.
 	var scratch devmgr.Scope
 	defer func() { err = errors.Join(err, scratch.Free()) }()
-	cut, end := s.Below.Len(), s.Below.Len()+s.Above.Len()
-	edges, edgesErr := devmgr.AllocPinnedIn[float32](&scratch, s.Copy, end)
-	halos, halosErr := devmgr.AllocPinnedIn[float32](&scratch, s.Copy, end)
+	cut, end := below.Len(), below.Len()+above.Len()
+	edges, edgesErr := devmgr.AllocPinnedIn[float32](&scratch, copies, end)
+	halos, halosErr := devmgr.AllocPinnedIn[float32](&scratch, copies, end)
 	if err := errors.Join(edgesErr, halosErr); err != nil {
 		return err
 	}
 
 	if err := errors.Join(
-		s.Copy.After(s.Compute),
-		devmgr.Copy(s.Copy, edges.Slice(0, cut), s.Bottom()),
-		devmgr.Copy(s.Copy, edges.Slice(cut, end), s.Top()),
+		copies.After(compute),
+		devmgr.Copy(copies, edges.Slice(0, cut), planes.Slice(0, cut)),
+		devmgr.Copy(copies, edges.Slice(cut, end), planes.Slice(planes.Len()-above.Len(), planes.Len())),
 		s.Interior(),
 	); err != nil {
 		return err
@@ -113,9 +122,9 @@ func step(ctx context.Context, w world, s *heat.Slab) (err error) {
 	w.swap(sent[:cut], received[:cut], sent[cut:], received[cut:])
 
 	return errors.Join(
-		devmgr.Copy(s.Copy, s.Below, halos.Slice(0, cut)),
-		devmgr.Copy(s.Copy, s.Above, halos.Slice(cut, end)),
-		s.Compute.After(s.Copy),
-		s.Finish(),
+		devmgr.Copy(copies, below, halos.Slice(0, cut)),
+		devmgr.Copy(copies, above, halos.Slice(cut, end)),
+		compute.After(copies),
+		s.Edges(),
 	)
 }

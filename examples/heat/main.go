@@ -15,6 +15,7 @@ import (
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/examples/internal/heat"
+	"github.com/gpuyard/gpuyard/group"
 	"github.com/gpuyard/gpuyard/inspect"
 )
 
@@ -53,63 +54,24 @@ func run(ctx context.Context, problem heat.Problem, configFile string) (err erro
 		fmt.Println(d)
 	}
 
-	slabs := make([]*heat.Slab, min(len(m.Devices()), problem.Size)) // a slab needs at least one plane
-	defer func() {
-		for _, s := range slabs {
-			err = errors.Join(err, s.Free())
-		}
-	}()
-	if err := m.Each(ctx, func(_ context.Context, d *devmgr.Device) (err error) {
-		if i := d.Info().Index; i < len(slabs) {
-			slabs[i], err = heat.NewSlab(d, problem, i, len(slabs))
-		}
-		return err
-	}); err != nil {
+	g, err := group.All(m, "compute")
+	if err != nil {
 		return err
 	}
-
-	if err := problem.Run(ctx, os.Stdout, m, slabs, func() error { return step(slabs) }); err != nil {
+	s, err := heat.NewSolver(g, problem, 0, problem.Size)
+	if err != nil {
 		return err
 	}
+	defer func() { err = errors.Join(err, s.Free()) }()
 
-	var whole heat.Result
-	for _, s := range slabs {
-		part, err := s.Result()
-		if err != nil {
-			return err
-		}
-		whole = whole.Merge(part)
+	// A step waits for no device, so one goroutine keeps them all busy.
+	step := func() error { return errors.Join(group.ExchangeDuring(g, s.Field, s.Interior), s.Edges()) }
+	if err := s.Run(ctx, os.Stdout, m, step); err != nil {
+		return err
 	}
-	return problem.Check(os.Stdout, whole)
-}
-
-// step queues one time step on every device. It waits for none of them, so one goroutine keeps them all busy.
-func step(slabs []*heat.Slab) error {
-	for _, s := range slabs {
-		if err := s.Begin(); err != nil {
-			return err
-		}
+	result, err := s.Result()
+	if err != nil {
+		return err
 	}
-	for i, upper := range slabs[1:] {
-		lower := slabs[i]
-		// An edge is ready to send, and the halo's memory free to take it, once both slabs are through the last step.
-		if err := errors.Join(
-			lower.Copy.After(lower.Compute, upper.Compute), devmgr.Copy(lower.Copy, upper.Below, lower.Top()),
-			upper.Copy.After(upper.Compute, lower.Compute), devmgr.Copy(upper.Copy, lower.Above, upper.Bottom()),
-		); err != nil {
-			return err
-		}
-	}
-	for i, s := range slabs {
-		err := s.Interior()
-		// The edges wait for the halos that the neighbours send. Waiting for the slab's own copies too means that the
-		// old field is out of use when the next step asks for memory, so the pool hands it out again rather than grow.
-		for _, near := range slabs[max(i-1, 0):min(i+2, len(slabs))] {
-			err = errors.Join(err, s.Compute.After(near.Copy))
-		}
-		if err := errors.Join(err, s.Finish()); err != nil {
-			return err
-		}
-	}
-	return nil
+	return problem.Check(os.Stdout, result)
 }

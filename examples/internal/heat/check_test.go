@@ -13,38 +13,38 @@ import (
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/group"
 )
 
 // fault gives what arrives in a halo, from what was sent in this step and in the one before.
 type fault func(step int, now, before []float32) []float32
 
-// solve runs two slabs on one host device, passes the upper one's halo through a fault, and checks the field.
+// solve runs on two host devices, passes the upper one's halo through a fault, and checks the field.
 func solve(t *testing.T, p Problem, arrives fault) error {
 	cfg := config.Default()
 	cfg.Backend = config.BackendHost
 	m, err := devmgr.Open(cfg)
 	require.NoError(t, err)
-	lower, lowerErr := NewSlab(m.Devices()[0], p, 0, 2)
-	upper, upperErr := NewSlab(m.Devices()[0], p, 1, 2)
-	require.NoError(t, errors.Join(lowerErr, upperErr))
+	g, err := group.All(m, "compute")
+	require.NoError(t, err)
+	s, err := NewSolver(g, p, 0, p.Size)
+	require.NoError(t, err)
 
-	q := lower.Compute
+	q := g.Queues()[1]
 	var before []float32
 	for step := range p.Steps {
 		now := make([]float32, p.Size*p.Size)
-		require.NoError(t, errors.Join(lower.Begin(), upper.Begin(), devmgr.Download(q, now, lower.Top())))
+		below, _ := s.Ghosts(1)
+		require.NoError(t, errors.Join(group.Exchange(g, s.Field), devmgr.Download(q, now, below)))
 		if step == 0 {
 			before = now
 		}
-		require.NoError(t, errors.Join(
-			devmgr.Upload(q, upper.Below, arrives(step, now, before)), devmgr.Copy(q, lower.Above, upper.Bottom()),
-			lower.Interior(), upper.Interior(), lower.Finish(), upper.Finish()))
+		require.NoError(t, errors.Join(devmgr.Upload(q, below, arrives(step, now, before)), s.Interior(), s.Edges()))
 		before = now
 	}
-	low, lowerErr := lower.Result()
-	high, upperErr := upper.Result()
-	require.NoError(t, errors.Join(lowerErr, upperErr, lower.Free(), upper.Free(), m.Close()))
-	return p.Check(io.Discard, low.Merge(high))
+	result, err := s.Result()
+	require.NoError(t, errors.Join(err, s.Free(), m.Close()))
+	return p.Check(io.Discard, result)
 }
 
 func TestTheCheckPassesOnlyIfTheHalosArrive(t *testing.T) {

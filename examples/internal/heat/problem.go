@@ -1,5 +1,5 @@
 // Package heat is the solver that examples/heat and examples/heat-mpi share: diffusion in an insulated cube, which is
-// cut into a slab of planes for each device. The examples add the exchange of halos between slabs.
+// cut into a slab of planes for each device. The examples add the exchange of ghost planes between slabs.
 package heat
 
 import (

@@ -13,10 +13,10 @@ import (
 // warmUp is the steps in which the pools may grow. They are not timed.
 const warmUp = 4
 
-// Run calls step for each of the problem's steps, waits for the slabs, and prints its progress and what it cost.
-func (p Problem) Run(ctx context.Context, out io.Writer, m *devmgr.Manager, slabs []*Slab, step func() error) error {
-	loop := timeLoop{p, out, m, slabs, step}
-	cold, warmSteps := costOf(m), min(warmUp, p.Steps)
+// Run calls step for each of the problem's steps, waits for the devices, and prints its progress and what it cost.
+func (s *Solver) Run(ctx context.Context, out io.Writer, m *devmgr.Manager, step func() error) error {
+	loop := timeLoop{s, out, m, step}
+	cold, warmSteps := costOf(m), min(warmUp, s.Steps)
 	if err := loop.run(ctx, 0, warmSteps); err != nil {
 		return err
 	}
@@ -28,14 +28,14 @@ func (p Problem) Run(ctx context.Context, out io.Writer, m *devmgr.Manager, slab
 		defer d.Unseal()
 	}
 	warm, start := costOf(m), time.Now()
-	if err := loop.run(ctx, warmSteps, p.Steps); err != nil {
+	if err := loop.run(ctx, warmSteps, s.Steps); err != nil {
 		return err
 	}
 	elapsed, end := time.Since(start), costOf(m)
 
-	if timed := float64(p.Steps - warmSteps); timed > 0 {
+	if timed := float64(s.Steps - warmSteps); timed > 0 {
 		fmt.Fprintf(out, "speed: %.4g cell updates per second (%.4g ms a step after warm-up)\n",
-			float64(p.cells())*timed/elapsed.Seconds(), 1000*elapsed.Seconds()/timed)
+			float64(s.cells())*timed/elapsed.Seconds(), 1000*elapsed.Seconds()/timed)
 	} else {
 		fmt.Fprintf(out, "speed: not measured, since warm-up takes %d steps\n", warmUp)
 	}
@@ -48,10 +48,9 @@ func (p Problem) Run(ctx context.Context, out io.Writer, m *devmgr.Manager, slab
 func (p Problem) cells() int { return p.Size * p.Size * p.Size }
 
 type timeLoop struct {
-	Problem
+	*Solver
 	out     io.Writer
 	manager *devmgr.Manager
-	slabs   []*Slab
 	step    func() error
 }
 
@@ -73,14 +72,12 @@ func (l timeLoop) run(ctx context.Context, done, end int) (err error) {
 		}
 		l.progress(done, before)
 		done = before
-		if previous, err = l.slabs[0].Compute.Record(); err != nil {
+		if previous, err = l.Group.Queues()[0].Record(); err != nil {
 			return err
 		}
 	}
-	for _, s := range l.slabs {
-		if err := s.Compute.Sync(ctx); err != nil {
-			return err
-		}
+	if err := l.Group.Sync(ctx); err != nil {
+		return err
 	}
 	l.progress(done, end)
 	return nil
