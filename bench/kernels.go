@@ -12,6 +12,7 @@ import (
 	"github.com/gpuyard/gpuyard/backend/cuda"
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/builtin"
 	"github.com/gpuyard/gpuyard/internal/clc"
 )
 
@@ -46,6 +47,9 @@ func (w *worker) sources() map[string]devmgr.Source {
 		"damp":    {Name: "damp.cl", OpenCL: dampText, Go: onHost},
 		"diffuse": {Name: "heat.cl", OpenCL: heatText},
 		"spin":    {Name: "spin.cl", OpenCL: spinText, CUDA: spinText, Go: onHost, Defines: timer},
+		"cg":      cgSource,
+		"reduce":  builtin.Source[float64](256),
+		"mover":   builtin.MoverSource,
 	}
 }
 
@@ -93,7 +97,7 @@ func (w *worker) export(a arguments) (_ reply, err error) {
 }
 
 func compileForCUDA(src devmgr.Source, ordinal int) (symbol string, binary []byte, err error) {
-	translation, err := clc.Translate(clc.Input{Name: src.Name, Text: src.OpenCL})
+	translation, err := clc.Translate(clc.Input{Name: src.Name, Text: src.OpenCL, Defines: src.Defines})
 	if err != nil {
 		return "", nil, err
 	}

@@ -50,6 +50,8 @@ func peerCommands(work string) map[string]command {
 		peerAsync:      {program: driver, args: []string{peerAsync}},
 		peerTorch:      {program: torch, env: []string{setting + "False"}},
 		peerExpandable: {program: torch, env: []string{setting + "True"}},
+		peerCUB:        {program: program("cub", cubFlags)},
+		peerGraph:      {program: program("cuda_graph", cudaFlags)},
 
 		config.BackendCUDA + baselineSuffix:   {program: program("cuda_data", cudaFlags)},
 		config.BackendOpenCL + baselineSuffix: {program: program("opencl_data", openCLFlags)},
@@ -62,7 +64,11 @@ func compilePeer(work, name string, findFlags func() ([]string, error)) (_ strin
 	if err != nil {
 		return "", err
 	}
-	args := slices.Concat([]string{"-O2", "-std=c++17", "-pthread", "peers/" + name + ".cpp", "-o", name}, flags)
+	tool, source := cmp.Or(os.Getenv("CXX"), "g++"), []string{"-pthread", "peers/" + name + ".cpp"}
+	if _, err := fs.Stat(peerSources, "peers/"+name+".cu"); err == nil {
+		tool, source = "nvcc", []string{"peers/" + name + ".cu"}
+	}
+	args := slices.Concat([]string{"-O2", "-std=c++17", "-o", name}, source, flags)
 	program := filepath.Join(work, fmt.Sprintf("%s-%.8x", name, sourceDigest(args)))
 	if _, err := os.Stat(program); err == nil {
 		return program, nil
@@ -77,7 +83,7 @@ func compilePeer(work, name string, findFlags func() ([]string, error)) (_ strin
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), compileTimeout)
 	defer cancel()
-	compiler := exec.CommandContext(ctx, cmp.Or(os.Getenv("CXX"), "g++"), args...)
+	compiler := exec.CommandContext(ctx, tool, args...)
 	compiler.Dir = dir
 	if output, err := compiler.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("compiling %s: %w\n%s", name, err, excerpt(string(output)))
@@ -120,6 +126,8 @@ func libraryPath(dir string) []string {
 }
 
 func openCLFlags() ([]string, error) { return []string{"-ldl"}, nil }
+
+func cubFlags() ([]string, error) { return []string{"-arch=native"}, nil }
 
 func cudaFlags() ([]string, error) {
 	root, err := toolkit()

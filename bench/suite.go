@@ -38,7 +38,7 @@ func run(o options, out io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	contests := s.plan(slices.Concat(experiments, dataExperiments(), timelineExperiments()))
+	contests := s.plan(slices.Concat(experiments, dataExperiments(), groupExperiments(), timelineExperiments()))
 	if len(contests) == 0 {
 		return fmt.Errorf("no row matches %q; --list names them", o.only)
 	}

@@ -57,6 +57,10 @@ var verbs = map[string]func(*worker, arguments) (reply, error){
 	"heat":     (*worker).heat,
 	"spin":     (*worker).spin,
 
+	"sum":  (*worker).sum,
+	"scan": (*worker).scan,
+	"cg":   (*worker).cg,
+
 	"record":         (*worker).record,
 	"stop-recording": (*worker).stopRecording,
 	"last-span":      (*worker).lastSpan,
