@@ -30,6 +30,13 @@ func (p *pastWaits) note(at uint64, m bufpool.Mark) {
 	}), m)
 }
 
+// forget lets the other streams be collected. A chain of closed streams would otherwise last as long as its newest.
+func (p *pastWaits) forget() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.last, p.runOn = nil, nil
+}
+
 // withoutWaitsFor gives the last submission up to seq that did more than wait for the stream with that clock.
 func (p *pastWaits) withoutWaitsFor(clock *bufpool.Clock, seq uint64) uint64 {
 	p.mu.Lock()

@@ -170,6 +170,7 @@ func (s *Stream) end(err error, mark bool) error {
 func (s *Stream) Close() error {
 	err := s.drain()
 	s.clock.Stop()
+	s.past.forget()
 	s.gates.opener.Wait()
 	err = errors.Join(err, s.closeRing(), s.native.Close())
 	s.device.forget(s)
