@@ -107,6 +107,7 @@ cl_khr_int64_base_atomics 1
 cl_khr_int64_extended_atomics 1
 __kernel_exec(X, T) __kernel __attribute__((work_group_size_hint(X, 1, 1))) __attribute__((vec_type_hint(T)))
 kernel_exec(X, T) __kernel_exec(X, T)
+__extension__
 NULL ((void *)0)
 CLK_LOCAL_MEM_FENCE 1
 CLK_GLOBAL_MEM_FENCE 2

@@ -121,8 +121,6 @@ func (p *parser) unary() expr {
 		return p.made(expr{text: "(&" + e.text + ")", typ: pointerTo(e.typ)})
 	case t.is("sizeof") || t.is("vec_step") || t.is("_Alignof") || t.is("__alignof__") || t.is("__alignof"):
 		return p.measure(p.next())
-	case p.accept("__extension__"):
-		return p.unary()
 	case t.is("(") && p.startsType(p.second()):
 		return p.made(p.cast())
 	}
@@ -175,7 +173,8 @@ func (p *parser) postfix(e expr) expr {
 		case p.accept("."):
 			e = p.member(e, p.name())
 		case p.accept("->"):
-			e = p.member(expr{text: "(*" + e.text + ")", typ: pointee(t, p.read(e).typ), lvalue: true}, p.name())
+			e = p.read(e)
+			e = p.member(expr{text: "(*" + e.text + ")", typ: pointee(t, e.typ), lvalue: true}, p.name())
 		case t.is("++") || t.is("--"):
 			e = p.step(p.next(), e, false)
 		default:
@@ -190,13 +189,14 @@ func (p *parser) index(at token, e, index expr) expr {
 		typ := e.typ.elem.with(e.typ.qualifiers)
 		return expr{text: e.text + ".s[" + index.text + "]", typ: typ, lvalue: e.lvalue && e.swizzle == nil}
 	}
-	switch base := p.read(e); {
-	case index.typ.kind == integerKind:
-		return expr{text: e.text + "[" + index.text + "]", typ: pointee(at, base.typ), lvalue: true}
-	case base.typ.kind != integerKind:
-		fail(at, "an index is an integer, not %v", index.typ)
+	e = p.read(e)
+	pointer := e.typ
+	if index.typ.kind != integerKind {
+		if pointer = index.typ; e.typ.kind != integerKind {
+			fail(at, "an index is an integer, not %v", index.typ)
+		}
 	}
-	return expr{text: e.text + "[" + index.text + "]", typ: pointee(at, index.typ), lvalue: true}
+	return expr{text: e.text + "[" + index.text + "]", typ: pointee(at, pointer), lvalue: true}
 }
 
 func (p *parser) member(e expr, name token) expr {

@@ -26,13 +26,17 @@ func (p *preprocessor) define(directive token, args []token) {
 		m.readParams(m.body[1:end])
 		m.body = m.body[end+1:]
 	}
-	if len(m.body) > 0 && (m.body[0].is("##") || m.body[len(m.body)-1].is("##")) {
+	if pastesAtAnEnd(m.body) {
 		fail(directive, "## is at an end of the macro %s", name)
 	}
 	p.macros[name] = m
 	if len(m.body) == 0 {
 		delete(p.guesses, name) // it was an include guard
 	}
+}
+
+func pastesAtAnEnd(body []token) bool {
+	return len(body) > 0 && (body[0].is("##") || body[len(body)-1].is("##"))
 }
 
 func (m *macro) readParams(list []token) {
@@ -240,6 +244,9 @@ func (p *preprocessor) resolveOptions(call token, m *macro, args [][]token) (bod
 			fail(call, "__VA_OPT__ takes its text in parentheses")
 		}
 		contents := m.body[i+2 : i+length]
+		if pastesAtAnEnd(contents) {
+			fail(call, "## is at an end of __VA_OPT__")
+		}
 		if !wanted || len(contents) == 0 {
 			contents = []token{{}}
 		}

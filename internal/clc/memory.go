@@ -54,13 +54,11 @@ func (p *parser) halfAccess(name token) func([]expr) expr {
 	store, aligned, n := parts[1] == "store", parts[2] != "", max(vectorLengths[parts[3]], 1)
 	return func(args []expr) expr {
 		offset, pointer := p.accessed(name, args, store)
-		if pointer.typ.elem.kind != halfKind {
-			badArguments(name, args)
+		unit, place := ushortType, fmt.Sprintf("b[a * %d + #]", n)
+		if aligned {
+			unit, place = vectorOf(ushortType, n), "b[a]@"
 		}
-		place := fmt.Sprintf("b[a * %d + #]", n)
-		if aligned && n > 1 {
-			pointer, place = p.convert(name, pointer, pointerTo(vectorOf(ushortType, n))), "b[a]@"
-		}
+		pointer = p.convert(name, pointer, pointerTo(unit)) // Drivers only warn of a pointer to another type.
 		t := vectorOf(floatType, n)
 		if !store {
 			widen := p.helper(floatType, []*ctype{ushortType}, oneInstruction("cvt.f32.f16", floatType, ushortType))

@@ -149,10 +149,15 @@ func (p *parser) defineRecord(keyword token, r *record, irregular bool) {
 			if f.padding = max(f.offset-end, 0); f.padding > 0 {
 				fmt.Fprintf(&members, "char clc_padding%d[%d]; ", i, f.padding)
 			}
-			end = f.offset + f.typ.naturalSize()
+			if !r.union {
+				end = f.offset + f.typ.naturalSize()
+			}
 			f.typ = f.typ.with(qualifiers{loose: lowestBit(f.offset | r.align)})
 		}
 		members.WriteString(f.typ.writable().declare(f.cuda) + "; ")
+	}
+	if irregular && end < r.size {
+		fmt.Fprintf(&members, "char clc_padding[%d]; ", r.size-end)
 	}
 	text := fmt.Sprintf(`%s alignas(%d) %s { %s}; static_assert(sizeof(%[3]s) == %[5]d && alignof(%[3]s) == %[2]d);`,
 		keyword.text, r.align, r.cuda, &members, r.size)

@@ -85,7 +85,7 @@ func (p *parser) specifiers() specifiers {
 			s.aligned = max(s.aligned, p.alignas(t))
 		case "kernel", "__kernel":
 			s.isKernel = true
-		case "inline", "__inline", "__inline__", "register", "auto", "_Noreturn", "__extension__":
+		case "inline", "__inline", "__inline__", "register", "auto", "_Noreturn":
 		case "signed", "__signed__", "unsigned", "char", "short", "int", "long":
 			words = append(words, strings.Trim(t.text, "_"))
 		default:

@@ -224,7 +224,7 @@ func (t *ctype) size() int64 {
 		return t.room() * t.elem.bytes
 	case pointerKind:
 		return 8
-	case arrayKind:
+	case arrayKind: // Elements that a typedef aligns beyond their size stay adjacent, as they do for clang.
 		return roundUp(t.naturalSize(), max(t.elem.align(), 1))
 	case recordKind:
 		if t.record.refusal != nil {
