@@ -140,6 +140,8 @@ func (f *Front) reclaim(held *sync.Mutex, l *lease) {
 		b.passOnMarks()
 	}
 	switch {
+	case l.giveBack != nil:
+		l.endImport()
 	case held == &f.own:
 		if kept := f.cache.put(b); !kept || f.cache.overfull() {
 			f.visit(nil)

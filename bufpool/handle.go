@@ -14,6 +14,8 @@ type lease struct {
 	state atomic.Uint64
 	block *block
 	size  int64
+	// giveBack is set if the block is not the pool's.
+	giveBack func([]Mark)
 
 	// The front's lock guards these.
 	holds int32
@@ -57,7 +59,7 @@ type Place struct {
 }
 
 func (l *lease) place() Place {
-	return Place{l.block.segment.region, l.block.offset, l.front.pool.blockSize(l.size)}
+	return Place{l.block.segment.region, l.block.offset, min(l.front.pool.blockSize(l.size), l.block.size)}
 }
 
 // IsZero reports whether h names nothing.

@@ -102,7 +102,7 @@ func (w rawBuffer) ref(p bufpool.Place) (ref backend.Ref) {
 
 func (w rawBuffer) setRef(ref *backend.Ref, p *bufpool.Place) {
 	r := p.Region.(*region)
-	ref.Memory, ref.Base, ref.Size, ref.Offset = r.memory, p.Offset, p.Size, r.device.guard+w.offset()
+	ref.Memory, ref.Base, ref.Size, ref.Offset = r.memory, p.Offset, p.Size, r.guard+w.offset()
 }
 
 // Len is the number of elements. It is 0 for a view with bad bounds.
@@ -206,17 +206,21 @@ func (w rawBuffer) awaitUses(ctx context.Context, call string) (bufpool.Place, e
 // waits nor calls the driver. It is an error on a view.
 func (b Buffer[T]) Free() error { return b.free() }
 
+var errFreeingView = invalid("a view cannot be freed; free the buffer that it was made from")
+
 func (w rawBuffer) free() error {
-	switch {
-	case w.view != 0:
-		return w.wrap("Free", invalid("a view cannot be freed; free the buffer that it was made from"))
-	case w.handle.IsZero():
+	if w.handle.IsZero() && w.view == 0 {
 		return nil
+	} else if w.handle.IsZero() {
+		return wrap("Free", errFreeingView)
 	}
 	var err error
-	if d := w.device(); d.ledger == nil {
+	switch d := w.device(); {
+	case w.view != 0:
+		err = d.freeView(w)
+	case d.ledger == nil:
 		err = w.handle.Free()
-	} else {
+	default:
 		err = d.freeWatched(w)
 	}
 	if err != nil {

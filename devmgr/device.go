@@ -23,6 +23,7 @@ type Device struct {
 	driver         *driver.Context // nil until it is open
 	streams        *stream.Device
 	memory, pinned *bufpool.Pool
+	imports        *imports
 	ledger         *ledger     // nil unless allocations are logged or their sites kept
 	guard          int64       // bytes before and after each of the user's buffers; 0 unless debugging
 	fewAddresses   atomic.Bool // whether the driver has refused the pool an address range
@@ -54,11 +55,14 @@ func (d *Device) open() (err error) {
 	d.streams = &stream.Device{
 		Index: d.info.Index, Name: d.String(), Driver: d.driver, Wait: m.cfg.Wait, Timeline: &m.timeline, Owner: d,
 	}
-	if d.memory, err = bufpool.New(&source{device: d}, d.plan.Memory); err != nil {
+	if d.memory, err = bufpool.New(&source{device: d, guard: d.guard}, d.plan.Memory); err != nil {
 		return fmt.Errorf("taking pool.initial: %w", err)
 	}
-	if d.pinned, err = bufpool.New(&source{device: d, pinned: true}, d.plan.Pinned); err != nil {
+	if d.pinned, err = bufpool.New(&source{device: d, guard: d.guard, pinned: true}, d.plan.Pinned); err != nil {
 		return fmt.Errorf("taking pinned.initial: %w", err)
+	}
+	if d.imports, err = newImports(d.streams); err != nil {
+		return err
 	}
 	if d.ledger, err = openLedger(d); err != nil {
 		return err

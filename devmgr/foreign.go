@@ -152,8 +152,7 @@ func (w rawBuffer) expose() (e exposure, err error) {
 		return e, err
 	}
 	d := w.device()
-	opaque := d.plan.Info.OpaqueMemory && !w.isPinned()
-	if opaque && w.offset()%d.info.Alignment != 0 {
+	if d.plan.Info.OpaqueMemory && !w.isPinned() && w.offset()%d.info.Alignment != 0 {
 		return e, invalid(fmt.Sprintf("the view starts %d bytes into its buffer, and a cl_mem needs an alignment of %d "+
 			"bytes; hand out the whole buffer and an offset", w.offset(), d.info.Alignment))
 	}
@@ -161,20 +160,24 @@ func (w rawBuffer) expose() (e exposure, err error) {
 	if err != nil {
 		return e, err
 	}
-	e.held, e.hold = true, hold
-	ref := w.ref(place)
-	if w.isPinned() {
-		e.handle = uintptr(ref.Memory.Pointer) + uintptr(ref.Base+ref.Offset)
-		return e, nil
-	}
-	if opaque && ref.Offset != 0 { // a handle cannot carry an offset
-		ref.Base, ref.Size, ref.Offset = ref.Base+ref.Offset, w.size, 0
-	}
-	if e.handle, e.hide, err = d.driver.Expose(ref); err != nil {
+	if e.handle, e.hide, err = w.nativeHandle(place); err != nil {
 		hold.Release()
 		return exposure{}, err
 	}
+	e.held, e.hold = true, hold
 	return e, nil
+}
+
+// nativeHandle gives what other libraries call the view, which is valid until hide, if there is one, is called.
+func (w rawBuffer) nativeHandle(place bufpool.Place) (handle uintptr, hide func(), err error) {
+	ref, d := w.ref(place), w.device()
+	if w.isPinned() {
+		return uintptr(ref.Memory.Pointer) + uintptr(ref.Base+ref.Offset), nil, nil
+	}
+	if d.plan.Info.OpaqueMemory && ref.Offset != 0 { // a handle cannot carry an offset
+		ref.Base, ref.Size, ref.Offset = ref.Base+ref.Offset, w.size, 0
+	}
+	return d.driver.Expose(ref)
 }
 
 // Export gives the buffer's address, or for device memory on OpenCL its cl_mem, for a library such as MPI that works

@@ -116,13 +116,14 @@ func (m *Manager) Close() (err error) {
 		m.calls.refuseAndWait()
 		// Queues reach other devices' memory, so all stop before any memory goes.
 		err = errors.Join(
+			inParallel(m.devices, (*Device).detachQueues),
 			inParallel(m.devices, (*Device).checkLeakedGuards),
 			inParallel(m.devices, (*Device).closeQueues),
 		)
 		_, timelineErr := m.timeline.Stop()
 		err = errors.Join(err, wrap("Close", errors.Join(timelineErr, m.routes.close())),
 			inParallel(m.devices, (*Device).closeGraphs), m.programs.close(),
-			inParallel(m.devices, (*Device).release))
+			inParallel(m.devices, (*Device).closeImports), inParallel(m.devices, (*Device).release))
 	})
 	return err
 }

@@ -16,6 +16,7 @@ import (
 // source feeds one of a device's pools from its driver.
 type source struct {
 	device *Device
+	guard  int64 // the device's, or 0 for imported memory
 	pinned bool
 }
 

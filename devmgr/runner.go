@@ -54,7 +54,12 @@ func (r *runner) close() error {
 	return err
 }
 
-func (r *runner) latest() bufpool.Mark { return r.stream.Latest() }
+func (r *runner) latest() bufpool.Mark {
+	if r.stream.Native().Adopted() {
+		return r.stream.Outside()
+	}
+	return r.stream.Latest()
+}
 
 func (r *runner) follow(m bufpool.Mark, cause timeline.Cause) error { return r.stream.Follow(m, cause) }
 

@@ -76,7 +76,7 @@ type QueueStats struct {
 func (d *Device) QueueStats() []QueueStats {
 	all := []QueueStats{}
 	for _, s := range d.streams.Streams() {
-		s.Refresh()
+		s.Observe()
 		submitted := s.Latest().Seq
 		all = append(all, QueueStats{
 			Name: s.Name(), Submitted: int64(submitted), Depth: int64(submitted - min(submitted, s.Clock().Done())),

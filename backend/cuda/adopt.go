@@ -67,8 +67,8 @@ func (c *context) checkStream(stream uintptr) error {
 	case perThreadStream:
 		return refuse("the per-thread default stream is another stream on each thread; create one instead")
 	}
-	if _, readable, err := peek.Word(stream); !readable {
-		return cmp.Or(err, refuse("it is not a CUstream"))
+	if plausible, err := c.looksLikeStream(stream); !plausible {
+		return cmp.Or(err, refuse("it is not a live CUstream"))
 	}
 	switch r := C.context_of_stream(c.handle, C.uintptr_t(stream)); {
 	case r.code != 0:
@@ -77,6 +77,21 @@ func (c *context) checkStream(stream uintptr) error {
 		return refuse("it belongs to another context than this device's primary one")
 	}
 	return nil
+}
+
+// looksLikeStream reports whether the driver can be asked about a handle, which it follows unchecked. If a stream of
+// our own leads on to a second object, as NVIDIA's do, then this one must too.
+func (c *context) looksLikeStream(handle uintptr) (bool, error) {
+	depth, err := peek.Depth(handle)
+	if depth != 1 {
+		return depth > 1, err
+	}
+	ours, err := createStream(c.handle, 0)
+	if err != nil {
+		return false, err
+	}
+	depth, err = peek.Depth(uintptr(ours))
+	return depth == 1, cmp.Or(err, destroyStream(c.handle, ours))
 }
 
 func (q *adoptedQueue) Detach() error {

@@ -38,7 +38,7 @@ func (s *Stream) Refresh() {
 	if s.Idle() || s.Failure() != nil {
 		return
 	}
-	_ = s.Record(s.submitted.Load())
+	_ = s.Record(s.last())
 	s.pollRing()
 }
 

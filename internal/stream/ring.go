@@ -129,9 +129,10 @@ func (s *Stream) summonRecorder() {
 func (s *Stream) recordRequest() {
 	for r := &s.ring; ; {
 		s.lock()
+		stopped := s.stopped
 		s.submit.Unlock()
 		r.mu.Lock()
-		r.summoned = r.requested != nil && s.failure.Load() == nil
+		r.summoned = r.requested != nil && s.failure.Load() == nil && !stopped
 		again := r.summoned
 		r.mu.Unlock()
 		if !again {

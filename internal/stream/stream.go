@@ -23,6 +23,7 @@ type Stream struct {
 	// OpenGate. The driver may keep the holder for as long as queued work runs. It is taken only by lock and tryLock.
 	submit    sync.Mutex
 	submitted atomic.Uint64 // changes only under submit
+	promised  atomic.Uint64 // the highest number that Outside has given; it changes under no lock
 	lastBatch atomic.Uint64 // likewise; the last submission that held any number of commands
 	unmarked  int           // submissions since the last checkpoint
 	stopped   bool
@@ -93,7 +94,7 @@ func (s *Stream) Clock() *bufpool.Clock { return s.clock }
 func (s *Stream) Latest() bufpool.Mark { return bufpool.Mark{Clock: s.clock, Seq: s.submitted.Load()} }
 
 // Idle reports whether every submission that has ended is known to be complete. It calls no driver.
-func (s *Stream) Idle() bool { return s.clock.Done() >= s.submitted.Load() }
+func (s *Stream) Idle() bool { return s.clock.Done() >= s.last() }
 
 // Native is the driver's queue. Only Do may be called on it outside a submission.
 func (s *Stream) Native() *driver.Queue { return s.native }
@@ -104,13 +105,20 @@ func (s *Stream) Timeline() *record.Queue { return &s.timeline }
 // lock takes the submit lock, and first records the checkpoint that others have requested, if any.
 func (s *Stream) lock() {
 	s.submit.Lock()
+	s.spendPromised()
 	if s.ring.hasRequest.Load() {
 		_ = s.checkpointLocked() // a failure sticks to the stream
 	}
 }
 
 // tryLock takes the submit lock if it is free, for a caller that will record a checkpoint and submit nothing.
-func (s *Stream) tryLock() bool { return s.submit.TryLock() }
+func (s *Stream) tryLock() bool {
+	locked := s.submit.TryLock()
+	if locked {
+		s.spendPromised()
+	}
+	return locked
+}
 
 // Begin starts a submission, and names it. It blocks while the stream is far ahead of the device. Unless it returns an
 // error, the caller holds the submit lock until it calls one of the End methods.

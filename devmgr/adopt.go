@@ -1,0 +1,32 @@
+package devmgr
+
+// AdoptQueue makes a Queue of a CUstream, or an in-order cl_command_queue, that the caller made in the device's context
+// and still owns. On CUDA, 0 is the legacy default stream. A handle of another context is ErrInvalid. The priority in
+// o is only for the queues that help with copies.
+//
+// The caller may go on submitting work of its own, which Sync, Record, After and Close take in too. For the pool to
+// know that such work uses a buffer, submit it inside [Queue.Do], or use a [NativeBuffer].
+//
+// Close the Queue before destroying the stream, unless the next call is the manager's Close. Until then, do not capture
+// the stream into a graph: events may be recorded on it at any time.
+func (d *Device) AdoptQueue(native uintptr, o QueueOptions) (*Queue, error) {
+	if err := d.manager.calls.enter(); err != nil {
+		return nil, d.wrap("AdoptQueue", err)
+	}
+	defer d.manager.calls.leave()
+	adopted, err := d.driver.AdoptQueue(native)
+	if err != nil {
+		return nil, d.wrap("AdoptQueue", err)
+	}
+	q, err := d.addQueue(adopted, o)
+	return q, d.wrap("AdoptQueue", err)
+}
+
+func (d *Device) detachQueues() error {
+	if d.streams != nil {
+		for _, s := range d.streams.Streams() {
+			s.Detach()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,66 @@
+package stream
+
+import (
+	"math"
+
+	"github.com/gpuyard/gpuyard/bufpool"
+)
+
+// Outside names all the work that has reached the driver's queue so far, from anybody. It takes no lock and calls no
+// driver.
+//
+// The submission in progress may have been issued before that work, but the one after it cannot have begun. So the
+// mark bears that one's number, which is promised now and spent by whoever next takes the submit lock. Until then every
+// call gives the same mark, and marks that are alike cost the pool least.
+func (s *Stream) Outside() bufpool.Mark {
+	seq := s.submitted.Load() + 2
+	for old := s.promised.Load(); old < seq && !s.promised.CompareAndSwap(old, seq); {
+		old = s.promised.Load()
+	}
+	return bufpool.Mark{Clock: s.clock, Seq: seq}
+}
+
+// spendPromised is for whoever has just taken the submit lock. A stream that has stopped records no more checkpoints,
+// and its clock passes every promise once it has drained.
+func (s *Stream) spendPromised() {
+	if seq := s.promised.Load(); seq > s.submitted.Load() && !s.stopped {
+		s.submitted.Store(seq)
+	}
+}
+
+// last is the highest number that any mark of an ended submission, or of outside work, bears.
+func (s *Stream) last() uint64 { return max(s.submitted.Load(), s.promised.Load()) }
+
+// Observe is Refresh for an onlooker. It records nothing on an adopted queue, whose owner may be capturing it.
+func (s *Stream) Observe() {
+	if s.native.Adopted() {
+		s.pollRing()
+	} else {
+		s.Refresh()
+	}
+}
+
+// Detach is for a stream that is about to be closed, when its queue's owner may have destroyed that already. If the
+// backend needs it, it stops submissions and waits for the work in a way that leaves Close nothing to tell the queue.
+func (s *Stream) Detach() {
+	detach := s.native.Detacher()
+	if detach == nil {
+		return
+	}
+	s.lock()
+	s.stopped = true
+	s.submit.Unlock()
+	if err := detach(); err != nil {
+		_ = s.Fail(err) // Close reports it
+	} else {
+		s.clock.Advance(math.MaxUint64 - 1)
+	}
+}
+
+// Nobody is the clock of a stream that never runs, for buffers that belong to the device and came from no queue.
+func (d *Device) Nobody() *bufpool.Clock {
+	s := &Stream{device: d}
+	s.clock = bufpool.NewClock((*progress)(s))
+	s.clock.Stop()
+	return s.clock
+}
