@@ -136,8 +136,7 @@ class _CuPyAllocator:
 
     def release(self, memory: int, ordinal: int) -> None:
         users = self.users.pop(memory)
-        last = self.queue(ordinal, self.current_stream(ordinal))
-        code = self.c.gpuyard_free(users[0].device, memory, last.stream.ptr)
+        code = self.c.gpuyard_free(users[0].device, memory, users[0].stream.ptr)
         if code not in (_ERROR_NOT_OPEN, _ERROR_FORKED):
             _check(self.c, code)
 
@@ -154,10 +153,7 @@ def use_in_cupy() -> None:
 
 
 def record_stream(array: cupy.ndarray, stream: cupy.cuda.Stream) -> None:
-    """Says that a stream uses a CuPy array, as PyTorch's Tensor.record_stream does.
-
-    The streams that are current when the array is made and when it is dropped need no such call.
-    """
+    """Says that another stream than the one that made a CuPy array uses it, as PyTorch's record_stream does."""
     ours, memory = _cupy_allocator(), array.data.mem.ptr
     queue = ours.queue(array.device.id, stream)
     _check(ours.c, ours.c.gpuyard_used_on(queue.device, memory, stream.ptr))

@@ -33,7 +33,7 @@ def diffuse(on_gpuyard: bool) -> Generator[float, None, compare.Outcome]:
     for _ in range(ROUNDS):
         start = time.perf_counter()
         for _ in range(STEPS):
-            # CuPy's own pool knows only the stream that made an array, so these waits also keep its reuse safe.
+            # These waits also make it safe to drop the last step's arrays, which both streams have read.
             for stream, event in zip(streams, [s.record() for s in reversed(streams)], strict=True):
                 stream.wait_event(event)
             earlier, halves = halves, []

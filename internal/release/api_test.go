@@ -28,7 +28,7 @@ func TestTheExportedAPIOnlyGrows(t *testing.T) {
 	text, err := os.ReadFile(apiFile)
 	require.NoError(t, err)
 	promised := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })
-	current := exportedFeatures(t)
+	current := append(exportedFeatures(t), headerFeatures(t, read(t, header))...)
 	assert.Empty(t, lacking(promised, current), "programs that use these would stop compiling")
 
 	added := lacking(current, promised)

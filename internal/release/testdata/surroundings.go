@@ -23,6 +23,8 @@ var (
 	interior, edges              devmgr.Grid
 	buffer, face, field, halo    devmgr.Buffer[float32]
 	n, nx, ny, nz, planes, steps int
+	stream, address              uintptr
+	release                      func()
 
 	a, b struct {
 		Compute, Copy     *devmgr.Queue

@@ -1,0 +1,117 @@
+//go:build cgo && linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/gpuyard/gpuyard/config"
+	"github.com/gpuyard/gpuyard/devmgr"
+)
+
+// device is a devmgr.Device, with its queues and memory found by the driver's handles.
+type device struct {
+	*devmgr.Device
+	context     uintptr
+	named       map[string]uintptr // the configured queues
+	onCacheTime func()
+
+	// mu guards the fields below. It is not held while the pool grows, or during a wait for the device.
+	mu          sync.Mutex
+	queues      map[uintptr]*devmgr.Queue
+	allocations map[uintptr]allocation
+	caches      caches
+}
+
+func newDevice(opened *devmgr.Device, cfg config.Config) (*device, error) {
+	d := &device{
+		Device: opened, named: map[string]uintptr{}, queues: map[uintptr]*devmgr.Queue{},
+		allocations: map[uintptr]allocation{}, caches: newCaches(opened, cfg),
+	}
+	d.onCacheTime = func() { d.closeCaches() }
+	if len(cfg.Queues) == 0 {
+		q, err := d.NewQueue(devmgr.QueueOptions{})
+		if err != nil {
+			return nil, err
+		}
+		_, err = d.handleOf(q)
+		return d, errors.Join(err, q.Close())
+	}
+	for _, name := range cfg.Queues {
+		q, err := d.Queue(name)
+		if err == nil {
+			d.named[name], err = d.handleOf(q)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return d, nil
+}
+
+// handleOf also learns the context, which only a queue tells.
+func (d *device) handleOf(q *devmgr.Queue) (handle uintptr, err error) {
+	err = q.Do(func(n devmgr.Native) error {
+		d.context, handle = n.Context, n.Queue
+		return nil
+	})
+	return handle, err
+}
+
+// namedQueue gives the handle of a configured queue. From then on it is like any of the caller's own.
+func (d *device) namedQueue(name string) (uintptr, error) {
+	handle, known := d.named[name]
+	if !known {
+		return 0, fmt.Errorf("%w: there is no queue %q, only %q; add it to queues in the configuration",
+			devmgr.ErrInvalid, name, slices.Sorted(maps.Keys(d.named)))
+	}
+	return handle, nil
+}
+
+// queueLocked finds the queue for a handle, and adopts it if this is its first use.
+func (d *device) queueLocked(handle uintptr) (q *devmgr.Queue, err error) {
+	if q = d.queues[handle]; q != nil {
+		return q, nil
+	}
+	options := devmgr.QueueOptions{Name: fmt.Sprintf("%#x", handle)}
+	if handle == 0 && d.Info().Backend == config.BackendHost {
+		q, err = d.NewQueue(options) // the host has no handles, and NULL stands for all its queues
+	} else {
+		q, err = d.AdoptQueue(handle, options)
+	}
+	if err == nil {
+		d.queues[handle] = q
+	}
+	return q, err
+}
+
+func (d *device) forget(handle uintptr) error {
+	d.mu.Lock()
+	q := d.queues[handle]
+	if q != nil {
+		d.closeCachesLocked()
+		delete(d.queues, handle)
+	}
+	d.mu.Unlock()
+	if q == nil {
+		return nil
+	}
+	return q.Close()
+}
+
+func (d *device) trim() error {
+	d.closeCaches()
+	return d.Trim()
+}
+
+// retire comes before the manager's Close, and sees that no call that races with it opens a cache again.
+func (d *device) retire() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.closeCachesLocked()
+	d.caches.limit = 0
+}

@@ -1,0 +1,126 @@
+//go:build cgo && linux
+
+// The functions of gpuyard.h. They keep a forked child out of Go, and Go out of the way of the program's signals.
+
+#include "entry.h"
+#include "cache.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+
+// Go's thread-local storage must fit in the little that the C library keeps for dlopen, so this stays small.
+static __thread struct {
+	const char *message;
+	int prepared;
+} thread __attribute__((tls_model("initial-exec")));
+
+static pthread_key_t owned_message;
+static int forked;
+static sigset_t loader_mask;
+
+// Only the forking thread lives on in a child, so a call into Go there could wait for the others for ever.
+static void note_fork(void) { forked = 1; }
+
+static void block_signals(sigset_t *previous) {
+	sigset_t all;
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, previous);
+}
+
+// Go's threads inherit the mask of the thread that loads the library, and Go's own constructor runs between these two.
+// So the program's signals go to the program's threads, as its handlers and its sigwait expect.
+__attribute__((constructor(101))) static void before_go_starts(void) { block_signals(&loader_mask); }
+
+__attribute__((constructor)) static void after_go_starts(void) {
+	pthread_sigmask(SIG_SETMASK, &loader_mask, NULL);
+	pthread_key_create(&owned_message, free);
+	pthread_atfork(NULL, NULL, note_fork);
+}
+
+void keep_message(char *text) {
+	free(pthread_getspecific(owned_message));
+	pthread_setspecific(owned_message, text);
+	thread.message = NULL;
+}
+
+const char *gpuyard_last_error(void) {
+	const char *text = thread.message ? thread.message : pthread_getspecific(owned_message);
+	return text ? text : "";
+}
+
+char *variable_at(size_t index) {
+	extern char **environ;
+	return environ ? environ[index] : NULL;
+}
+
+static int refuse(int code, const char *message) {
+	thread.message = message;
+	return code;
+}
+
+// A thread's first stack in Go is too small for a signal handler, so none may run until it has grown.
+static void prepare_thread(void) {
+	sigset_t previous;
+	block_signals(&previous);
+	goPrepareThread();
+	pthread_sigmask(SIG_SETMASK, &previous, NULL);
+	thread.prepared = 1;
+}
+
+static inline int admit(void) {
+	if (forked)
+		return refuse(GPUYARD_ERROR_FORKED, "gpuyard: this process was forked from one that had loaded the library, "
+		                                    "which cannot work here; exec first, or load it after the fork");
+	if (!thread.prepared) prepare_thread();
+	return GPUYARD_SUCCESS;
+}
+
+#define IN_GO(call) (admit() ?: (call))
+
+// WITH_RESULT is IN_GO for a call that fills in a result.
+#define WITH_RESULT(result, call) \
+	((result) ? (*(result) = 0, IN_GO(call)) \
+	          : refuse(GPUYARD_ERROR_INVALID, "gpuyard: the argument \"" #result "\", for the result, is NULL"))
+
+int gpuyard_open(const char *config_path) { return IN_GO(goOpen((char *)config_path)); }
+
+int gpuyard_close(void) { return IN_GO(goClose()); }
+
+int gpuyard_device_count(void) {
+	int64_t count = 0;
+	(void)IN_GO(goDeviceCount(&count));
+	return (int)count;
+}
+
+int gpuyard_context(int device, void **context) {
+	return WITH_RESULT(context, goContext(device, (uintptr_t *)context));
+}
+
+int gpuyard_queue(int device, const char *name, void **queue) {
+	return WITH_RESULT(queue, goQueue(device, (char *)name, (uintptr_t *)queue));
+}
+
+int gpuyard_forget_queue(int device, void *queue) { return IN_GO(goForgetQueue(device, (uintptr_t)queue)); }
+
+int gpuyard_alloc(int device, size_t bytes, void *queue, void **memory) {
+	if (!forked && memory && (*memory = (void *)cache_take(device, (uintptr_t)queue, bytes))) return GPUYARD_SUCCESS;
+	return WITH_RESULT(memory, goAlloc(device, bytes, (uintptr_t)queue, 0, (uintptr_t *)memory));
+}
+
+int gpuyard_alloc_pinned(int device, size_t bytes, void *queue, void **memory) {
+	return WITH_RESULT(memory, goAlloc(device, bytes, (uintptr_t)queue, 1, (uintptr_t *)memory));
+}
+
+int gpuyard_used_on(int device, void *memory, void *queue) {
+	return IN_GO(goUsedOn(device, (uintptr_t)memory, (uintptr_t)queue));
+}
+
+int gpuyard_free(int device, void *memory, void *queue) {
+	if (!forked && cache_put(device, (uintptr_t)queue, (uintptr_t)memory)) return GPUYARD_SUCCESS;
+	return IN_GO(goFree(device, (uintptr_t)memory, (uintptr_t)queue));
+}
+
+int gpuyard_trim(int device) { return IN_GO(goTrim(device)); }
+
+int gpuyard_query(int device, int what, int64_t *value) { return WITH_RESULT(value, goQuery(device, what, value)); }

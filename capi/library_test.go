@@ -1,0 +1,131 @@
+//go:build cgo && linux
+
+package main
+
+import (
+	"bufio"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gpuyard/gpuyard/internal/inspection"
+	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
+	"github.com/gpuyard/gpuyard/internal/trace"
+)
+
+const scenarios = "testdata/scenarios.c"
+
+func TestFromC(t *testing.T) {
+	needDrivers := []string{
+		"a_reader_on_a_second_queue_is_safe", "the_host_never_gets_busy_pinned_memory", "queues_come_and_go",
+	}
+	names := append([]string{
+		"opens_are_counted", "bad_arguments_are_refused", "threads_share_one_context", "close_may_race",
+		"one_queue_costs_no_driver_call", "a_forked_child_is_refused", "signals_stay_the_programs",
+		"debug_finds_an_overrun", "the_cache_keeps_every_promise",
+	}, needDrivers...)
+	on(t, everywhere, func(t *testing.T, variables []string) {
+		program := compile(t, scenarios)
+		for _, name := range names {
+			if !slices.Contains(needDrivers, name) || !slices.Contains(variables, "GPUYARD_BACKEND=host") {
+				t.Run(name, func(t *testing.T) { output(t, command(t, variables, program, name)) })
+			}
+		}
+	})
+}
+
+func TestTopAndTheLogSeeACProgram(t *testing.T) {
+	t.Setenv("XDG_RUNTIME_DIR", t.TempDir())
+	c := command(t, []string{"GPUYARD_BACKEND=host", "GPUYARD_POOL_LOG=log.{device}.csv"},
+		compile(t, scenarios), "is_watched")
+	c.Stderr = t.Output()
+	input, err := c.StdinPipe()
+	require.NoError(t, err)
+	lines, err := c.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, c.Start())
+	require.True(t, bufio.NewScanner(lines).Scan())
+
+	sockets, err := inspection.Find()
+	require.NoError(t, err)
+	i := slices.IndexFunc(sockets, func(s inspection.Socket) bool { return s.PID == c.Process.Pid })
+	require.NotEqual(t, -1, i)
+	reply, err := sockets[i].Ask(t.Context(), inspection.TopicStats)
+	require.NoError(t, err)
+	assert.EqualValues(t, 3<<20, reply.Devices[0].Stats.Device.Live)
+
+	require.NoError(t, input.Close())
+	require.NoError(t, c.Wait())
+	log, err := trace.ReadFile(filepath.Join(c.Dir, "log.0.csv"))
+	require.NoError(t, err)
+	var sizes []int64
+	for _, e := range log.Events {
+		sizes = append(sizes, e.Size)
+	}
+	assert.Equal(t, []int64{3 << 20, 5000, 5000, 3 << 20}, sizes)
+}
+
+func TestTheHeaderIsC99AndCxxAndTheLibraryHasAllOfIt(t *testing.T) {
+	need(t, "c++")
+	header, err := os.ReadFile("gpuyard.h")
+	require.NoError(t, err)
+	source := "#include <gpuyard.h>\ntypedef void (*any)(void);\nany all[] = {"
+	for _, function := range regexp.MustCompile(`(gpuyard_\w+)\(.*\);`).FindAllSubmatch(header, -1) {
+		source += "(any)" + string(function[1]) + ","
+	}
+	prefix := installed(t)
+	for compiler, flags := range map[string]string{"cc": "-xc -std=c99", "c++": "-xc++ -std=c++98"} {
+		c := command(t, nil, compiler, append(strings.Fields(flags+" -pedantic -Wall -Wextra -Werror - -lgpuyard"),
+			"-I"+prefix+"/include", "-L"+prefix+"/lib")...)
+		c.Stdin = strings.NewReader(source + "};\nint main(void) { return 0; }\n")
+		output(t, c)
+	}
+}
+
+// The commands are those that the example starts with, and that the manual repeats.
+func TestTheCExampleBuildsAndRunsAsItSays(t *testing.T) {
+	need(t, "pkg-config")
+	source, err := os.ReadFile("../examples/c/threads.c")
+	require.NoError(t, err)
+	manual, err := os.ReadFile("../docs/c.md")
+	require.NoError(t, err)
+	build := regexp.MustCompile(`//\t(cc .*)`).FindSubmatch(source)[1]
+	require.Contains(t, string(manual), string(build))
+
+	on(t, []string{testrig.PoCL, testrig.OpenCLGPU}, func(t *testing.T, variables []string) {
+		variables = append(variables, "PKG_CONFIG_PATH="+installed(t)+"/lib/pkgconfig")
+		c := command(t, variables, "sh", "-c", string(build)+" && ./threads 4")
+		require.NoError(t, os.Symlink(absolute(t, "../examples"), filepath.Join(c.Dir, "examples")))
+		contexts := "2"
+		if slices.Contains(variables, "GPUYARD_SPLIT=2") {
+			contexts = "1"
+		}
+		assert.Regexp(t, `a context per thread +4 +\d+ ms +\d+ MiB\ngpuyard +`+contexts+` +\d+ ms +\d+ MiB\n`, output(t, c))
+	})
+}
+
+func python(t *testing.T, variables []string, args ...string) string {
+	need(t, "python3")
+	variables = append(variables, "GPUYARD_HOME="+installed(t), "PYTHONPATH="+absolute(t, "../examples/python"),
+		"PYTHONDONTWRITEBYTECODE=1")
+	return output(t, command(t, variables, "python3", append([]string{absolute(t, "testdata/hooks.py")}, args...)...))
+}
+
+func TestThePythonModuleLoadsTheLibrary(t *testing.T) {
+	on(t, []string{testrig.Host, testrig.PoCL}, func(t *testing.T, variables []string) { python(t, variables, "Library") })
+}
+
+func TestPyTorchAndCuPyAllocateFromThePool(t *testing.T) {
+	on(t, []string{testrig.CUDA}, func(t *testing.T, _ []string) {
+		if command(t, nil, "python3", "-c", "import cupy, torch").Run() != nil {
+			t.Skip("python3 lacks PyTorch or CuPy")
+		}
+		python(t, []string{"GPUYARD_DEVICES=cuda:0", "GPUYARD_POOL_MAX=256MiB"}, "Hooks")
+	})
+}

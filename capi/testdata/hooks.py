@@ -1,0 +1,106 @@
+"""Tests of examples/python/gpuyard.py. Hooks needs a GPU and a pool.max of 256MiB."""
+
+import gc
+import os
+import unittest
+
+import gpuyard
+
+MIB = 1 << 20
+LARGE = 160 * MIB  # the pool has room for only one
+SLOW = 200_000_000  # cycles
+
+
+class Library(unittest.TestCase):
+    def test_errors_are_exceptions(self) -> None:
+        self.assertEqual(gpuyard.query(gpuyard.LIVE_BYTES, 1), 0)
+        self.assertRaisesRegex(gpuyard.Error, "no device 2", gpuyard.query, gpuyard.LIVE_BYTES, 2)
+
+    def test_a_forked_child_gets_an_exception(self) -> None:
+        gpuyard.library()
+        if os.fork() == 0:
+            try:
+                gpuyard.query(gpuyard.LIVE_BYTES)
+            except gpuyard.Error as error:
+                os._exit("forked" not in str(error))
+            os._exit(1)
+        self.assertEqual(os.wait()[1], 0)
+
+
+class Hooks(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls) -> None:
+        gpuyard.use_in_torch()
+        gpuyard.use_in_cupy()
+
+    def tearDown(self) -> None:
+        import torch
+
+        gc.collect()
+        torch.cuda.empty_cache()
+        self.assertLess(gpuyard.query(gpuyard.RESERVED_BYTES), LARGE)
+
+    def test_both_share_the_pool_and_raise_when_it_is_full(self) -> None:
+        import cupy
+        import torch
+
+        tensor = torch.ones(LARGE, dtype=torch.uint8, device="cuda")
+        self.assertRaisesRegex(MemoryError, "pool.max", cupy.empty, LARGE, "uint8")
+        self.assertRaisesRegex(torch.OutOfMemoryError, "pool.max", tensor.clone)
+        del tensor
+        self.assertEqual(cupy.ones(LARGE, "uint8").min(), 1)
+        self.assertEqual(torch.empty(0, device="cuda").numel() + cupy.empty(0).size, 0)
+
+    def test_torch_reads_the_right_bytes_only_with_record_stream(self) -> None:
+        import torch
+
+        side, seen = torch.cuda.Stream(), torch.empty(LARGE, dtype=torch.uint8, pin_memory=True)
+        for recorded in True, False:
+            tensor = torch.full((LARGE,), 1, dtype=torch.uint8, device="cuda")
+            torch.cuda.synchronize()
+            with torch.cuda.stream(side):
+                torch.cuda._sleep(SLOW)
+                seen.copy_(tensor, non_blocking=True)
+            if recorded:
+                tensor.record_stream(side)
+            del tensor
+            torch.full((LARGE,), 2, dtype=torch.uint8, device="cuda")
+            torch.cuda.synchronize()
+            self.assertEqual(seen.max(), 1 if recorded else 2)
+
+    def test_cupy_reads_the_right_bytes_only_with_record_stream(self) -> None:
+        import cupy
+        import cupyx
+
+        side, seen = cupy.cuda.Stream(non_blocking=True), cupyx.empty_pinned(LARGE, "uint8")
+        source = f'extern "C" __global__ void slow() {{ for (auto t = clock64(); clock64() - t < {SLOW};); }}'
+        slow = cupy.RawKernel(source, "slow")
+        for recorded in True, False:
+            array = cupy.full(LARGE, 1, "uint8")
+            cupy.cuda.Device().synchronize()
+            slow((1,), (1,), (), stream=side)
+            array.data.copy_to_host_async(seen.ctypes.data, LARGE, side)
+            if recorded:
+                gpuyard.record_stream(array[1:], side)
+            del array
+            cupy.full(LARGE, 2, "uint8")
+            cupy.cuda.Device().synchronize()
+            self.assertEqual(seen.max(), 1 if recorded else 2)
+
+    def test_cupy_may_make_a_stream_for_each_step(self) -> None:
+        import cupy
+
+        for step in range(1200):
+            with cupy.cuda.Stream(non_blocking=True):
+                self.assertEqual(cupy.full(1000, step).sum(), 1000 * step)
+
+    def test_a_graph_is_refused_before_it_starts(self) -> None:
+        import torch
+
+        with torch.cuda.stream(torch.cuda.Stream()):
+            self.assertRaisesRegex(RuntimeError, "own allocator", torch.cuda.CUDAGraph().capture_begin)
+            self.assertEqual(torch.ones(4, device="cuda").sum(), 4)
+
+
+if __name__ == "__main__":
+    unittest.main()

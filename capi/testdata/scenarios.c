@@ -1,0 +1,469 @@
+// Each scenario is a C program's use of the library, in a process of its own. The configuration opens two devices.
+
+#define _GNU_SOURCE
+#include <gpuyard.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void expect(int met, const char *what, const char *file, int line) {
+	if (met) return;
+	fprintf(stderr, "%s:%d: not so: %s\nthe last error: %s\n", file, line, what, gpuyard_last_error());
+	_exit(1);
+}
+
+#define EXPECT(condition) expect(!!(condition), #condition, __FILE__, __LINE__)
+#define OK(call) EXPECT((call) == GPUYARD_SUCCESS)
+#define FAILS(call, code, words) EXPECT((call) == GPUYARD_ERROR_##code && strstr(gpuyard_last_error(), words))
+
+#include "driver.h"
+
+enum { MIB = 1 << 20, THREADS = 8 };
+
+static void *context, *compute;
+
+static int64_t ask(int what) {
+	int64_t value;
+	OK(gpuyard_query(0, what, &value));
+	return value;
+}
+
+static void start(void) {
+	OK(gpuyard_open(NULL));
+	backend = (int)ask(GPUYARD_BACKEND);
+	OK(gpuyard_context(0, &context));
+	OK(gpuyard_queue(0, "compute", &compute));
+}
+
+static void *take(size_t bytes, void *queue) {
+	void *memory;
+	OK(gpuyard_alloc(0, bytes, queue, &memory));
+	return memory;
+}
+
+static unsigned char *take_pinned(size_t bytes, void *queue) {
+	void *memory;
+	OK(gpuyard_alloc_pinned(0, bytes, queue, &memory));
+	return memory;
+}
+
+static int all_are(const unsigned char *bytes, size_t count, unsigned char value) {
+	return bytes[0] == value && memcmp(bytes, bytes + 1, count - 1) == 0;
+}
+
+static void on_threads(void *(*work)(void *), void (*meanwhile)(void)) {
+	pthread_t threads[THREADS];
+	for (intptr_t i = 0; i < THREADS; i++) EXPECT(pthread_create(&threads[i], NULL, work, (void *)i) == 0);
+	if (meanwhile) meanwhile();
+	for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+}
+
+static void every_call_fails(int code) {
+	void *result = &result;
+	int64_t value;
+	EXPECT(gpuyard_device_count() == 0 && *gpuyard_last_error());
+	EXPECT(gpuyard_context(0, &result) == code && !result);
+	EXPECT(gpuyard_queue(0, "compute", &result) == code);
+	EXPECT(gpuyard_alloc(0, 1, compute, &result) == code && gpuyard_alloc_pinned(0, 1, compute, &result) == code);
+	EXPECT(gpuyard_used_on(0, &value, compute) == code && gpuyard_free(0, &value, compute) == code);
+	EXPECT(gpuyard_forget_queue(0, compute) == code && gpuyard_trim(0) == code);
+	EXPECT(gpuyard_query(0, GPUYARD_BACKEND, &value) == code && gpuyard_close() == code);
+}
+
+static void opens_are_counted(void) {
+	EXPECT(*gpuyard_last_error() == 0);
+	every_call_fails(GPUYARD_ERROR_NOT_OPEN);
+	FAILS(gpuyard_open("/no/such.yaml"), CONFIG, "/no/such.yaml");
+	setenv("GPUYARD_POOL_MAX", "plenty", 1);
+	FAILS(gpuyard_open(NULL), CONFIG, "GPUYARD_POOL_MAX");
+	unsetenv("GPUYARD_POOL_MAX");
+
+	FILE *file = fopen("limit.yaml", "w");
+	EXPECT(file && fputs("pool: {max: 32MiB}\n", file) >= 0 && fclose(file) == 0);
+	OK(gpuyard_open("limit.yaml"));
+	OK(gpuyard_open("./limit.yaml"));
+	FAILS(gpuyard_open("/dev/null"), CONFIG, "open already");
+	start();
+	void *memory = take(MIB, compute);
+	OK(gpuyard_close());
+	OK(gpuyard_close());
+	EXPECT(gpuyard_device_count() == 2 && ask(GPUYARD_LIMIT_BYTES) <= 32 * MIB && ask(GPUYARD_LIVE_BYTES) == MIB);
+	FAILS(gpuyard_close(), LEAK, "1 MiB");
+	every_call_fails(GPUYARD_ERROR_NOT_OPEN);
+
+	start();
+	FAILS(gpuyard_free(0, memory, compute), UNKNOWN_MEMORY, "not allocated");
+	OK(gpuyard_close());
+
+	setenv("GPUYARD_QUEUES", "[]", 1);
+	OK(gpuyard_open(NULL));
+	OK(gpuyard_context(0, &context));
+	EXPECT(context || backend == GPUYARD_BACKEND_HOST);
+	OK(gpuyard_close());
+}
+
+static void bad_arguments_are_refused(void) {
+	setenv("GPUYARD_POOL_MAX", "64MiB", 1);
+	start();
+	void *memory = take(1000, compute), *result;
+	FAILS(gpuyard_context(0, NULL), INVALID, "context");
+	FAILS(gpuyard_queue(0, "compute", NULL), INVALID, "queue");
+	FAILS(gpuyard_alloc(0, 1, compute, NULL), INVALID, "memory");
+	FAILS(gpuyard_query(0, GPUYARD_BACKEND, NULL), INVALID, "value");
+	FAILS(gpuyard_query(0, GPUYARD_BACKEND + GPUYARD_PINNED, &(int64_t){0}), INVALID, "101");
+	FAILS(gpuyard_queue(0, NULL, &result), INVALID, "compute");
+	FAILS(gpuyard_queue(0, "%s%n", &result), INVALID, "%s%n");
+	FAILS(gpuyard_alloc(-1, 1, compute, &result), INVALID, "no device -1");
+	FAILS(gpuyard_free(2, memory, compute), INVALID, "no device 2");
+	FAILS(gpuyard_alloc(0, 65 * MIB, compute, &result), OUT_OF_MEMORY, "pool.max");
+	FAILS(gpuyard_alloc(0, SIZE_MAX, compute, &result), OUT_OF_MEMORY, "memory");
+	EXPECT(take(0, compute) == NULL);
+	OK(gpuyard_free(0, NULL, compute));
+
+	void *second;
+	OK(gpuyard_queue(1, "compute", &second));
+	FAILS(gpuyard_free(1, memory, second), UNKNOWN_MEMORY, "device 1");
+	void *zeros = calloc(1, 4096), *junk = memset(malloc(4096), 'A', 4096);
+	void *unreadable = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *wrong[] = {(void *)0x1234, (void *)-8, unreadable, zeros, junk, (char *)memory + 1};
+	for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++) {
+		FAILS(gpuyard_free(0, wrong[i], compute), UNKNOWN_MEMORY, "not allocated");
+		FAILS(gpuyard_used_on(0, wrong[i], compute), UNKNOWN_MEMORY, "not allocated");
+		FAILS(gpuyard_alloc(0, 1, wrong[i], &result), INVALID, "");
+		FAILS(gpuyard_free(0, memory, wrong[i]), INVALID, "");
+		OK(gpuyard_forget_queue(0, wrong[i]));
+	}
+	if (backend != GPUYARD_BACKEND_HOST) {
+		FAILS(gpuyard_used_on(0, memory, new_queue(other_context(context))), INVALID, "another context");
+		if (ON_CUDA) OK(gpuyard_free(0, take(1, NULL), NULL));
+		FAILS(gpuyard_alloc(0, 1, ON_CUDA ? (void *)2 : NULL, &result), INVALID, ON_CUDA ? "per-thread" : "not a");
+	}
+	OK(gpuyard_free(0, memory, compute));
+	FAILS(gpuyard_free(0, memory, compute), UNKNOWN_MEMORY, "freed");
+	FAILS(gpuyard_used_on(0, memory, compute), UNKNOWN_MEMORY, "freed");
+	OK(gpuyard_close());
+}
+
+static void *slots[256];
+
+// churn frees what any thread has allocated, and ends without complaint when the library is closed.
+static void churn(unsigned seed, int count, void *queue) {
+	for (int i = 0, code = 0; i < count && code != GPUYARD_ERROR_NOT_OPEN; i++) {
+		void *memory;
+		if ((code = gpuyard_alloc(0, 1 + rand_r(&seed) % (64 << 10), queue, &memory)) == GPUYARD_SUCCESS)
+			code = gpuyard_free(0, __atomic_exchange_n(&slots[rand_r(&seed) % 256], memory, __ATOMIC_ACQ_REL), queue);
+		EXPECT(code == GPUYARD_SUCCESS || code == GPUYARD_ERROR_NOT_OPEN);
+	}
+}
+
+static void free_slots(void) {
+	for (int i = 0; i < 256; i++) OK(gpuyard_free(0, slots[i], compute));
+}
+
+static void *open_and_churn(void *number) {
+	EXPECT(*gpuyard_last_error() == 0);
+	void *ours;
+	OK(gpuyard_open(NULL));
+	OK(gpuyard_context(0, &ours));
+	EXPECT(ours == context);
+	char words[32];
+	sprintf(words, "no device %d,", 100 + (int)(intptr_t)number);
+	FAILS(gpuyard_trim(100 + (int)(intptr_t)number), INVALID, words);
+
+	void *queue = new_queue(ours);
+	churn((unsigned)(intptr_t)number, 3000, queue);
+	if (queue) OK(gpuyard_forget_queue(0, queue));
+	destroy_queue(queue);
+	EXPECT(strstr(gpuyard_last_error(), words));
+	OK(gpuyard_close());
+	return NULL;
+}
+
+static void threads_share_one_context(void) {
+	start();
+	on_threads(open_and_churn, NULL);
+	free_slots();
+	EXPECT(ask(GPUYARD_CONTEXTS_CREATED) == 1 && ask(GPUYARD_BUFFERS) == 0);
+	EXPECT(ask(GPUYARD_ALLOCATIONS) == THREADS * 3000);
+	OK(gpuyard_trim(0));
+	EXPECT(ask(GPUYARD_RESERVED_BYTES) == 0 && ask(GPUYARD_PEAK_RESERVED_BYTES) >= ask(GPUYARD_PEAK_LIVE_BYTES));
+	OK(gpuyard_close());
+}
+
+static void *churn_until_closed(void *number) { return churn((unsigned)(intptr_t)number, 1 << 30, compute), NULL; }
+
+static void close_soon(void) {
+	while (ask(GPUYARD_ALLOCATIONS) < 5000) usleep(20000);
+	FAILS(gpuyard_close(), LEAK, "leaked");
+}
+
+static void close_may_race(void) {
+	start();
+	on_threads(churn_until_closed, close_soon);
+}
+
+static void one_queue_costs_no_driver_call(void) {
+	start();
+	void *queue = new_queue(context);
+	int64_t calls = 0;
+	for (int i = 0; i < 1000; i++) {
+		if (i == 1) calls = ask(GPUYARD_DRIVER_CALLS);
+		void *a = take(MIB, queue), *b = take(1000, queue);
+		OK(gpuyard_used_on(0, a, queue));
+		OK(gpuyard_free(0, a, queue));
+		OK(gpuyard_free(0, b, queue));
+	}
+	// On OpenCL, an allocation may ask the backend for its cl_mem.
+	EXPECT(ask(GPUYARD_DRIVER_CALLS) - calls <= (backend == GPUYARD_BACKEND_OPENCL ? 2 * 999 : 0));
+	OK(gpuyard_close());
+}
+
+typedef enum { BY_USED_ON, BY_FREE, BY_ALLOC, NOT_NAMED } naming;
+
+// read_of_reused_memory has a reader held back while its memory is freed, allocated again and overwritten. The pool
+// has no room for a second buffer. It tells whether the reader saw the first owner's bytes.
+static int read_of_reused_memory(naming named) {
+	enum { BYTES = 6 * MIB };
+	void *writer = new_queue(context), *reader = new_queue(context);
+	unsigned char *seen = take_pinned(BYTES, reader);
+	void *memory = take(BYTES, named == BY_ALLOC ? reader : writer);
+	if (named == BY_USED_ON) OK(gpuyard_used_on(0, memory, reader));
+	fill(writer, memory, 1, BYTES);
+	finish(writer);
+
+	void *gate = hold(context, reader);
+	download(reader, seen, memory, BYTES);
+	const int64_t waits = ask(GPUYARD_POOL_WAITS);
+	OK(gpuyard_free(0, memory, named == BY_FREE ? reader : writer));
+	memory = take(BYTES, writer);
+	fill(writer, memory, 2, BYTES);
+	if (ask(GPUYARD_POOL_WAITS) == waits) finish(writer);
+	else usleep(50000); // for a wait that was counted and not made to show
+	let_go(gate);
+	finish(reader);
+	finish(writer);
+	const int intact = all_are(seen, BYTES, 1);
+	EXPECT(intact || all_are(seen, BYTES, 2));
+	OK(gpuyard_free(0, memory, writer));
+	OK(gpuyard_free(0, seen, reader));
+	OK(gpuyard_trim(0));
+	return intact;
+}
+
+static void a_reader_on_a_second_queue_is_safe(void) {
+	setenv("GPUYARD_POOL_MAX", "8MiB", 1);
+	start();
+	EXPECT(read_of_reused_memory(BY_USED_ON));
+	EXPECT(read_of_reused_memory(BY_FREE));
+	EXPECT(read_of_reused_memory(BY_ALLOC));
+	EXPECT(!read_of_reused_memory(NOT_NAMED));
+	OK(gpuyard_close());
+}
+
+// heat_up allocates so quickly that the queue gets a cache, unless the machine stalls throughout.
+static void heat_up(void *queue) {
+	for (int i = 0; i < 10000; i++) OK(gpuyard_free(0, take(256, queue), queue));
+}
+
+// rounds_sizes tells whether the cache was open, which asking closes.
+static int rounds_sizes(void *queue) {
+	void *memory = take(5000, queue);
+	const int64_t live = ask(GPUYARD_LIVE_BYTES);
+	OK(gpuyard_free(0, memory, queue));
+	return live != 5000;
+}
+
+static void the_cache_keeps_every_promise(void) {
+	setenv("GPUYARD_POOL_MAX", "256MiB", 1);
+	start();
+	void *queue = new_queue(context), *other = new_queue(context), *result;
+	const size_t limit = (size_t)ask(GPUYARD_LIMIT_BYTES);
+	EXPECT(!rounds_sizes(queue));
+	do heat_up(queue);
+	while (!rounds_sizes(queue));
+
+	heat_up(queue);
+	void *memory = take(5000, queue);
+	OK(gpuyard_free(0, memory, queue));
+	FAILS(gpuyard_free(0, memory, queue), UNKNOWN_MEMORY, "freed");
+	FAILS(gpuyard_free(0, memory, other), UNKNOWN_MEMORY, "freed");
+	FAILS(gpuyard_used_on(0, memory, other), UNKNOWN_MEMORY, "freed");
+	OK(gpuyard_free(0, take(5000, queue), other));
+	FAILS(gpuyard_free(0, memory, queue), UNKNOWN_MEMORY, "freed");
+	if (fork() == 0) _exit(gpuyard_alloc(0, 256, queue, &result) != GPUYARD_ERROR_FORKED);
+	int status;
+	EXPECT(wait(&status) > 0 && status == 0);
+	OK(gpuyard_free(0, take(limit, queue), queue)); // it fits only if no block is left in the cache
+	OK(gpuyard_trim(0));
+
+	const int64_t before = ask(GPUYARD_ALLOCATIONS);
+	for (int i = 0; i < 50000; i++) OK(gpuyard_free(0, take(1 + i % 3000, queue), queue));
+	EXPECT(ask(GPUYARD_ALLOCATIONS) == before + 50000 && ask(GPUYARD_LIVE_BYTES) == 0);
+
+	if (backend != GPUYARD_BACKEND_HOST) {
+		// The block's second owner writes on another queue while the first owner's read is still held back.
+		unsigned char *seen = take_pinned(5000, queue);
+		void *gate = hold(context, queue);
+		heat_up(queue);
+		memory = take(5000, queue);
+		fill(queue, memory, 1, 5000);
+		download(queue, seen, memory, 5000);
+		OK(gpuyard_free(0, memory, queue));
+		memory = take(5000, queue);
+		OK(gpuyard_used_on(0, memory, other));
+		fill(other, memory, 2, 5000);
+		usleep(50000);
+		let_go(gate);
+		finish(queue);
+		finish(other);
+		EXPECT(all_are(seen, 5000, 1));
+		OK(gpuyard_free(0, memory, queue));
+		OK(gpuyard_free(0, seen, queue));
+	}
+	heat_up(queue);
+	OK(gpuyard_close());
+	FAILS(gpuyard_alloc(0, 256, queue, &result), NOT_OPEN, "not open");
+}
+
+static void *let_go_soon(void *gate) { return usleep(50000), let_go(gate), NULL; }
+
+static void the_host_never_gets_busy_pinned_memory(void) {
+	enum { BYTES = 6 * MIB };
+	setenv("GPUYARD_PINNED_MAX", "8MiB", 1);
+	start();
+	void *queue = new_queue(context), *memory = take(BYTES, queue);
+	unsigned char *first = take_pinned(BYTES, queue);
+	fill(queue, memory, 1, BYTES);
+	pthread_t opener;
+	pthread_create(&opener, NULL, let_go_soon, hold(context, queue));
+	download(queue, first, memory, BYTES);
+	OK(gpuyard_free(0, first, queue));
+	unsigned char *second = memset(take_pinned(BYTES, queue), 2, BYTES);
+	pthread_join(opener, NULL);
+	finish(queue);
+	EXPECT(all_are(second, BYTES, 2) && ask(GPUYARD_PINNED + GPUYARD_LIVE_BYTES) == BYTES);
+	OK(gpuyard_free(0, second, queue));
+	OK(gpuyard_free(0, memory, queue));
+	OK(gpuyard_close());
+}
+
+static void queues_come_and_go(void) {
+	start();
+	void *kept = NULL;
+	for (int i = 0; i < 1100; i++) {
+		void *queue = new_queue(context), *memory = take(MIB, queue);
+		if (kept) OK(gpuyard_free(0, kept, queue));
+		fill(queue, kept = memory, 1, 4096);
+		OK(gpuyard_forget_queue(0, queue));
+		destroy_queue(queue);
+	}
+	void *last = new_queue(context);
+	OK(gpuyard_free(0, kept, last));
+	destroy_queue(last);
+	OK(gpuyard_close());
+}
+
+static void a_forked_child_is_refused(void) {
+	start();
+	void *memory = take(MIB, compute);
+	int status;
+	if (fork() == 0) {
+		FAILS(gpuyard_open(NULL), FORKED, "fork");
+		FAILS(gpuyard_free(0, memory, compute), FORKED, "fork");
+		every_call_fails(GPUYARD_ERROR_FORKED);
+		_exit(0);
+	}
+	EXPECT(wait(&status) > 0 && status == 0);
+	OK(gpuyard_free(0, memory, compute));
+	OK(gpuyard_close());
+}
+
+static volatile sig_atomic_t caught[NSIG];
+static char *guarded;
+
+// The handler has no SA_ONSTACK, and uses far more stack than a goroutine starts with.
+static void catch(int number) {
+	volatile char frame[24 << 10];
+	for (size_t i = 0; i < sizeof frame; i += 8) frame[i] = 'X';
+	if (number == SIGSEGV) mprotect(guarded, 4096, PROT_READ | PROT_WRITE);
+	caught[number]++;
+}
+
+static void *churn_among_signals(void *number) {
+	for (; caught[SIGALRM] < 500; ask(GPUYARD_BUFFERS)) churn((unsigned)(intptr_t)number, 100, compute);
+	return NULL;
+}
+
+static void signals_stay_the_programs(void) {
+	signal(SIGINT, catch);
+	signal(SIGSEGV, catch);
+	sigset_t awaited;
+	sigemptyset(&awaited);
+	sigaddset(&awaited, SIGUSR1);
+	sigprocmask(SIG_BLOCK, &awaited, NULL);
+	start();
+	signal(SIGALRM, catch);
+
+	raise(SIGINT);
+	guarded = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	*(volatile char *)guarded = 1;
+	EXPECT(caught[SIGINT] == 1 && caught[SIGSEGV] == 1);
+	kill(getpid(), SIGUSR1); // it would end the process on any thread that had not blocked it
+	EXPECT(sigwaitinfo(&awaited, NULL) == SIGUSR1);
+
+	setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
+	on_threads(churn_among_signals, NULL);
+	setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, 0}}, NULL);
+	free_slots();
+	OK(gpuyard_close());
+}
+
+static void debug_finds_an_overrun(void) {
+	setenv("GPUYARD_DEBUG", "true", 1);
+	start();
+	unsigned char *pinned = take_pinned(1000, compute);
+	pinned[1000] = 0;
+	FAILS(gpuyard_free(0, pinned, compute), OVERRUN, "byte 1000");
+	if (backend != GPUYARD_BACKEND_HOST) {
+		void *queue = new_queue(context), *memory = take(1000, queue);
+		fill(queue, memory, 0, 1000);
+		OK(gpuyard_free(0, memory, queue));
+	}
+	OK(gpuyard_close());
+}
+
+// The test looks at the process while it waits for its input to end.
+static void is_watched(void) {
+	start();
+	void *kept = take(3 * MIB, compute);
+	OK(gpuyard_free(0, take(5000, compute), compute));
+	puts("ready");
+	fflush(stdout);
+	getchar();
+	OK(gpuyard_free(0, kept, compute));
+	OK(gpuyard_close());
+}
+
+int main(int argc, char **argv) {
+#define SCENARIO(name) if (argc == 2 && strcmp(argv[1], #name) == 0) return name(), 0;
+	SCENARIO(opens_are_counted)
+	SCENARIO(bad_arguments_are_refused)
+	SCENARIO(threads_share_one_context)
+	SCENARIO(close_may_race)
+	SCENARIO(one_queue_costs_no_driver_call)
+	SCENARIO(a_reader_on_a_second_queue_is_safe)
+	SCENARIO(the_host_never_gets_busy_pinned_memory)
+	SCENARIO(the_cache_keeps_every_promise)
+	SCENARIO(queues_come_and_go)
+	SCENARIO(a_forked_child_is_refused)
+	SCENARIO(signals_stay_the_programs)
+	SCENARIO(debug_finds_an_overrun)
+	SCENARIO(is_watched)
+	return 2;
+}
