@@ -138,6 +138,7 @@ func TestRouteSaysHowBytesTravel(t *testing.T) {
 }
 
 func TestDemandingPeerCopiesThatCannotBeHadIsAnError(t *testing.T) {
+	testrig.NeedPoCL(t)
 	labsOn(t, poclTarget, func(l *lab) {
 		err := devmgr.Copy(l.q, allocate[byte](l, l.q, 1), allocate[byte](l, l.far, 1))
 		refusal(l, err, devmgr.ErrInvalid, `copy\.route is peer`, "use auto or staged")

@@ -27,7 +27,9 @@ const doubleName = "CUDA double"
 // onDouble runs f in a child process that finds the double and, unless the options say otherwise, no OpenCL driver.
 func onDouble(t *testing.T, name string, o cudadouble.Options, f func(t *testing.T)) {
 	t.Run(name, func(t *testing.T) {
-		o.Env = append([]string{"OCL_ICD_VENDORS=" + t.TempDir(), "OCL_ICD_FILENAMES=", "GPUYARD_TEST_GPU="}, o.Env...)
+		o.Env = append([]string{
+			"OCL_ICD_VENDORS=" + t.TempDir(), "OCL_ICD_FILENAMES=", "GPUYARD_TEST_GPU=", "GPUYARD_TEST_OPENCL=",
+		}, o.Env...)
 		if cudadouble.Run(t, o) {
 			f(t)
 		}

@@ -27,6 +27,7 @@ func TestAFailureFromAnotherDriverPassesAlongAChainOfWaits(t *testing.T) {
 }
 
 func TestAStagedCopyReportsThatItsSourceFailed(t *testing.T) {
+	testrig.NeedPoCL(t)
 	testrig.On(t, poclTarget, func(t *testing.T, cfg config.Config) {
 		var lost atomic.Bool
 		m, err := devmgr.Open(cfg, devmgr.WithFaults(func(call devmgr.DriverCall) error {

@@ -224,7 +224,7 @@ func TestTheBufferThatDoesNotFitFailsInAlloc(t *testing.T) {
 	}
 	labsOn(t, gpuTargets, fifthFails, poolMax(gib))
 	testrig.On(t, poclTarget, func(t *testing.T, cfg config.Config) {
-		if inChild(t, "POCL_MEMORY_LIMIT=1") {
+		if testrig.NeedPoCL(t); inChild(t, "POCL_MEMORY_LIMIT=1") {
 			fifthFails(newLab(t, cfg, func(c *config.Config) { c.Pool.Max = config.Percent(100) }))
 		}
 	})

@@ -63,6 +63,7 @@ func TestAListSelectsDevicesInItsOwnOrder(t *testing.T) {
 }
 
 func TestDevicesWithOneNameAndNoIdentityStayApart(t *testing.T) {
+	testrig.NeedPoCL(t)
 	labsOn(t, poclTarget, func(l *lab) {
 		first, second := l.d.Info(), l.far.Device().Info()
 		assert.Equal(l, first.Name, second.Name)

@@ -1,7 +1,8 @@
 // Package testrig runs a test on every kind of device that the machine has.
 //
 // A target that is absent is skipped with the reason. With CI=true a missing PoCL fails instead, and so does a missing
-// GPU with GPUYARD_TEST_GPU=1. With GPUYARD_TEST_OPENCL set, both OpenCL targets are the device that it names.
+// GPU with GPUYARD_TEST_GPU=1. The device that GPUYARD_TEST_OPENCL names, split in two, is the target OpenCLGPU
+// if it is a GPU, and otherwise takes PoCL's place.
 package testrig
 
 import (
@@ -39,15 +40,32 @@ func Each(t *testing.T, f func(t *testing.T, cfg config.Config)) {
 func On(t *testing.T, targets []string, f func(t *testing.T, cfg config.Config)) {
 	t.Helper()
 	for _, target := range targets {
-		if target == PoCL && isChosen(target) && slices.Contains(targets, OpenCLGPU) {
-			continue // it would be the same again
-		}
 		t.Run(target, func(t *testing.T) { f(t, Config(t, target)) })
 	}
 }
 
-func isChosen(target string) bool {
-	return cltest.HasChoice() && (target == PoCL || target == OpenCLGPU)
+// chosenAs gives the device that the variable names, if there is one and it stands for this target.
+func chosenAs(t testing.TB, target string) []config.Selector {
+	if !cltest.HasChoice() || target != PoCL && target != OpenCLGPU {
+		return nil
+	}
+	var gpu bool
+	chosen := find(t, cltest.Variable, config.BackendOpenCL, 1, true, func(i devmgr.Info) bool {
+		named := cltest.IsChosen(i.Platform, i.Name)
+		gpu = gpu || named && i.GPU
+		return named
+	})
+	if gpu != (target == OpenCLGPU) {
+		return nil
+	}
+	return chosen
+}
+
+// NeedPoCL skips a test that counts on PoCL's variables or its two contexts, if another device has taken its place.
+func NeedPoCL(t testing.TB) {
+	if chosenAs(t, PoCL) != nil {
+		t.Skip("it needs PoCL's two devices, and ", cltest.Variable, " names another")
+	}
 }
 
 // Config gives the default configuration with a target's two devices selected, or skips the test. It ignores GPUYARD_*
@@ -58,14 +76,12 @@ func Config(t testing.TB, target string) config.Config {
 	cache, err := cacheDir()
 	require.NoError(t, err)
 	cfg.Kernels.Cache = cache
-	switch {
+	switch chosen := chosenAs(t, target); {
 	case target == Host:
 		cfg.Backend = config.BackendHost
-	case isChosen(target):
-		cfg.Backend, cfg.Split = config.BackendOpenCL, 2
-		cfg.Devices.List = find(t, cltest.Variable, cfg.Backend, 1, true,
-			func(i devmgr.Info) bool { return cltest.IsChosen(i.Platform, i.Name) })
-		require.NoError(t, keepContext(cltest.Variable, cfg))
+	case chosen != nil:
+		cfg.Backend, cfg.Split, cfg.Devices.List = config.BackendOpenCL, 2, chosen
+		require.NoError(t, keepContext(target, cfg))
 	case target == PoCL:
 		cfg.Backend = config.BackendOpenCL
 		cfg.Devices.List = find(t, target, cfg.Backend, 2, os.Getenv("CI") == "true",
