@@ -14,9 +14,9 @@ const (
 
 	// A miss maps ahead by one part in aheadShare of what its arena has. While that is little it doubles the arena
 	// instead, by up to minAhead, or minAheadSmall for small buffers.
-	aheadShare    = 64
+	aheadShare    = 58
 	minAhead      = 24 << 20
-	minAheadSmall = 6 << 20
+	minAheadSmall = 4 << 20
 )
 
 // layout is a plan for putting memory behind the pages of a block that have none.

@@ -19,16 +19,33 @@ static result unreserve(uintptr_t context, CUdeviceptr address, size_t size) {
 	return r;
 }
 
+// create_chunk asks for memory that network cards can reach and other processes can map, where the device has it. UCX
+// and NCCL ask the same of their own.
+static result create_chunk(CUdevice device, size_t size) {
+	result r = {0};
+	int rdma = 0, posix = 0;
+	(void)TRY(cuDeviceGetAttribute, &rdma, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, device);
+	(void)TRY(cuDeviceGetAttribute, &posix, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, device);
+	CUmemAllocationProp properties = page_properties(device);
+	properties.allocFlags[1] = rdma != 0;
+	if (posix) properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+	CUmemGenericAllocationHandle handle = 0;
+	(void)TRY(cuMemCreate, &handle, size, &properties, 0);
+	r.value = handle;
+	return r;
+}
+
 // map_chunk maps a chunk, which it first makes if the handle is 0, and gives the handle. If it fails, it has changed
 // nothing. The first of the accessors is the owner.
 static result map_chunk(uintptr_t context, CUdeviceptr start, size_t size, CUmemGenericAllocationHandle handle,
                         const CUmemAccessDesc *accessors, size_t count) {
 	ENTER(context);
-	const CUmemAllocationProp properties = page_properties(accessors[0].location.id);
-	const int made = !handle && TRY(cuMemCreate, &handle, size, &properties, 0);
+	const int makes = !handle && r.code == 0;
+	if (makes) r = create_chunk(accessors[0].location.id, size), handle = r.value;
+	if (r.code) return r;
 	if (TRY(cuMemMap, start, size, 0, handle, 0) && !TRY(cuMemSetAccess, start, size, accessors, count))
 		ALWAYS(cuMemUnmap, start, size);
-	if (made && r.code) ALWAYS(cuMemRelease, handle);
+	if (makes && r.code) ALWAYS(cuMemRelease, handle);
 	r.value = handle;
 	return r;
 }
@@ -164,7 +181,8 @@ func (c *context) mapLocked(m *backend.Memory, offset int64, k *chunk) error {
 		accessors = append(accessors, peer.access(C.CU_MEM_ACCESS_FLAGS_PROT_READWRITE))
 	}
 	start := m.Handle + uintptr(offset)
-	r := C.map_chunk(c.handle, C.CUdeviceptr(start), C.size_t(k.size), k.handle, &accessors[0], C.size_t(len(accessors)))
+	r := C.map_chunk(c.handle, C.CUdeviceptr(start), C.size_t(k.size), k.handle,
+		&accessors[0], C.size_t(len(accessors)))
 	if r.code != 0 {
 		return newError(r)
 	}

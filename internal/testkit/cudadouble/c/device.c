@@ -115,6 +115,7 @@ EXPORT int cuDeviceGetAttribute(int *value, int attribute, int d) {
 		{1, 1024}, {2, 1024}, {3, 1024}, {4, 64}, {5, INT32_MAX}, {6, 65535}, {7, 65535}, {8, SHARED}, {11, MAX_PITCH},
 		{16, 8}, {20, devices[d].exclusive ? 3 : 0}, {41, 1}, {75, options.architecture / 10},
 		{76, options.architecture % 10}, {97, SHARED_OPT_IN}, {102, options.pages},
+		{103, options.pages}, {110, options.pages},
 	};
 	for (size_t i = 0; i < sizeof known / sizeof *known; i++)
 		if (known[i][0] == attribute) return *value = known[i][1], OK;

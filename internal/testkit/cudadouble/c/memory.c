@@ -147,12 +147,12 @@ EXPORT int cuMemGetInfo_v2(size_t *unused, size_t *total) {
 
 typedef struct {
 	int type, handle_types, location_type, ordinal;
-	uint64_t zero[2];
+	uint64_t zero, flags;
 } properties;
 
 static int check_properties(const properties *p) {
 	REQUIRE(options.pages, NOT_SUPPORTED);
-	REQUIRE(p->type == 1 && p->location_type == 1 && !p->zero[0] && !p->zero[1], INVALID_VALUE);
+	REQUIRE(p->type == 1 && p->location_type == 1 && !p->zero, INVALID_VALUE);
 	return p->ordinal >= 0 && p->ordinal < visible ? OK : INVALID_DEVICE;
 }
 
@@ -189,6 +189,8 @@ EXPORT int cuMemCreate(physical **handle, size_t size, const properties *p, uint
 	CONTEXT;
 	PASS(check_properties(p));
 	REQUIRE(size && size % PAGE == 0 && !flags, INVALID_VALUE);
+	// Stricter than a driver: the memory must have a POSIX handle and be capable of RDMA, as the device offers both.
+	REQUIRE(p->handle_types == 1 && p->flags == 1 << 8, INVALID_VALUE);
 	REQUIRE(p->ordinal == here->ordinal, INVALID_CONTEXT);
 	REQUIRE(size <= options.memory - here->used, OUT_OF_MEMORY);
 	here->used += size;
