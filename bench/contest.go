@@ -17,6 +17,14 @@ type contest struct {
 	rivals  trials
 }
 
+// contenders names gpuyard's process for each backend that is entered.
+func (c *contest) contenders() []string {
+	if c.contender != "" {
+		return []string{c.contender}
+	}
+	return c.entered
+}
+
 func (c *contest) peerNames() []string {
 	if c.peers == nil {
 		return nil
@@ -36,8 +44,8 @@ func (c *contest) list(out io.Writer) {
 
 // hold runs the experiment on fresh pools, and leaves them empty so that idle contenders hold no memory.
 func (c *contest) hold() {
-	for _, backend := range c.entered {
-		c.ours = append(c.ours, &trial{name: backend, ours: true, quick: c.quick, process: c.processes[backend]})
+	for i, name := range c.contenders() {
+		c.ours = append(c.ours, &trial{name: c.entered[i], ours: true, quick: c.quick, process: c.processes[name]})
 	}
 	for _, name := range c.peerNames() {
 		c.rivals = append(c.rivals, &trial{name: name, quick: c.quick, process: c.processes[name]})

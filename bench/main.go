@@ -22,6 +22,7 @@ import (
 type options struct {
 	backends   []string
 	only       *regexp.Regexp
+	library    string
 	traces     string
 	json       string
 	work       string
@@ -57,6 +58,7 @@ func parseFlags(args []string) (o options, err error) {
 	backend := flags.String("backend", "both", "cuda, opencl, both or host")
 	only := flags.String("only", "", "measure only the rows whose names match this `regexp`")
 	flags.StringVar(&o.traces, "traces", "", "a `directory` of allocation traces (*.csv) to replay")
+	flags.StringVar(&o.library, "library", "", "also measure the C library that is installed under this `prefix`")
 	flags.StringVar(&o.json, "json", "", "also write the rows to this `file`, as they come")
 	flags.StringVar(&o.work, "work", "", "the `directory` that keeps the compiled peers (default: in the user's cache)")
 	flags.StringVar(&o.cpuProfile, "cpuprofile", "", "profile gpuyard into `file`.cuda, file.opencl or file.host")

@@ -82,11 +82,15 @@ func play(count int, files string) string { return fmt.Sprintf("play %d %s", cou
 // playAll publishes a workload, and gives the request to replay all of it.
 func (c *contest) playAll(name string, w workload) string { return play(len(w), c.publish(name, w)) }
 
-func pair(c *contest) {
+func (c *contest) timePair(goal target) {
 	c.all().warmSample(rounds, time.Minute, func(t *trial, _ int) []string {
 		return request("pair %d %d", mib, c.pairs(t))
 	})
-	c.report("pair", nanoseconds, timesFaster(7))
+	c.report("pair", nanoseconds, goal)
+}
+
+func pair(c *contest) {
+	c.timePair(timesFaster(7))
 	for _, t := range c.ours {
 		c.compare("pair/raw", nanoseconds, timesFaster(500), t, c.rivals[:min(1, len(c.rivals))]...)
 	}
@@ -94,7 +98,7 @@ func pair(c *contest) {
 	c.report("pair/driver-calls", field("calls", "calls", 1), target{ofValue, atMost, 0})
 }
 
-func churnSpeed(c *contest) {
+func (c *contest) timeChurn(goal target) {
 	const slots = 1024
 	c.all().prepare(always(c.playAll("fill", smallChurn(9, 4096, slots))))
 	var files []string
@@ -104,13 +108,17 @@ func churnSpeed(c *contest) {
 	c.all().warmSample(rounds, time.Minute, func(t *trial, round int) []string {
 		return []string{play(c.pairs(t), files[round])}
 	})
-	c.report("churn", nanoseconds, timesFaster(5))
+	c.report("churn", nanoseconds, goal)
+}
+
+func churnSpeed(c *contest) {
+	c.timeChurn(timesFaster(5))
 	c.report("churn/go-allocs", goAllocations, noGoAllocation)
 }
 
-// threadSpeed times the first pass after a short warm-up, when pools still grow, and then later passes of new sizes.
+// timeThreads times the first pass after a short warm-up, when pools still grow, and then later passes of new sizes.
 // A pass takes the slowest peers seconds, so they may do only one of each.
-func threadSpeed(c *contest) {
+func (c *contest) timeThreads(goal target) {
 	const warmUp = 4096
 	count := func(t *trial) int { return max(c.pairs(t)/8, 100) }
 	lists := func(seed, count int) string {
@@ -129,11 +137,15 @@ func threadSpeed(c *contest) {
 	c.all().sample(3, time.Second, func(t *trial, _ int) []string {
 		return []string{"reset", play(min(count(t), warmUp), warm), play(count(t), passes[0])}
 	})
-	c.report("threads/first", throughput, timesFaster(50))
+	c.report("threads/first", throughput, goal)
 	c.all().sample(rounds, time.Second/2, func(t *trial, round int) []string {
 		return []string{play(count(t), passes[round+1])}
 	})
-	c.report("threads/later", throughput, timesFaster(50))
+	c.report("threads/later", throughput, goal)
+}
+
+func threadSpeed(c *contest) {
+	c.timeThreads(timesFaster(50))
 	c.report("threads/go-allocs", goAllocations, noGoAllocation)
 }
 

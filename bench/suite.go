@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -20,7 +21,10 @@ type experiment struct {
 	// shared has all the backends take part at once, so that their common peers are measured only once.
 	shared bool
 	except string // a backend that it does not apply to
-	run    func(c *contest)
+	onlyOn string // if it is set, the one backend that it applies to
+	// contender names gpuyard's process, if that is not the backend's worker.
+	contender string
+	run       func(c *contest)
 }
 
 // suite is the state of one run.
@@ -38,7 +42,8 @@ func run(o options, out io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	contests := s.plan(slices.Concat(experiments, dataExperiments(), groupExperiments(), timelineExperiments()))
+	contests := s.plan(slices.Concat(experiments, libraryExperiments(o), dataExperiments(), groupExperiments(),
+		timelineExperiments()))
 	if len(contests) == 0 {
 		return fmt.Errorf("no row matches %q; --list names them", o.only)
 	}
@@ -74,7 +79,7 @@ func (s *suite) plan(experiments []experiment) (contests []*contest) {
 		var c *contest
 		for _, backend := range s.backends {
 			wanted := func(row string) bool { return s.only.MatchString(e.name(backend, row)) }
-			if backend == e.except || !slices.ContainsFunc(e.rows, wanted) {
+			if backend == e.except || cmp.Or(e.onlyOn, backend) != backend || !slices.ContainsFunc(e.rows, wanted) {
 				continue
 			}
 			if c == nil || !e.shared {
@@ -99,6 +104,7 @@ func (e experiment) name(backend, row string) string { return e.group + "/" + ba
 // enrol makes a process, not yet started, for every contender that is needed.
 func (s *suite) enrol(contests []*contest) {
 	commands := peerCommands(s.work)
+	commands[fromC] = libraryCommand(s.options)
 	for _, backend := range s.backends {
 		args := []string{"--worker", backend}
 		commands[backend+twinSuffix] = command{program: os.Executable, args: args}
@@ -108,7 +114,7 @@ func (s *suite) enrol(contests []*contest) {
 		commands[backend] = command{program: os.Executable, args: args}
 	}
 	for _, c := range contests {
-		for _, name := range slices.Concat(c.entered, c.peerNames()) {
+		for _, name := range slices.Concat(c.contenders(), c.peerNames()) {
 			s.processes[name] = &process{command: commands[name], dir: s.scratch, timeout: s.timeout}
 		}
 	}

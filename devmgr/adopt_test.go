@@ -193,9 +193,9 @@ func TestReleaseWaitsForQueuesAndExports(t *testing.T) {
 			done, _ := use.Done()
 			useWasDone <- done
 		})
-		release := l.delay(l.side)
-		l.ok(devmgr.Fill(l.side, b, 1))
-		use = l.record(l.side)
+		q, release := l.adopt(owner.side), owner.delay(owner.side)
+		l.ok(devmgr.Fill(q, b, 1))
+		use = l.record(q)
 		l.ok(b.Free())
 		l.sync(l.q)
 		release()
