@@ -27,23 +27,24 @@ func (w *stressWorker) handOutSpan(b *modelled) (lo, hi int) {
 	return lo, lo + 1 + w.IntN(b.Len()-lo)
 }
 
-// fillForeign gives the library two parts of one buffer at once, which may overlap.
+// fillForeign gives the library parts of one buffer, which may overlap. It uses some of them, in any order.
 func (w *stressWorker) fillForeign() error {
 	b := w.pick()
 	if !b.suitsLibrary() {
 		return nil
 	}
 	var parts []devmgr.AnyBuffer
-	values := []uint32{w.Uint32(), w.Uint32()}[:1+w.IntN(2)]
-	for _, value := range values {
+	var starts []int
+	for range 1 + w.IntN(3) {
 		lo, hi := w.handOutSpan(b)
-		copy(b.want[lo:hi], slices.Repeat([]uint32{value}, hi-lo))
-		parts = append(parts, b.Slice(lo, hi))
+		parts, starts = append(parts, b.Slice(lo, hi)), append(starts, lo)
 	}
 	q, err := w.on(b.device, b)
 	return errors.Join(err, q.Do(func(n devmgr.Native) (err error) {
-		for i, value := range values {
-			err = errors.Join(err, cltest.Fill(n.Queue, n.Buffers[i], parts[i].Len(), value))
+		for _, i := range w.Perm(len(parts))[:1+w.IntN(len(parts))] {
+			value, words := w.Uint32(), parts[i].Len()
+			copy(b.want[starts[i]:], slices.Repeat([]uint32{value}, words))
+			err = errors.Join(err, cltest.Fill(n.Queue, n.Buffers[i], words, value))
 		}
 		return err
 	}, parts...))

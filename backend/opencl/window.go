@@ -94,7 +94,7 @@ func (c *context) createWindow(e extent) (C.cl_mem, error) {
 // dropParts releases all that the context keeps for parts of a Memory that no work uses any more.
 func (c *context) dropParts(m *backend.Memory) {
 	c.windows.dropAll(m)
-	c.handouts.dropAll(whole(m))
+	c.handouts.dropAll(m)
 	c.addresses.forget(m)
 }
 
@@ -162,6 +162,11 @@ func (c *windowCache) dropAll(m *backend.Memory) {
 	}
 }
 
-func onDestruction(buffer C.cl_mem, f unsafe.Pointer, h cgo.Handle) {
-	C.on_destruction(buffer, f, C.uintptr_t(h))
+// onDestruction has the driver call f with data, which it takes over, when it destroys the buffer.
+func onDestruction(buffer C.cl_mem, f unsafe.Pointer, data cgo.Handle) error {
+	err := check("clSetMemObjectDestructorCallback", C.on_destruction(buffer, f, C.uintptr_t(data)))
+	if err != nil {
+		data.Delete()
+	}
+	return err
 }
