@@ -54,11 +54,11 @@ func (d *Device) importMemory(element reflect.Type, native uintptr, n int, relea
 		return rawBuffer{}, err
 	}
 	// The buffer is a view of memory that starts aligned, so all that depends on a view's alignment holds for it too.
-	w := rawBuffer{view: start.Offset + 1, size: int64(size)}
-	return d.imports.add(w, &region{source: &source{device: d}, memory: start.Memory}, func() { letGo(); release() }), nil
+	e := &importEntry{whole: rawBuffer{view: start.Offset + 1, size: int64(size)}}
+	return d.imports.add(e, &region{source: &source{device: d}, memory: start.Memory}, func() { letGo(); release() }), nil
 }
 
-// imports is a device's buffers from Import. Their handles come from a pool that has no memory of its own.
+// imports is a device's buffers from Import and Variable. Their handles come from a pool that has no memory of its own.
 type imports struct {
 	pool  *bufpool.Pool
 	front *bufpool.Front
@@ -70,6 +70,7 @@ type imports struct {
 
 type importEntry struct {
 	whole    rawBuffer
+	variable bool          // a program's, which lasts until Close
 	released chan struct{} // nil until the buffer is freed and has no hold
 }
 
@@ -81,9 +82,9 @@ func newImports(d *stream.Device) (*imports, error) {
 	return &imports{pool: pool, front: pool.NewFront(d.Nobody()), entries: map[bufpool.Handle]*importEntry{}}, nil
 }
 
-// add gives w its handle.
-func (i *imports) add(w rawBuffer, r *region, release func()) rawBuffer {
-	e := &importEntry{}
+// add gives the entry's buffer its handle.
+func (i *imports) add(e *importEntry, r *region, release func()) rawBuffer {
+	w := e.whole
 	w.handle = i.front.Import(r, r.memory.Size, func(uses []bufpool.Mark) {
 		i.mu.Lock()
 		defer i.mu.Unlock()
@@ -114,6 +115,8 @@ func (d *Device) freeView(w rawBuffer) error {
 	switch {
 	case d.manager.calls.refused.Load() && e == nil:
 		return ErrClosed
+	case e != nil && e.variable:
+		return invalid("a variable is not freed; it lasts as long as its program")
 	case e != nil && e.whole != w:
 		return errFreeingView
 	}
@@ -133,7 +136,7 @@ func (d *Device) closeImports() error {
 	i.mu.Unlock()
 	var leak LeakError
 	for _, e := range entries {
-		if e.whole.handle.Free() == nil {
+		if e.whole.handle.Free() == nil && !e.variable {
 			leak.Buffers, leak.Bytes = leak.Buffers+1, leak.Bytes+e.whole.size
 		}
 		i.mu.Lock()

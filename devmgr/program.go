@@ -50,8 +50,9 @@ type Program struct {
 	built  *compile.Program
 	goes   map[string]GoKernel
 
-	mu      sync.Mutex
-	kernels map[string]*Kernel
+	mu        sync.Mutex
+	kernels   map[string]*Kernel
+	variables map[uintptr]rawBuffer // by address
 }
 
 // Build compiles a source for the device, and blocks meanwhile. Building the same source again gives the same
@@ -107,7 +108,7 @@ func (d *Device) build(src Source) (*Program, error) {
 	return d.manager.programs.entry(d.driver.Key(), key).on(d, full)
 }
 
-// programs holds a manager's builds. Devices that share a context share them.
+// programs holds a manager's builds. Devices that share a context share them, but for those that have variables.
 type programs struct {
 	mu     sync.Mutex
 	builds map[buildKey]*build
@@ -120,7 +121,7 @@ type buildKey struct {
 
 type build struct {
 	mu       sync.Mutex // held while compiling, so that goroutines with the same source compile it once
-	built    *compile.Program
+	built    []*compile.Program
 	programs map[*Device]*Program
 }
 
@@ -140,18 +141,19 @@ func (p *programs) entry(context driver.Key, source string) *build {
 func (b *build) on(d *Device, src compile.Source) (*Program, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.built == nil {
+	if p := b.programs[d]; p != nil {
+		return p, nil
+	}
+	if len(b.built) == 0 || !b.built[0].Shareable() {
 		built, err := compile.Build(d.driver, d.plan.Info, src, d.manager.cacheDir())
 		if err != nil {
 			return nil, err
 		}
-		if b.built = built; built.CacheError != nil {
+		if b.built = append(b.built, built); built.CacheError != nil {
 			d.manager.warn(fmt.Sprintf("kernels are not kept on disk: %v; see kernels.cache", built.CacheError))
 		}
 	}
-	if b.programs[d] == nil {
-		b.programs[d] = &Program{device: d, built: b.built}
-	}
+	b.programs[d] = &Program{device: d, built: b.built[len(b.built)-1]}
 	return b.programs[d], nil
 }
 
@@ -173,8 +175,8 @@ func (m *Manager) cacheDir() string {
 
 func (p *programs) close() (err error) {
 	for _, b := range p.builds {
-		if b.built != nil {
-			err = errors.Join(err, b.built.Close())
+		for _, built := range b.built {
+			err = errors.Join(err, built.Close())
 		}
 	}
 	return wrap("Close", err)

@@ -154,7 +154,8 @@ func TestAFileWithHostCodeBuilds(t *testing.T) {
 		dir := filepath.Join(t.TempDir(), `a "dir"`)
 		writeFile(t, filepath.Join(dir, "body.h"), `#pragma once
 			#include <vector>
-			constexpr float far = std::numeric_limits<float>::max();
+			const float most = std::numeric_limits<float>::max();
+			static const double far = most / 2;
 			struct Body {
 				int32_t id;
 				float (*law)(float);

@@ -164,6 +164,17 @@ func (p *Program) instantiate(name string) error {
 	return nil
 }
 
+// Shareable reports whether two devices of one context can use the program without sharing a variable.
+func (p *Program) Shareable() bool {
+	if p.language != cudaCPP && p.language != compiled {
+		return true
+	}
+	p.native.mu.Lock()
+	defer p.native.mu.Unlock()
+	binary, err := p.loaded.Binary()
+	return err == nil && !cudasrc.MayHaveVariables(binary)
+}
+
 // Variable gives the place of a __constant__ or __device__ variable. An unknown name matches backend.ErrNotFound.
 func (p *Program) Variable(name string) (address uintptr, size int64, err error) {
 	p.native.mu.Lock()

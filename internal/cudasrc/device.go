@@ -1,6 +1,7 @@
 package cudasrc
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,11 +13,31 @@ import (
 var (
 	constants    = wordSet("const constexpr")
 	alwaysUsable = wordSet("constexpr consteval default delete friend typedef using")
+	hostWords    = wordSet("__host__ __inline__ __forceinline__ __noinline__ __attribute__ __extension__")
 	mutableSpace = wordSet("__device__ __managed__")
 	hostSpaces   = wordSet("chrono chrono_literals filesystem literals placeholders string_literals this_thread boost")
 )
 
-func (u *Unit) isDevice(d declaration) bool { return mentions(d.head, u.device) }
+// isDevice is also true of what starts with a misspelt qualifier, which the compiler must get to see.
+func (u *Unit) isDevice(d declaration) bool {
+	first := d.tokens[0].text
+	return mentions(d.head, u.device) ||
+		strings.HasPrefix(first, "__") && strings.HasSuffix(first, "_") && !hostWords[first] && u.macros[first] == nil
+}
+
+// isMixed reports whether the source has both kernels and signs of host code. If not, an unknown declaration is more
+// likely a mistake than the host's.
+func (u *Unit) isMixed() bool {
+	kernels, host := false, len(u.hostOnly) > 0
+	global := u.macros.leadingTo("__global__")
+	for _, f := range u.files {
+		kernels = kernels || mentions(f.code, global)
+		host = host || slices.ContainsFunc(f.declarations, func(d declaration) bool {
+			return u.isHostFunction(d, false) || len(u.hostParts(d)) > 0
+		})
+	}
+	return kernels && host
+}
 
 // isHostFunction is also true of a variable that looks like one, unless it is a constant.
 func (u *Unit) isHostFunction(d declaration, member bool) bool {
@@ -96,11 +117,12 @@ func (r *reach) keep(d placed) {
 
 func (r *reach) run(more string) {
 	var assertions []placed
+	mixed := r.isMixed()
 	for _, f := range r.files {
 		r.kept[f] = map[int]bool{}
 		for _, d := range f.declarations {
 			switch {
-			case r.isRoot(d):
+			case !mixed || r.isRoot(d):
 				r.keep(placed{d, f})
 			case d.tokens[0].text == "static_assert":
 				assertions = append(assertions, placed{d, f})
@@ -134,31 +156,54 @@ func (u *Unit) DeviceCode(instances []string) (text string, headers map[string]s
 	r.run(strings.Join(instances, " "))
 	headers = maps.Clone(standardHeaders())
 	for _, name := range u.hostOnly {
-		headers[name] = ""
+		headers[name] = cmp.Or(headers[name], "\n")
 	}
 	for i, f := range u.files[1:] {
-		headers[headerName(i+1)] = clc.Input{Name: clc.PlainName(f.path), Text: f.without(r.kept[f])}.Standalone()
+		headers[headerName(i+1)] = clc.Input{Name: clc.PlainName(f.path), Text: r.rewrite(f)}.Standalone()
 	}
-	return u.files[0].without(r.kept[u.files[0]]), headers
+	return r.rewrite(u.files[0]), headers
 }
 
 func headerName(file int) string { return fmt.Sprint("gpuyard-header-", file) }
 
-func (f *file) without(kept map[int]bool) string {
-	text := []byte(f.text)
+// edit replaces a part of a text.
+type edit struct {
+	start, end int
+	text       string
+}
+
+func (r *reach) rewrite(f *file) string {
+	var edits []edit
+	for _, in := range f.includes {
+		edits = append(edits, edit{in.start, in.end, "<" + headerName(in.file) + ">"})
+	}
 	for _, d := range f.declarations {
+		promote := r.isHostConstant(d)
 		for _, t := range d.tokens {
-			for i := t.at; i < t.at+len(t.text) && !kept[t.at]; i++ {
-				if text[i] != '\n' {
-					text[i] = ' '
-				}
+			if !r.kept[f][t.at] {
+				edits = append(edits, edit{t.at, t.at + len(t.text), " " + strings.Repeat("\n", strings.Count(t.text, "\n"))})
+			} else if promote && t.text == "const" {
+				edits, promote = append(edits, edit{t.at, t.at + len(t.text), "constexpr"}), false
 			}
 		}
 	}
-	for _, in := range slices.Backward(f.includes) {
-		text = slices.Replace(text, in.start, in.end, []byte("<"+headerName(in.file)+">")...)
+	slices.SortFunc(edits, func(a, b edit) int { return a.start - b.start })
+	var text strings.Builder
+	done := 0
+	for _, e := range edits {
+		text.WriteString(f.text[done:e.start] + e.text)
+		done = e.end
 	}
-	return string(text)
+	return text.String() + f.text[done:]
+}
+
+var notPlainConstant = wordSet("constexpr extern typedef using template * & ( ::")
+
+// isHostConstant is true of "const float turn = 2 * pi;". Nvcc lets one such constant be made of others, and NVRTC does
+// only if they are constexpr.
+func (u *Unit) isHostConstant(d declaration) bool {
+	return textAt(d.tokens, len(d.head)) == "=" && !u.isDevice(d) && mentions(d.head, constants) &&
+		!mentions(d.head, notPlainConstant)
 }
 
 // DeviceVariable names a variable that kernels can write, if the source declares any.

@@ -34,15 +34,26 @@ var mixtures = []string{
 }
 
 func TestOnlyHostCodeIsLeftOut(t *testing.T) {
+	promoted := strings.NewReplacer("const int", "constexpr int")
 	for _, mixture := range mixtures {
 		var want strings.Builder
 		for part := range strings.SplitSeq("»"+mixture, "«") {
 			_, kept, _ := strings.Cut(part, "»")
 			want.WriteString(kept + " ")
 		}
-		source := strings.NewReplacer("«", "", "»", "").Replace(mixture)
+		source := strings.NewReplacer("«", "", "»", "").Replace(mixture) + "\nvoid host(); __global__ void kernel();"
 		got, _ := Read(clc.Input{Text: source}).DeviceCode([]string{"k<Named>"})
-		assert.Equal(t, strings.Fields(want.String()), strings.Fields(got), mixture)
+		assert.Equal(t, strings.Fields(promoted.Replace(want.String()+"__global__ void kernel();")), strings.Fields(got), mixture)
+	}
+}
+
+func TestAMistakeIsNotTakenForHostCode(t *testing.T) {
+	for _, text := range []string{
+		"no program at all", "void host() {}", "a mistake; __global__ void k() {}",
+		"__globl__ void a() {} __global__ void k() {}",
+	} {
+		got, _ := Read(clc.Input{Text: text}).DeviceCode(nil)
+		assert.Equal(t, text, got)
 	}
 }
 

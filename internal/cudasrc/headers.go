@@ -19,7 +19,7 @@ var headerFiles embed.FS
 var standIns = map[string]string{
 	"assert.h": "cassert", "float.h": "cfloat", "inttypes.h": "cinttypes", "limits.h": "climits", "math.h": "cmath",
 	"stdint.h": "cstdint", "stdio.h": "cstdio", "string.h": "cstring memory.h", "time.h": "ctime",
-	"stdlib.h": "cstdlib sys/types.h", "cub-for-kernels": "cub/cub.cuh",
+	"stdlib.h": "cstdlib sys/types.h", "cub-for-kernels": "cub/cub.cuh", "thrust-for-kernels": "thrust/complex.h",
 	"stddef.h": "cstddef stdbool.h cstdbool stdalign.h stdarg.h cstdarg iso646.h ciso646 new initializer_list",
 	"gpuyard-host": `any atomic bitset chrono condition_variable deque exception filesystem forward_list fstream
 		functional future iomanip ios iosfwd iostream istream iterator list locale map memory mutex numeric optional
@@ -31,14 +31,15 @@ var (
 	// hostOnly matches the headers of the system and of well-known libraries that have nothing for device code. No other
 	// header may be missing, since it could define a macro that changes a kernel.
 	hostOnly = regexp.MustCompile(`^(?:(?:sys|arpa|netinet|linux|boost|GL|GLFW|nvtx3|thrust)/.*|c(?:ctype|errno|fenv|` +
-		`locale|signal|wchar)|(?:ctype|errno|fenv|locale|signal|wchar|malloc|dirent|dlfcn|fcntl|getopt|libgen|pthread|` +
+		`locale|signal|wchar)|(?:ctype|errno|error|fenv|locale|signal|wchar|malloc|dirent|dlfcn|fcntl|getopt|libgen|pthread|` +
 		`sched|semaphore|spawn|strings|unistd|omp|mpi|hdf5|cublas\w*|cusolver\w*|cusparse\w*|nccl|nvml|nvrtc|nvToolsExt|` +
 		`cuda_gl_interop|cuda_profiler_api)\.h)$`)
-	deviceThrust = regexp.MustCompile(`^thrust/(?:complex|functional|pair|swap|tuple)\.h$`)
+	deviceThrust = regexp.MustCompile(`^thrust/(?:complex|functional|pair|tuple)\.h$`)
 )
 
 func isHostOnly(header string) bool {
-	return hostOnly.MatchString(header) && !deviceThrust.MatchString(header)
+	return hostOnly.MatchString(header) && !deviceThrust.MatchString(header) ||
+		standardHeaders()[header] == "#include <gpuyard-host>\n"
 }
 
 var standardHeaders = sync.OnceValue(func() map[string]string {

@@ -1,6 +1,7 @@
 package cudasrc
 
 import (
+	"bytes"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,6 +32,17 @@ func Kernels(binary []byte) []Symbol { return symbols(kernelSymbol, binary) }
 // MangledVariables lists the variables in PTX or a cubin whose symbols are not their names.
 func MangledVariables(binary []byte) []Symbol {
 	return slices.DeleteFunc(symbols(mangledSymbol, binary), func(s Symbol) bool { return s.Params != "" })
+}
+
+// variableSpace matches a variable's directive in PTX, and the sections for variables in a cubin.
+var variableSpace = regexp.MustCompile(`(?m)(?:^|\s)\.(?:global|const)\s|\.nv\.global|\.nv\.constant3`)
+
+// fatBinary starts a container of binaries, which may be compressed.
+const fatBinary = "\x50\xed\x55\xba"
+
+// MayHaveVariables is false if a binary is known to have no variable.
+func MayHaveVariables(binary []byte) bool {
+	return bytes.HasPrefix(binary, []byte(fatBinary)) || variableSpace.Match(binary)
 }
 
 func symbols(pattern *regexp.Regexp, binary []byte) (list []Symbol) {

@@ -1,0 +1,174 @@
+package devmgr_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gpuyard/gpuyard/backend/cuda"
+	"github.com/gpuyard/gpuyard/config"
+	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/testkit/cudadouble"
+	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
+)
+
+// withNVRTC runs a test on the GPU, and with the real compiler on the driver's double, whose kernels do not run.
+func withNVRTC(t *testing.T, f func(l *lab, runs bool)) {
+	labsOn(t, []string{testrig.CUDA}, func(l *lab) { f(l, true) })
+	labOnDouble(t, "double", cudadouble.Options{RealCompiler: true}, func(l *lab) {
+		if _, err := cuda.CompilerVersion(); err != nil {
+			l.Skipf("no NVRTC: %v", err)
+		}
+		f(l, false)
+	})
+}
+
+func variableOf[T any](l *lab, d *devmgr.Device, src devmgr.Source, name string) devmgr.Buffer[T] {
+	p, err := d.Build(src)
+	l.ok(err)
+	b, err := devmgr.Variable[T](p, name)
+	l.ok(err)
+	return b
+}
+
+var withVariables = devmgr.Source{Instances: []string{"add<1>", "add<2>"}, CUDA: `#include <stdint.h>
+	static __constant__ uint32_t table[3];
+	__constant__ char odd;
+	namespace tally { namespace { __device__ uint32_t sum; } }
+	template <int I> __global__ void add() { tally::sum += table[I]; }`}
+
+func TestVariablesAreSetAndReadInTheQueuesOrder(t *testing.T) {
+	withNVRTC(t, func(l *lab, runs bool) {
+		table := variableOf[uint32](l, l.d, withVariables, "table")
+		sum := variableOf[uint32](l, l.d, withVariables, "tally::sum")
+		first, second := l.kernelFrom(l.d, withVariables, "add<1>"), l.kernelFrom(l.d, withVariables, "add<2>")
+		values := holding(l, l.q, []uint32{0, 20, 300})
+
+		l.ok(devmgr.Fill(l.q, sum, 4000), devmgr.Fill(l.q, table, 1), l.q.Launch(first, devmgr.Range(1)))
+		l.ok(devmgr.Copy(l.q, table, values), l.q.Launch(first, devmgr.Range(1)), l.q.Launch(second, devmgr.Range(1)))
+		l.ok(devmgr.Upload(l.q, table.Slice(2, 3), []uint32{50000}), l.q.Launch(second, devmgr.Range(1)))
+		assert.Equal(l, []uint32{0, 20, 50000}, contents(l, l.q, table))
+		if runs {
+			assert.Equal(l, []uint32{54321}, contents(l, l.q, sum))
+		}
+	})
+}
+
+func TestAVariableBelongsToItsProgramAndItsDevice(t *testing.T) {
+	withNVRTC(t, func(l *lab, _ bool) {
+		cfg := l.cfg
+		cfg.Split = 2
+		l = newLab(l.T, cfg)
+		near, far := variableOf[byte](l, l.d, withVariables, "odd"), variableOf[byte](l, l.far.Device(), withVariables, "odd")
+		l.ok(devmgr.Upload(l.q, near, []byte{1}), devmgr.Upload(l.far, far, []byte{2}))
+		l.sync(l.q, l.far)
+		assert.Equal(l, []byte{1}, contents(l, l.q, near))
+		assert.Equal(l, near, variableOf[byte](l, l.d, withVariables, "odd"))
+		refusal(l, near.Free(), devmgr.ErrInvalid, "variable")
+
+		p, err := l.d.Build(withVariables)
+		l.ok(err)
+		refusal(l, errorOf(devmgr.Variable[uint64](p, "table")), devmgr.ErrInvalid, "12 bytes", "uint64")
+		refusal(l, errorOf(devmgr.Variable[*int](p, "table")), devmgr.ErrInvalid)
+		refusal(l, errorOf(devmgr.Variable[byte](p, "absent")), devmgr.ErrInvalid, `variable "absent"`)
+		refusal(l, errorOf(devmgr.Variable[byte](nil, "table")), devmgr.ErrInvalid, "nil")
+	})
+}
+
+func TestACooperativeGridSynchronisesOrIsRefused(t *testing.T) {
+	withNVRTC(t, func(l *lab, runs bool) {
+		k := l.kernelFrom(l.d, devmgr.Source{CUDA: `#include <cooperative_groups.h>
+			__global__ void count(unsigned *seen, unsigned *arrived) {
+				auto grid = cooperative_groups::this_grid();
+				atomicAdd(arrived, 1);
+				grid.sync();
+				seen[grid.thread_rank()] = *(volatile unsigned *)arrived;
+			}`}, "count")
+		const items = 128
+		previous := 1 << 30
+		for _, local := range []int{0, 80 * kib} {
+			local = min(local, int(l.d.Info().LocalMemory))
+			groups, err := k.ResidentGroups(items, local)
+			l.ok(err)
+			require.True(l, groups > 0 && groups < previous, "%d groups after %d", groups, previous)
+			previous = groups
+			n := groups * items
+			seen, arrived := allocate[uint32](l, l.q, n), holding(l, l.q, []uint32{0})
+			launch := func(q *devmgr.Queue, n int) error {
+				return q.Launch(k, devmgr.Range(n).Group(items).Cooperative(), seen, arrived, devmgr.LocalMemory(local))
+			}
+			refusal(l, launch(l.q, n+1), devmgr.ErrInvalid, "can be resident")
+			graph, err := l.q.Capture(func(q *devmgr.Queue) error { return launch(q, n) })
+			l.ok(err, launch(l.q, n), l.q.Replay(graph))
+			if got := contents(l, l.q, seen); runs {
+				same(l, plus(make([]uint32, n), 2*uint32(n)), got)
+			}
+			l.ok(graph.Close())
+		}
+		refusal(l, errorOf(k.ResidentGroups(0, 0)), devmgr.ErrInvalid, "1 to 1024 items")
+	})
+}
+
+func TestOnlyCUDAHasVariablesAndCooperativeGrids(t *testing.T) {
+	labsOn(t, []string{testrig.Host, testrig.PoCL, testrig.OpenCLGPU}, func(l *lab) {
+		src := devmgr.Source{OpenCL: "kernel void k(int n) {}"}
+		src.Go = map[string]devmgr.GoKernel{"k": devmgr.GoFunc(func(devmgr.Part, int32) {})}
+		refusal(l, l.q.Launch(l.kernelFrom(l.d, src, "k"), devmgr.Range(1).Cooperative(), int32(0)), devmgr.ErrInvalid,
+			"no cooperative launches")
+		p, err := l.d.Build(src)
+		l.ok(err)
+		refusal(l, errorOf(devmgr.Variable[int32](p, "table")), devmgr.ErrInvalid, "pass a buffer")
+	})
+}
+
+func TestElementsOfTheWrongSizeDrawOneWarningOrUnderDebugAnError(t *testing.T) {
+	type short struct {
+		X, Y, Z float32
+		ID      int32
+	}
+	type padded struct {
+		X, Y, Z, _ float32
+		ID         int32
+		_          [3]int32
+	}
+	check := func(l *lab, src devmgr.Source) {
+		k := l.kernelFrom(l.d, src, "k")
+		memory := allocate[byte](l, l.q, 96)
+		vectors := devmgr.Cast[float32](memory)
+		launch := func(args ...any) error { return l.q.Launch(k, devmgr.Range(1), args...) }
+		l.ok(launch(memory, memory), launch(devmgr.Cast[padded](memory), vectors),
+			launch(memory, devmgr.Cast[[2]float32](memory)), launch(memory, devmgr.Cast[[8]float32](memory)))
+		assert.Empty(l, l.warnings.String())
+		for want, args := range map[string][]any{
+			`argument 1 .*elements are 32 bytes, .* are 16`: {devmgr.Cast[short](memory), vectors},
+			`argument 2 .*elements are 16 bytes, .* are 12`: {memory, devmgr.Cast[[3]float32](memory)},
+		} {
+			for range 2 {
+				if l.ok(launch(memory, memory)); l.cfg.Debug {
+					refusal(l, launch(args...), devmgr.ErrInvalid, want)
+				} else {
+					l.ok(launch(args...))
+					assert.Regexp(l, "kernel k: "+want, l.warnings.String())
+				}
+			}
+		}
+		assert.LessOrEqual(l, strings.Count(l.warnings.String(), "elements are"), 2)
+	}
+	portable := devmgr.Source{
+		OpenCL: "typedef struct { float3 x; int id; } P; kernel void k(global P *p, global float4 *v) {}",
+		Go:     map[string]devmgr.GoKernel{"k": devmgr.GoFunc(func(devmgr.Part, []padded, [][4]float32) {})},
+	}
+	native := devmgr.Source{
+		CUDA: `struct P { float4 x; int id; }; extern "C" __global__ void k(P *p, float4 *v) {}`,
+	}
+	for name, set := range map[string]setting{"plain": func(*config.Config) {}, "debug": withDebug} {
+		t.Run(name, func(t *testing.T) {
+			eachLab(t, func(l *lab) { check(l, portable) }, set)
+			t.Run("native", func(t *testing.T) {
+				withNVRTC(t, func(l *lab, _ bool) { check(newLab(l.T, l.cfg, set), native) })
+			})
+		})
+	}
+}
