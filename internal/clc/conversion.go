@@ -1,8 +1,10 @@
 package clc
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
+	"strings"
 )
 
 var conversionName = regexp.MustCompile(`^(as|convert)_([a-z]+(?:[0-9]*|_t))(_sat)?(?:_rt([ezpn]))?$`)
@@ -43,30 +45,28 @@ func (p *parser) reinterpret(e expr, to *ctype) expr {
 
 // converted gives the body that converts the scalar a. The rounding is the last letter of its suffix.
 func converted(from, to *ctype, saturate bool, rounding string) string {
-	if to.kind == floatKind {
-		mode := map[string]string{"z": "rz", "p": "ru", "n": "rd"}[rounding]
-		source := "ull"
-		switch {
-		case mode == "" || from.kind == floatKind && from.bytes <= to.bytes:
-			return "a"
-		case from.kind == floatKind:
-			source = "double"
-		case from.signed:
-			source = "ll"
-		}
-		return fmt.Sprintf("__%s2%s_%s(a)", source, to.cuda, mode)
-	}
+	mode := map[string]string{"e": "rn", "z": "rz", "p": "ru", "n": "rd"}[rounding]
+	intrinsic := fmt.Sprintf("__%s2%s_%s(a)", intrinsicWord(from), intrinsicWord(to), cmp.Or(mode, "rz"))
 	body := ""
-	round := map[string]string{"e": "rint", "p": "ceil", "n": "floor"}[rounding]
-	if round != "" && from.kind == floatKind {
-		body = specialise("a = "+round+"$f(a); ", from)
-	}
 	switch {
-	case saturate && from.kind == floatKind:
+	case to.kind == floatKind:
+		if exact := from.bytes < to.bytes || same(from, to); exact || mode == "" || mode == "rn" {
+			return "a"
+		}
+		return intrinsic
+	case from.kind == floatKind && !saturate:
+		return "(" + to.cuda + ")" + intrinsic
+	case from.kind == floatKind:
+		if round := map[string]string{"e": "rint", "p": "ceil", "n": "floor"}[rounding]; round != "" {
+			body = specialise("a = "+round+"$f(a); ", from)
+		}
 		body += "if (a != a) return 0; if (a <= $MIN) return $MIN; if (a >= $MAX) return $MAX; "
 	case saturate:
-		body += "if (a < 0 && (long long)a < (long long)$MIN) return $MIN; " +
+		body = "if (a < 0 && (long long)a < (long long)$MIN) return $MIN; " +
 			"if (a > 0 && (unsigned long long)a > (unsigned long long)$MAX) return $MAX; "
 	}
 	return specialise(body+"return ($T)a;", to)
 }
+
+// intrinsicWord is what CUDA's conversions, such as __float2int_rd, call the type or the one that it is promoted to.
+func intrinsicWord(t *ctype) string { return strings.Replace(promoted(t).name, "long", "ll", 1) }

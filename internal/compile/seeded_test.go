@@ -75,7 +75,7 @@ func libraryProbes() []probe {
 		{reals, calls("fdim fmod nextafter remainder step", "(a, b)") + "; select(a, b, m)", 0, nil},
 		{reals, calls("fmax fmin maxmag minmag", "(a, b) + 0") + "; fract(a, &r) + 0; modf(a, &r)", 0, nil},
 		{reals, "(fract(a, &r), r); (modf(a, &r), r); frexp(a, &i); copysign(a, ($T)(-1))", 0, nil},
-		{reals, calls("isfinite isinf isnan isnormal ilogb", "(a)"), -1, nil},
+		{reals, calls("isfinite isinf isnan isnormal", "(a)") + "; ilogb(fmin(a, ($T)INFINITY))", -1, nil},
 		{reals, calls("isequal isnotequal isgreater isgreaterequal isless islessequal islessgreater isordered "+
 			"isunordered", "(a, b)"), -1, nil},
 		{reals, calls("acos acosh acospi asin asinh asinpi atan atanh atanpi cbrt cosh cospi exp exp2 exp10 expm1 "+
@@ -88,7 +88,10 @@ func libraryProbes() []probe {
 	for _, rounding := range []string{"_rte", "_rtz", "_rtp", "_rtn"} {
 		probes = append(probes,
 			probe{reals, calls("convert_uchar$N convert_int$N convert_ulong$N", "_sat"+rounding+"(a)"), -1, nil},
-			probe{"int ulong double", "convert_float$N" + rounding + "(a)", 0, nil})
+			probe{reals, calls("convert_ushort$N convert_uint$N convert_long$N", rounding+"(fmin(fabs(a), ($L)6e4))") +
+				"; convert_char$N" + rounding + "(fmax(fmin(a, ($L)99.5), ($L)-99.5))", -1, []int{1, 4}},
+			probe{"short int uint long ulong double", calls("convert_float$N convert_double$N", rounding+"(a)"), 0,
+				[]int{1, 2}})
 	}
 	return probes
 }

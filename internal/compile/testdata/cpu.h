@@ -93,7 +93,15 @@ static unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
     ROUNDED(name##_rz, From, To, FE_TOWARDZERO) ROUNDED(name##_ru, From, To, FE_UPWARD) \
     ROUNDED(name##_rd, From, To, FE_DOWNWARD)
 MODES(__ll2float, long long, float) MODES(__ull2float, unsigned long long, float) MODES(__double2float, double, float)
+MODES(__int2float, int, float) MODES(__uint2float, unsigned, float)
 MODES(__ll2double, long long, double) MODES(__ull2double, unsigned long long, double)
+
+#define WHOLE(name, To) \
+    static To name##_rn(double a) { return rint(a); } static To name##_rz(double a) { return a; } \
+    static To name##_ru(double a) { return ceil(a); } static To name##_rd(double a) { return floor(a); }
+#define WHOLES(name) \
+    WHOLE(name##2int, int) WHOLE(name##2uint, unsigned) WHOLE(name##2ll, long long) WHOLE(name##2ull, unsigned long long)
+WHOLES(__float) WHOLES(__double)
 
 // These stand for the instructions of PTX that built-in functions use.
 #define TO_HALF(name, mode) ROUNDED(name##_half, double, _Float16, mode) \
