@@ -40,7 +40,7 @@ func (c *cache) take(user *Clock, size, alignment int64) (*block, int64) {
 		link := &c.heads[class]
 		for seen := 0; *link != nil && seen < cacheScan; seen++ {
 			b := *link
-			if b.readyFor(user) {
+			if len(b.marks) == 0 || b.readyFor(user) {
 				c.unlink(link, class)
 				return b, size
 			}

@@ -54,6 +54,19 @@ func (f *Front) lock(allocator *Front) *sync.Mutex {
 	}
 }
 
+// turnedPrivate is for Alloc and Free, which try the pool's lock themselves to spare a call. If the front has turned
+// private since they looked, it releases that lock.
+func (f *Front) turnedPrivate() bool {
+	private := f.private.Load()
+	if private {
+		f.pool.unlock()
+	}
+	return private
+}
+
+//go:noinline
+func (p *Pool) unlock() { p.mu.Unlock() }
+
 func (p *Pool) lockContended() {
 	for range spins {
 		if p.mu.TryLock() {

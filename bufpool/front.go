@@ -55,13 +55,21 @@ func (f *Front) AllocFor(user *Clock, size int64) (Handle, error) {
 		padded = roundUp(padded, largeAlignment)
 	}
 	var b *block
-	mu := f.lock(f)
+	mu := &p.mu
+	if f.private.Load() || !mu.TryLock() || f.turnedPrivate() {
+		mu = f.lock(f)
+	}
 	switch {
 	case f.closed || p.closed.Load():
 		mu.Unlock()
 		return Handle{}, ErrClosed
 	case mu == &p.mu:
-		b = p.take(f, user, padded)
+		p.allocator = f
+		if b = p.recent; p.parked && b.size == padded && (len(b.marks) == 0 || b.readyFor(user)) {
+			p.parked = false
+		} else {
+			b = p.take(f, user, padded)
+		}
 	default:
 		if b, padded = f.cache.take(user, padded, p.options.Alignment); b == nil {
 			f.visit(f)

@@ -98,7 +98,12 @@ func (h Handle) check() error {
 func (h Handle) Free() error {
 	l := h.lease
 	f := l.front
-	mu := f.lock(nil)
+	mu := &f.pool.mu
+	if f.private.Load() || !mu.TryLock() || f.turnedPrivate() {
+		mu = f.lock(nil)
+	} else {
+		f.pool.allocator = nil
+	}
 	if f.pool.closed.Load() || !l.advance(h.generation, nextGeneration) {
 		mu.Unlock()
 		return h.check()

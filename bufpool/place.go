@@ -68,13 +68,7 @@ func (a *arena) fit(size int64) *block {
 
 // take places a block without calling the source or a clock's queue, or returns nil. The caller holds the lock.
 func (p *Pool) take(f *Front, user *Clock, size int64) *block {
-	if b := p.recent; p.parked {
-		if b.size == size && b.readyFor(user) {
-			p.parked = false
-			return b
-		}
-		p.unpark()
-	}
+	p.unpark()
 	a := p.arenaFor(size)
 	b := a.fit(size)
 	if b == nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/bits"
 	"reflect"
+	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/internal/geometry"
 )
@@ -14,19 +15,34 @@ import (
 //
 // Alloc prefers memory that q can use at once. It calls the driver only to grow the pool, and waits only when memory
 // is so short that freed buffers must first leave their queues.
-func Alloc[T any](q *Queue, n int) (Buffer[T], error) {
-	w, err := q.alloc(reflect.TypeFor[T](), sizeOf[T](), n, false)
-	return Buffer[T]{rawBuffer: w}, err
-}
+func Alloc[T any](q *Queue, n int) (Buffer[T], error) { return alloc[T](q, n, false) }
 
 // AllocPinned is Alloc for page-locked host memory, which devices copy at full speed while the caller goes on.
 // [Buffer.Host] gives its elements.
-func AllocPinned[T any](q *Queue, n int) (Buffer[T], error) {
-	w, err := q.alloc(reflect.TypeFor[T](), sizeOf[T](), n, true)
-	return Buffer[T]{rawBuffer: w}, err
+func AllocPinned[T any](q *Queue, n int) (Buffer[T], error) { return alloc[T](q, n, true) }
+
+// alloc takes the usual request straight to the pool, since a pair is so quick that each call on the way shows.
+func alloc[T any](q *Queue, n int, pinned bool) (Buffer[T], error) {
+	element := reflect.TypeFor[T]()
+	overflow, size := bits.Mul64(uint64(n), uint64(sizeOf[T]()))
+	if q.usable() != nil || q.device.ledger != nil || overflow != 0 || size-1 >= geometry.MaxBytes ||
+		element.Kind() > reflect.Complex128 && checkElement(element) != nil {
+		w, err := q.allocUnusual(element, n, pinned)
+		return Buffer[T]{rawBuffer: w}, err
+	}
+	handle, err := q.runner.front(pinned).Alloc(int64(size))
+	if err != nil {
+		return Buffer[T]{}, q.allocError(err, int64(size), pinned)
+	}
+	return Buffer[T]{rawBuffer: rawBuffer{handle: handle, size: int64(size)}}, nil
 }
 
-func (q *Queue) alloc(element reflect.Type, elementSize int64, n int, pinned bool) (rawBuffer, error) {
+// anyWatched is whether any buffer of the process has been entered in a ledger. Until one has, Free need not look for
+// its buffer's device.
+var anyWatched atomic.Bool
+
+// allocUnusual is for a request that is refused, empty, or entered in the device's ledger.
+func (q *Queue) allocUnusual(element reflect.Type, n int, pinned bool) (rawBuffer, error) {
 	err := q.usable()
 	if err == nil {
 		err = checkElement(element)
@@ -34,20 +50,20 @@ func (q *Queue) alloc(element reflect.Type, elementSize int64, n int, pinned boo
 	if err != nil {
 		return rawBuffer{}, q.wrap(allocOp(pinned), err)
 	}
-	overflow, size := bits.Mul64(uint64(n), uint64(elementSize))
+	overflow, size := bits.Mul64(uint64(n), uint64(element.Size()))
 	if overflow != 0 || size-1 >= geometry.MaxBytes {
 		return rawBuffer{}, q.wrap(allocOp(pinned), checkCount(n, element))
 	}
-	w := rawBuffer{size: int64(size)}
-	if q.device.ledger == nil {
-		w.handle, err = q.runner.front(pinned).Alloc(w.size)
-	} else {
-		w, err = q.allocWatched(w.size, pinned)
-	}
+	anyWatched.Store(true)
+	w, err := q.allocWatched(int64(size), pinned)
 	if err != nil {
-		return rawBuffer{}, q.wrap(allocOp(pinned), q.device.explain(err, int64(size), pinned))
+		return rawBuffer{}, q.allocError(err, int64(size), pinned)
 	}
 	return w, nil
+}
+
+func (q *Queue) allocError(err error, size int64, pinned bool) error {
+	return q.wrap(allocOp(pinned), q.device.explain(err, size, pinned))
 }
 
 func allocOp(pinned bool) string {
@@ -74,26 +90,22 @@ func checkCount(n int, element reflect.Type) error {
 type Scope struct{ buffers []rawBuffer }
 
 // AllocIn is Alloc for a buffer that s owns.
-func AllocIn[T any](s *Scope, q *Queue, n int) (Buffer[T], error) {
-	w, err := s.alloc(q, reflect.TypeFor[T](), n, false)
-	return Buffer[T]{rawBuffer: w}, err
-}
+func AllocIn[T any](s *Scope, q *Queue, n int) (Buffer[T], error) { return allocIn[T](s, q, n, false) }
 
 // AllocPinnedIn is AllocPinned for a buffer that s owns.
 func AllocPinnedIn[T any](s *Scope, q *Queue, n int) (Buffer[T], error) {
-	w, err := s.alloc(q, reflect.TypeFor[T](), n, true)
-	return Buffer[T]{rawBuffer: w}, err
+	return allocIn[T](s, q, n, true)
 }
 
-func (s *Scope) alloc(q *Queue, element reflect.Type, n int, pinned bool) (rawBuffer, error) {
+func allocIn[T any](s *Scope, q *Queue, n int, pinned bool) (Buffer[T], error) {
 	if s == nil {
-		return rawBuffer{}, q.wrap(allocOp(pinned), invalid("the scope is nil"))
+		return Buffer[T]{}, q.wrap(allocOp(pinned), invalid("the scope is nil"))
 	}
-	w, err := q.alloc(element, int64(element.Size()), n, pinned)
+	b, err := alloc[T](q, n, pinned)
 	if err == nil {
-		s.buffers = append(s.buffers, w)
+		s.buffers = append(s.buffers, b.rawBuffer)
 	}
-	return w, err
+	return b, err
 }
 
 // Free frees every buffer of the scope, the newest first, and returns all their errors.

@@ -215,13 +215,13 @@ func (w rawBuffer) free() error {
 		return wrap("Free", errFreeingView)
 	}
 	var err error
-	switch d := w.device(); {
+	switch {
 	case w.view != 0:
-		err = d.freeView(w)
-	case d.ledger == nil:
-		err = w.handle.Free()
+		err = w.device().freeView(w)
+	case anyWatched.Load() && w.device().ledger != nil:
+		err = w.device().freeWatched(w)
 	default:
-		err = d.freeWatched(w)
+		err = w.handle.Free()
 	}
 	if err != nil {
 		return w.wrap("Free", err)

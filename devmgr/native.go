@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 
 	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/internal/stream"
@@ -33,7 +32,8 @@ func (q *Queue) allocNative(bytes int, pinned bool) (b NativeBuffer, err error) 
 	if q != nil && q.capturing() != nil {
 		return b, q.wrap(allocOp(pinned), errNotCapturable)
 	}
-	if b.raw, err = q.alloc(reflect.TypeFor[byte](), 1, bytes, pinned); err != nil || bytes == 0 {
+	made, err := alloc[byte](q, bytes, pinned)
+	if b.raw = made.rawBuffer; err != nil || bytes == 0 {
 		return b, err
 	}
 	var place bufpool.Place
