@@ -20,8 +20,14 @@ func (s *Stamp) UseHeld(h Hold, waits []Mark) (Place, []Mark) { return s.useLock
 // useLocked releases the buffer's lock.
 func (s *Stamp) useLocked(h Handle, waits []Mark) (Place, []Mark) {
 	l := h.lease
-	place, waits := l.place(), l.appendInherited(waits, s.Clock)
-	l.block.stamp(s.Mark)
+	if marks := l.block.marks; len(marks) == 1 && marks[0].Clock == s.Clock {
+		// Most buffers stay on one queue, which never waits for itself.
+		marks[0].Seq = max(marks[0].Seq, s.Seq)
+	} else {
+		waits = l.appendInherited(waits, s.Clock)
+		l.block.stamp(s.Mark)
+	}
+	place := l.place()
 	h.unlock()
 	return place, waits
 }

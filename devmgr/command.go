@@ -48,6 +48,7 @@ type command struct {
 
 	kernel *Kernel
 	launch backend.Launch
+	launchPlan
 
 	refs    [2]backend.Ref // where the operands lie; a launch keeps them in its arguments
 	box     backend.Box
@@ -65,6 +66,9 @@ func newCommand(op operation) *command {
 }
 
 func (c *command) recycle() {
+	if c.op == opLaunch && c.kernel.idle.CompareAndSwap(nil, c) {
+		return
+	}
 	c.ctx, c.host = nil, nil
 	idleCommands.Put(c)
 }
@@ -76,23 +80,14 @@ func copyCommand(dst, src rawBuffer, box backend.Box) *command {
 		c.op = opHostCopy
 	}
 	c.box, c.between = box, timeline.Pair{}
-	c.addOperand(dst.part(0, box.Span(box.Dst)))
-	c.addOperand(src.part(0, box.Span(box.Src)))
+	c.operands = append(c.operands,
+		operand{rawBuffer: dst.part(0, box.Span(box.Dst))}, operand{rawBuffer: src.part(0, box.Span(box.Src))})
 	return c
-}
-
-// addOperand fills in the operand where it lies, which on a launch's path is much quicker than appending a copy.
-func (c *command) addOperand(b rawBuffer) *operand {
-	n := len(c.operands)
-	c.operands = slices.Grow(c.operands, 1)[:n+1]
-	o := &c.operands[n]
-	o.handle, o.view, o.size = b.handle, b.view, b.size
-	o.write, o.withGuards = false, false
-	return o
 }
 
 func (c *command) clone() *command {
 	copied := *c
+	copied.launchPlan = launchPlan{}
 	copied.operands, copied.pattern = slices.Clone(c.operands), slices.Clone(c.pattern)
 	copied.launch.Args, copied.launch.Values = slices.Clone(c.launch.Args), slices.Clone(c.launch.Values)
 	return &copied

@@ -17,6 +17,7 @@ type Kernel struct {
 	native backend.Kernel
 	info   backend.KernelInfo
 	*signature
+	idle      atomic.Pointer[command]   // its last launch, unless that is in use again
 	residency atomic.Pointer[residency] // the last that was asked for
 	// wholeContext lets one of the library's own kernels take the buffers of every device that shares its context.
 	wholeContext bool

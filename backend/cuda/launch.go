@@ -14,26 +14,30 @@ typedef struct {
 	int64_t at;
 } argument;
 
+// request is the rest of a launch. It is passed by address, since cgo copies a value several times.
 typedef struct {
+	command c;
+	uintptr_t function;
+	size_t count;
 	unsigned groups[3], group[3], shared;
 	int opt_in; // if not 0, the kernel's limit on dynamic shared memory is first raised to this
 	int cooperative;
-} shape;
+} request;
 
-static result launch(command c, uintptr_t function, shape s, argument *arguments, size_t count, uint8_t *values) {
-	void *parameters[count + 1];
-	for (size_t i = 0; i < count; i++)
+static result launch(const request *l, argument *arguments, uint8_t *values) {
+	void *parameters[l->count + 1];
+	for (size_t i = 0; i < l->count; i++)
 		parameters[i] = arguments[i].at < 0 ? (void *)&arguments[i].word : values + arguments[i].at;
-	BEGIN(c);
-	if (s.opt_in)
-		(void)TRY(cuFuncSetAttribute, (CUfunction)function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, s.opt_in);
-	if (s.cooperative)
-		(void)TRY(cuLaunchCooperativeKernel, (CUfunction)function, s.groups[0], s.groups[1], s.groups[2], s.group[0],
-		          s.group[1], s.group[2], s.shared, stream, count ? parameters : NULL);
+	const CUfunction f = (CUfunction)l->function;
+	BEGIN(l->c);
+	if (l->opt_in) (void)TRY(cuFuncSetAttribute, f, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, l->opt_in);
+	if (l->cooperative)
+		(void)TRY(cuLaunchCooperativeKernel, f, l->groups[0], l->groups[1], l->groups[2], l->group[0], l->group[1],
+		          l->group[2], l->shared, stream, l->count ? parameters : NULL);
 	else
-		(void)TRY(cuLaunchKernel, (CUfunction)function, s.groups[0], s.groups[1], s.groups[2], s.group[0], s.group[1],
-		          s.group[2], s.shared, stream, count ? parameters : NULL, NULL);
-	END(c);
+		(void)TRY(cuLaunchKernel, f, l->groups[0], l->groups[1], l->groups[2], l->group[0], l->group[1], l->group[2],
+		          l->shared, stream, l->count ? parameters : NULL, NULL);
+	END(l->c);
 	return r;
 }
 */
@@ -42,7 +46,6 @@ import "C"
 import (
 	"fmt"
 	"math"
-	"unsafe"
 
 	"github.com/gpuyard/gpuyard/backend"
 )
@@ -50,7 +53,8 @@ import (
 type argument = C.argument
 
 func (q *queue) Launch(l *backend.Launch) error {
-	command := q.next()
+	var request C.request
+	request.c = q.next()
 	k, ok := l.Kernel.(*kernel)
 	if !ok {
 		return refused("launching", "the kernel is not a CUDA kernel")
@@ -61,41 +65,43 @@ func (q *queue) Launch(l *backend.Launch) error {
 			fmt.Sprintf("the kernel takes %d arguments, not %d", len(k.info.Params), len(l.Args)))
 	}
 
-	shared := l.Shared + k.reserved
-	q.arguments = q.arguments[:0]
-	for i := range l.Args {
-		next := argument{at: -1}
+	// There is always one more, for the kernels that take the number of dimensions.
+	if len(q.arguments) <= len(l.Args) {
+		q.arguments = make([]argument, len(l.Args)+1)
+	}
+	shared, arguments := l.Shared+k.reserved, q.arguments[:len(l.Args)]
+	for i := range arguments {
 		switch arg := &l.Args[i]; arg.Kind {
 		case backend.ArgBuffer:
-			next.word = C.uint64_t(arg.Ref.Address())
+			arguments[i] = argument{word: C.uint64_t(arg.Ref.Address()), at: -1}
 		case backend.ArgLocal:
 			offset := roundUp(shared, backend.LocalAlignment)
-			next.word, shared = C.uint64_t(offset), offset+arg.Size
+			arguments[i], shared = argument{word: C.uint64_t(offset), at: -1}, offset+arg.Size
 		default:
-			next.at = C.int64_t(arg.At)
+			arguments[i].at = C.int64_t(arg.At)
 		}
-		q.arguments = append(q.arguments, next)
 	}
+	request.function, request.count, request.shared = k.function, C.size_t(len(arguments)), saturate(shared)
 	if k.takesDims {
-		q.arguments = append(q.arguments, argument{word: C.uint64_t(l.Dims), at: -1})
+		q.arguments[len(arguments)] = argument{word: C.uint64_t(l.Dims), at: -1}
+		request.count++
 	}
-
-	shape := C.shape{shared: saturate(shared)}
 	if l.Cooperative {
-		shape.cooperative = 1
+		request.cooperative = 1
 	}
 	for i := range 3 {
-		shape.groups[i], shape.group[i] = saturate(int64(l.Groups[i])), saturate(int64(l.Group[i]))
+		request.groups[i], request.group[i] = saturate(int64(l.Groups[i])), saturate(int64(l.Group[i]))
 	}
 	if shared > k.sharedLimit.Load() {
-		shape.opt_in = k.mostShared
+		request.opt_in = k.mostShared
 	}
-	r := C.launch(command, k.function, shape, unsafe.SliceData(q.arguments), C.size_t(len(q.arguments)),
-		firstByte(l.Values))
-	if r.code == 0 && shape.opt_in != 0 {
-		k.sharedLimit.Store(int64(shape.opt_in))
+	if r := C.launch(&request, &q.arguments[0], firstByte(l.Values)); r.code != 0 {
+		return checkCommand(r)
 	}
-	return checkCommand(r)
+	if request.opt_in != 0 {
+		k.sharedLimit.Store(int64(request.opt_in))
+	}
+	return nil
 }
 
 // saturate keeps a number that is out of range too large, for the driver to refuse, where a conversion would wrap it.

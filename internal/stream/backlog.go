@@ -16,14 +16,14 @@ func (d *Device) backlogLimit() uint64 {
 	return backlog - backlog/backlogMargin
 }
 
-// lockWithRoom is lock, once the driver can take so many commands or the stream is idle.
-func (s *Stream) lockWithRoom(commands uint64) {
-	for polled := false; ; polled = true {
-		s.lock()
-		if s.backlog == 0 || s.native.Commands()-s.cleared.Load()+commands <= s.backlog || s.Idle() ||
-			s.Failure() != nil {
-			return
-		}
+// hasRoomFor reports whether so many commands keep the stream within its limit. The caller holds the submit lock.
+func (s *Stream) hasRoomFor(commands uint64) bool {
+	return s.backlog == 0 || s.native.Commands()-s.cleared.Load()+commands <= s.backlog
+}
+
+// awaitRoom gives up the submit lock until there is room for so many commands, or the stream is idle or has failed.
+func (s *Stream) awaitRoom(commands uint64) {
+	for polled := false; !s.hasRoomFor(commands) && !s.Idle() && s.Failure() == nil; polled = true {
 		s.submit.Unlock()
 		if polled {
 			_ = s.Await(context.Background(), min(s.clock.Done(), s.submitted.Load()-1)+1) // a failure sticks
@@ -31,6 +31,7 @@ func (s *Stream) lockWithRoom(commands uint64) {
 			// Most often the device has kept up, and nobody has asked.
 			s.pollRing()
 		}
+		s.lock()
 	}
 }
 

@@ -126,7 +126,9 @@ func (s *Stream) Begin() (bufpool.Mark, error) { return s.BeginBatch(1) }
 
 // BeginBatch is Begin for a submission of many commands.
 func (s *Stream) BeginBatch(commands int) (bufpool.Mark, error) {
-	s.lockWithRoom(uint64(commands))
+	if s.lock(); !s.hasRoomFor(uint64(commands)) {
+		s.awaitRoom(uint64(commands))
+	}
 	err := s.Failure()
 	if err == nil && s.stopped {
 		err = bufpool.ErrClosed
