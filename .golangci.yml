@@ -61,6 +61,10 @@ linters:
           files: ["$all", "!**/config/*.go"]
           deny:
             - {pkg: github.com/spf13/viper, desc: "viper lives in config only"}
+  exclusions:
+    rules:
+      # These methods forward to the ones of the same name, which package backend documents.
+      - {path: ^internal/driver/, linters: [revive], text: "exported method .* should have comment"}
 formatters:
   enable: [gofmt]
 issues:
