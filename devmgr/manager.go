@@ -53,6 +53,9 @@ func Open(cfg config.Config, opts ...Option) (*Manager, error) {
 		return nil, wrap("Open", err)
 	}
 	m.notes = machine.Notes()
+	for _, warning := range cfg.Warnings() {
+		m.warn(warning)
+	}
 	if cfg.Debug {
 		m.races = race.New()
 	}
@@ -86,7 +89,8 @@ func inParallel[T any](items []T, f func(T) error) error {
 // Devices lists the open devices, in the order of the configuration. There is at least one.
 func (m *Manager) Devices() []*Device { return slices.Clone(m.devices) }
 
-// Notes says in words how the devices were chosen: what "auto" took and why, and which variable gave the rank.
+// Notes says in words how the devices were chosen: what "auto" took and why, which variable gave the rank, and how
+// many ranks were taken to share a device.
 func (m *Manager) Notes() []string { return slices.Clone(m.notes) }
 
 // Done is closed when Close begins.

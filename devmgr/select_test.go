@@ -1,6 +1,7 @@
 package devmgr_test
 
 import (
+	"log/slog"
 	"slices"
 	"strconv"
 	"strings"
@@ -140,4 +141,13 @@ func TestRanksThatShareACardDivideAPercentage(t *testing.T) {
 		assert.EqualValues(t, 64*mib, newLab(t, cfg, poolMax(64*mib)).d.Stats().Device.Limit,
 			"bytes are each rank's own")
 	})
+}
+
+func TestQueuesWithoutCommasAreWarnedOf(t *testing.T) {
+	var log strings.Builder
+	logger := devmgr.WithLogger(slog.New(slog.NewTextHandler(&log, nil)))
+	_, err := testrig.Open(t, configured(t, "{backend: host, queues: compute copy}"), logger).Devices()[0].
+		Queue("compute copy")
+	require.NoError(t, err)
+	assert.Contains(t, log.String(), "compute, copy")
 }
