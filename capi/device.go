@@ -85,6 +85,8 @@ func (d *device) queueLocked(handle uintptr) (q *devmgr.Queue, err error) {
 	}
 	if err == nil {
 		d.queues[handle] = q
+	} else if len(d.queues)+len(d.named) >= config.MaxQueues {
+		err = fmt.Errorf("%w; call gpuyard_forget_queue for each that is no longer used", err)
 	}
 	return q, err
 }

@@ -122,7 +122,8 @@ enum {
 	GPUYARD_PINNED = 100 /* add it to one of the last group to ask about pinned memory */
 };
 
-/* Gives one of the above. It calls no driver. */
+/* Gives one of the above. It calls no driver. While a device gets more than 250,000 allocations a second, sizes may
+ * be rounded up, and peaks may include the blocks that its queues have cached. */
 int gpuyard_query(int device, int what, int64_t *value);
 
 #ifdef __cplusplus

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -99,6 +100,23 @@ func TestWaitsOnAnAdoptedQueueTakeInTheOwnersWork(t *testing.T) {
 		l.sync(q)
 		assert.True(l, owner.done(theirWork))
 		l.ok(ours.Free())
+	})
+}
+
+func TestATimerOnAnAdoptedQueueMeasuresTheOwnersWorkOnTheDevice(t *testing.T) {
+	withOwner(t, func(l, owner *lab) {
+		const held = 30 * time.Millisecond
+		q := l.adopt(owner.q)
+		timer, err := q.NewTimer()
+		l.ok(err, timer.Start())
+		l.sync(q)
+		release := owner.delay(owner.q)
+		l.ok(timer.Stop())
+		time.Sleep(2 * held)
+		release()
+		elapsed, err := timer.Elapsed(background)
+		l.ok(err)
+		assert.Greater(l, elapsed, held)
 	})
 }
 

@@ -45,7 +45,8 @@ func (c *context) AdoptQueue(native uintptr) (backend.Queue, error) {
 	if err := c.checkOwn(doing, "cl_command_queue", about, C.CL_QUEUE_CONTEXT); err != nil {
 		return nil, err
 	}
-	if value[uint64](about, C.CL_QUEUE_PROPERTIES)&C.CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0 {
+	properties := value[uint64](about, C.CL_QUEUE_PROPERTIES)
+	if properties&C.CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0 {
 		return nil, refusal(doing, "it runs commands out of order")
 	}
 	if err := cmp.Or(about.err, check("clRetainCommandQueue", C.retain_queue(handle))); err != nil {
@@ -53,7 +54,10 @@ func (c *context) AdoptQueue(native uintptr) (backend.Queue, error) {
 	}
 	// The owner's work comes to this queue at any time, so it serves as the profiling one too, and is released as both.
 	C.retain_queue(handle)
-	return &queue{context: c, plain: handle, profiling: handle, current: handle}, nil
+	return &queue{
+		context: c, plain: handle, profiling: handle, current: handle,
+		needsWitness: properties&C.CL_QUEUE_PROFILING_ENABLE == 0,
+	}, nil
 }
 
 func (c *context) Import(native uintptr, size int64) (backend.Ref, func(), error) {

@@ -125,7 +125,22 @@ func (q *queue) stamp(t *timer) error {
 	if t == nil {
 		return nil
 	}
-	return t.note(markerCall, C.mark(q.current))
+	if q.witness == 0 {
+		return t.note(markerCall, C.mark(q.current))
+	}
+	// Recording flushes both queues.
+	var reached, seen event
+	err := reached.record(q.current)
+	if err == nil {
+		err = cmp.Or(holdUntil(q.witness, reached.handle), releaseEvent(reached.handle))
+	}
+	if err == nil {
+		err = seen.record(q.witness)
+	}
+	if err != nil {
+		return err
+	}
+	return t.note(markerCall, C.result{handle: seen.handle})
 }
 
 func (q *queue) Record(e backend.Event) error {

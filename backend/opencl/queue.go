@@ -35,6 +35,8 @@ type queue struct {
 	context          *context
 	priority         int
 	plain, profiling C.cl_command_queue // the second is made at the first timed command
+	needsWitness     bool               // it is adopted, and does not profile
+	witness          C.cl_command_queue // then follows it to time its markers, from the first timed command on
 	nextTimer        backend.Timer
 	untimed          int
 	ownLaunch        backend.Launch // kept for its storage
@@ -97,6 +99,11 @@ func (q *queue) begin() (*timer, error) {
 	t := timerOf(q.nextTimer)
 	q.nextTimer, q.untimed = 0, 0
 	t.restart()
+	if q.needsWitness && q.witness == 0 {
+		var err error
+		q.witness, err = q.context.createQueue(0, C.CL_QUEUE_PROFILING_ENABLE)
+		return t, err
+	}
 	if q.profiling == 0 {
 		handle, err := q.context.createQueue(q.priority, C.CL_QUEUE_PROFILING_ENABLE)
 		if err != nil {
@@ -158,12 +165,14 @@ func (q *queue) lend(change int) C.cl_command_queue {
 	return q.current
 }
 
-func (q *queue) Finish() error { return cmp.Or(finishQueue(q.plain), finishQueue(q.profiling)) }
+func (q *queue) Finish() error {
+	return cmp.Or(finishQueue(q.plain), finishQueue(q.profiling), finishQueue(q.witness))
+}
 
 func (q *queue) Close() error {
 	var err error
 	for len(q.gates) > 0 { // a queue that has failed can be idle with gates shut
 		err = cmp.Or(err, q.OpenGate())
 	}
-	return cmp.Or(err, q.releaseConstants(), releaseQueue(q.plain), releaseQueue(q.profiling))
+	return cmp.Or(err, q.releaseConstants(), releaseQueue(q.plain), releaseQueue(q.profiling), releaseQueue(q.witness))
 }

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import unittest
 
 import gpuyard
@@ -15,6 +16,10 @@ class Library(unittest.TestCase):
     def test_errors_are_exceptions(self) -> None:
         self.assertEqual(gpuyard.query(gpuyard.LIVE_BYTES, 1), 0)
         self.assertRaisesRegex(gpuyard.Error, "no device 2", gpuyard.query, gpuyard.LIVE_BYTES, 2)
+
+    def test_handlers_from_before_loading_still_run(self) -> None:
+        gpuyard.query(gpuyard.LIVE_BYTES)
+        self.assertRaises(KeyboardInterrupt, signal.raise_signal, signal.SIGINT)
 
     def test_a_forked_child_gets_an_exception(self) -> None:
         gpuyard.library()

@@ -308,11 +308,13 @@ static void the_cache_keeps_every_promise(void) {
 
 	if (backend != GPUYARD_BACKEND_HOST) {
 		// The block's second owner writes on another queue while the first owner's read is still held back.
+		OK(gpuyard_trim(0)); // so that the pool itself knows of no earlier owner
 		unsigned char *seen = take_pinned(5000, queue);
-		void *gate = hold(context, queue);
 		heat_up(queue);
 		memory = take(5000, queue);
 		fill(queue, memory, 1, 5000);
+		finish(queue);
+		void *gate = hold(context, queue);
 		download(queue, seen, memory, 5000);
 		OK(gpuyard_free(0, memory, queue));
 		memory = take(5000, queue);

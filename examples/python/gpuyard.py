@@ -103,10 +103,8 @@ class _Queue:
     """Keeps CuPy from destroying a stream until gpuyard has let go of it."""
 
     def __init__(self, device: int, stream: cupy.cuda.Stream) -> None:
-        self.device, self.stream, self.forget = device, stream, library().gpuyard_forget_queue
-
-    def __del__(self) -> None:
-        self.forget(self.device, self.stream.ptr)
+        self.device, self.stream, c = device, stream, library()
+        weakref.finalize(self, lambda: c.gpuyard_forget_queue(device, stream.ptr))
 
 
 class _CuPyAllocator:
