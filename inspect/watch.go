@@ -56,7 +56,7 @@ func (w *watcher) run(ctx context.Context) {
 		}
 		w.setWatched(true)
 		for ctx.Err() == nil && w.look() {
-			time.Sleep(rand.N(2 * lookEvery))
+			stream.Rest(rand.N(2 * lookEvery))
 		}
 		w.setWatched(false)
 	}

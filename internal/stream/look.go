@@ -59,21 +59,35 @@ func (d *Device) Look() (busy bool, calls int64) {
 		calls += d.Driver.Counts().Calls - before
 	}
 	for _, s := range d.Streams() {
-		seq := s.submitted.Load()
-		running := func() bool { return s.clock.Done() < seq && s.Failure() == nil }
-		if running() {
-			counted(s.pollRing)
+		if s.Idle() || s.Failure() != nil {
+			continue
 		}
-		if running() && !s.hasPendingCheckpoint() {
-			counted(func() { _ = s.Record(seq) }) // a failure sticks to the stream
-			d.letEventPass()
-			counted(s.pollRing)
+		// Whoever waits for the stream keeps its clock up to date, which is quicker than asking the driver from here.
+		running := s.waiters.any()
+		counted(s.pollRing)
+		if seq := s.submitted.Load(); !running && s.clock.Done() < seq {
+			if !s.hasPendingCheckpoint() {
+				counted(func() { _ = s.Record(seq) }) // a failure sticks to the stream
+				d.letEventPass()
+				counted(s.pollRing)
+			}
+			running = s.clock.Done() < seq
 		}
 		var waiting bool
 		counted(func() { waiting = s.isWaiting() })
-		busy = busy || running() && !waiting
+		busy = busy || running && !waiting
 	}
 	return busy, calls
+}
+
+// Rest sleeps between two looks. Go's own timers would not do: they tend to fire when the program's goroutines yield,
+// which is while they wait for the device.
+func Rest(length time.Duration) { nap(length) }
+
+func (w *waiters) any() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.line) != 0
 }
 
 func (s *Stream) hasPendingCheckpoint() bool {
