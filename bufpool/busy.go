@@ -1,6 +1,6 @@
 package bufpool
 
-// busyScan is how many busy spans a search passes at each end of a free block. It keeps Alloc's time the same however
+// busyScan bounds the spans that a search passes at each end of a free block. It keeps Alloc's time the same however
 // many queues have left marks there.
 const busyScan = 16
 
@@ -139,17 +139,22 @@ func (l *busyList) ready(user *Clock, within span, size int64) (at int64, found 
 	return at, at+size <= within.hi
 }
 
+// readyNearEnd prefers a gap among the last spans to the bytes after them, or the pool would creep upwards.
 func (l *busyList) readyNearEnd(user *Clock, within span, size int64) (at int64, found bool) {
 	end, passed := within.hi, 0
-	for s := l.last; s != nil && s.hi > within.lo && passed < busyScan; s = s.prev {
-		if !user.Covers(s.Mark) {
-			if s.hi+size <= end {
-				return s.hi, true
-			}
-			end, passed = min(end, s.lo), passed+1
+	for s := l.last; s != nil && s.hi > within.lo && passed < 2*busyScan; s = s.prev {
+		busy := !user.Covers(s.Mark)
+		if busy || found {
+			passed++
+		}
+		if busy && s.hi+size <= end {
+			at, found = s.hi, true
+		}
+		if busy {
+			end = min(end, s.lo)
 		}
 	}
-	return 0, false
+	return at, found
 }
 
 // delay is 0 if user could work on these bytes at once. Otherwise it is larger the more recently they were freed, and

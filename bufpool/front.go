@@ -94,7 +94,11 @@ func (f *Front) allocMissed(r *request) (Handle, error) {
 		return Handle{}, err
 	}
 	mu := f.lock(f)
-	h, closed := f.lend(mu, b, r.asked), f.closed || f.pool.closed.Load()
+	if f.pool.closed.Load() {
+		mu.Unlock()
+		return Handle{}, ErrClosed
+	}
+	h, closed := f.lend(mu, b, r.asked), f.closed
 	if mu == &f.own {
 		f.visit(f)
 		f.pool.mu.Unlock()

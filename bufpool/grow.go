@@ -83,16 +83,8 @@ func (p *Pool) grow(r *request, polled bool) (b *block, err error) {
 		return b, nil
 	case sealed:
 		return nil, errNoRoom
-	case a.ranges == 0 && !a.slabs:
-		if err = p.addRange(a); err != nil {
-			return nil, err
-		}
 	}
-	if a.slabs {
-		b, err = p.growBySlab(a, r)
-	} else {
-		b, err = p.growByChunks(a, r)
-	}
+	b, err = p.takeMore(a, r)
 	if r.detour {
 		p.lock()
 		r.front.spent().grown += p.reserved - before
@@ -100,6 +92,13 @@ func (p *Pool) grow(r *request, polled bool) (b *block, err error) {
 		p.mu.Unlock()
 	}
 	return b, err
+}
+
+func (p *Pool) takeMore(a *arena, r *request) (*block, error) {
+	if a.slabs {
+		return p.growBySlab(a, r)
+	}
+	return p.growByChunks(a, r)
 }
 
 func (p *Pool) takeInitial() error {
@@ -111,14 +110,7 @@ func (p *Pool) takeInitial() error {
 		}
 	}
 	if want != 0 && !a.slabs {
-		want = min(roundUp(want, o.PageSize), roundDown(o.Limit, o.PageSize))
-		// Buffers of any size may land here, so the chunks are those that suit the smallest.
-		l := p.newLayout(p.segments[0], span{0, want}, 0)
-		l.allow(want)
-		l.fill()
-		made, err := l.carryOut()
-		p.account(l, made)
-		return err
+		return p.mapFree(p.segments[0], span{0, min(roundUp(want, o.PageSize), roundDown(o.Limit, o.PageSize))})
 	}
 	for p.reserved < want {
 		if _, err := p.addSlab(a, min(want-p.reserved, o.MaxSlab), 0); err != nil {

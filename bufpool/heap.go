@@ -23,8 +23,7 @@ func (b *block) isFree() bool { return b != nil && b.bin != noBin }
 type arena struct {
 	exact    bool  // whether requests get the very best fit
 	reserved int64 // the bytes that it took from the source and has not lost again
-	ranges   int
-	slabs    bool // whether it grows by slabs, as it must if the source has no pages or refuses addresses
+	slabs    bool  // whether it grows by slabs, as it must if the source has no pages or refuses addresses
 	bins
 }
 
@@ -37,7 +36,7 @@ type heap struct {
 	spare      *block
 	spareSpans *busySpan
 	scratch    [fewMarks]Mark
-	// Unless the pool segregates, small serves every size.
+	// Unless the pool segregates, large serves every size.
 	small, large arena
 }
 

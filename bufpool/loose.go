@@ -138,12 +138,14 @@ func (p *Pool) release(idle []piece) (err error) {
 		return err
 	}
 
+	p.releasing.Add(1)
 	if p.options.Concurrent {
 		p.growing.Unlock()
 	}
 	for _, b := range slabs {
 		err = errors.Join(err, b.segment.region.Free())
 	}
+	p.releasing.Done()
 	if p.options.Concurrent {
 		p.growing.Lock()
 	}

@@ -5,13 +5,20 @@ import (
 	"math/bits"
 )
 
-// rangeFactor is how many times the limit an address range spans, so that holes between buffers cost addresses only.
-const rangeFactor = 4
+// An address range spans rangeFactor times the limit, so that holes between buffers cost addresses only. One for small
+// buffers is one part in smallRangeShare of it, since they can as well lie in several.
+const (
+	rangeFactor     = 4
+	smallRangeShare = 16
+)
 
 // addRange reserves addresses for an arena. If the source has too few, the arena grows by slabs from then on.
 func (p *Pool) addRange(a *arena) error {
 	page := p.options.PageSize
 	size := roundUp(p.options.Limit*rangeFactor, page)
+	if a == &p.heap.small {
+		size = roundUp(p.options.Limit/smallRangeShare+maxSmall, page)
+	}
 	region, err := p.source.Reserve(size)
 	p.lock()
 	defer p.mu.Unlock()
@@ -23,7 +30,6 @@ func (p *Pool) addRange(a *arena) error {
 		s := &segment{region: region, arena: a, size: size, pageLog: uint(bits.TrailingZeros64(uint64(page)))}
 		p.segments = append(p.segments, s)
 		p.heap.add(s)
-		a.ranges++
 	}
 	return err
 }
@@ -31,17 +37,36 @@ func (p *Pool) addRange(a *arena) error {
 // growByChunks is for a caller that holds growing.
 func (p *Pool) growByChunks(a *arena, r *request) (*block, error) {
 	p.lock()
-	if s := p.address(a, r.user, r.size); s.block != nil {
-		l := p.newLayout(s.block.segment, s.bytes(r.size), r.size)
-		if r.detour {
-			l.ahead = 0
+	s := p.address(a, r.user, r.size)
+	if s.block == nil {
+		p.mu.Unlock()
+		if err := p.addRange(a); err != nil {
+			return nil, err
 		}
-		if l.allow(p.room()); l.spare >= 0 {
-			return p.back(r, s, l)
-		}
+		return p.takeMore(a, r)
 	}
-	p.mu.Unlock()
-	return nil, errNoRoom
+	l := p.newLayout(s.block.segment, s.bytes(r.size), r.size)
+	if r.detour {
+		l.ahead = 0
+	}
+	if l.allow(p.room()); l.spare < 0 {
+		p.mu.Unlock()
+		return nil, errNoRoom
+	}
+	return p.back(r, s, l)
+}
+
+// mapFree puts new memory behind free pages. Buffers of any size may land there, so the chunks are those that suit the
+// smallest. The caller holds growing.
+func (p *Pool) mapFree(s *segment, pages span) error {
+	l := p.newLayout(s, pages, 0)
+	l.allow(pages.size())
+	l.fill()
+	made, err := l.carryOut()
+	p.lock()
+	defer p.mu.Unlock()
+	p.account(l, made)
+	return err
 }
 
 // layoutWithMoves starts a plan that may use idle chunks, or is nil if they and the room are too little. The caller

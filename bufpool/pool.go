@@ -63,6 +63,8 @@ type Pool struct {
 
 	// growing is held while the pool takes or moves memory, and never while it waits for a queue.
 	growing sync.Mutex
+	// releasing counts the releases of slabs that are under way. One begins only under growing.
+	releasing sync.WaitGroup
 }
 
 // New makes a pool and takes its initial memory. The caller closes it.
@@ -179,6 +181,7 @@ func (p *Pool) setSealed(sealed bool) {
 func (p *Pool) Close() (left bool, err error) {
 	p.growing.Lock()
 	defer p.growing.Unlock()
+	p.releasing.Wait()
 	p.share() // for good
 	p.emptyIdleCaches()
 	p.contention.stop()

@@ -13,7 +13,7 @@ type shortage struct {
 	polled  bool  // whether it has asked every busy queue how far it has run
 	waited  bool
 	claims  []*block
-	freed   []piece // the slabs that it has released, to be put back if it fails
+	freed   []piece // what it has released, to be put back if it fails
 }
 
 func (s *shortage) noteRefusal(err error, bytes int64) {
@@ -263,11 +263,16 @@ func (p *Pool) exactSlab(a *arena, r *request, free loose) outcome {
 	return outcome{wait: func() { <-unclaimed }}
 }
 
-// putBack replaces the slabs that a request released before the source refused it all the same.
+// putBack replaces what a request released before the source refused it all the same. That refusal is the failure to
+// report, so any here is ignored. The caller holds growing.
 func (p *Pool) putBack(freed []piece) {
 	for _, piece := range freed {
-		if piece.chunk == nil && piece.size() <= p.room() && !p.closed.Load() {
-			_, _ = p.addSlab(piece.segment.arena, piece.size(), 0) // the request's own failure is the one to report
+		switch s := piece.segment; {
+		case piece.size() > p.room() || p.closed.Load():
+		case piece.chunk == nil:
+			_, _ = p.addSlab(s.arena, piece.size(), 0)
+		case s.missing(piece.span) == piece.size():
+			_ = p.mapFree(s, piece.span)
 		}
 	}
 }

@@ -25,6 +25,7 @@ func (p *Pool) growBySlab(a *arena, r *request) (*block, error) {
 	return b, err
 }
 
+// slabSize takes less ahead of host memory, since pinning that costs by the byte.
 func (p *Pool) slabSize(a *arena, r *request) int64 {
 	// What is left over in a slab may be of no use to anyone, so it must be a small part of the limit.
 	affordable := p.options.Limit / coarseShare
@@ -33,8 +34,12 @@ func (p *Pool) slabSize(a *arena, r *request) int64 {
 	case r.detour:
 		step = 0
 	case p.outgrowsSlabs(a):
-		return max(min(roomySlab*r.size, a.reserved/2, p.room()/2), slabUnit)
-	case !p.options.HostMemory: // which costs by the byte
+		size := min(roomySlab*r.size, a.reserved/2, p.room()/2)
+		if p.options.HostMemory {
+			size = min(size, r.size+maxSlabStep/2)
+		}
+		return max(size, slabUnit)
+	case !p.options.HostMemory:
 		step = max(step, min(a.reserved, minSlabStep))
 	}
 	if step = max(roundDown(min(step, maxSlabStep, affordable), slabUnit), slabUnit); r.size <= step/2 {

@@ -25,8 +25,9 @@ type Stats struct {
 type PoolStats struct {
 	// Live is what the buffers that are not freed asked for.
 	Live int64 `json:"live_bytes"`
-	// PeakLive is exact while one goroutine at a time allocates, and always on one queue. Queues that contend for
-	// the pool report in batches, and each may then put it out by up to 1/128 of Limit, or 128 MiB if that is less.
+	// PeakLive is exact while one goroutine at a time allocates, and always on one queue. Queues that allocate at
+	// the same time report in batches until the next Stats, or for 50 ms, and each may meanwhile put it out by up to
+	// 1/128 of Limit, or 128 MiB if that is less.
 	PeakLive int64 `json:"peak_live_bytes"`
 	// Reserved is what the pool holds from the driver.
 	Reserved     int64 `json:"reserved_bytes"`
