@@ -138,7 +138,8 @@ func (d *Device) onPools(op string, f func(*bufpool.Pool) error) error {
 	return d.wrap(op, errors.Join(f(d.memory), f(d.pinned)))
 }
 
-// AvailableMemory is the driver's estimate of the bytes that nobody has taken, or -1 if it gives none, as on OpenCL.
+// AvailableMemory is the driver's estimate of the bytes that nobody has taken, or -1 if it gives none, as OpenCL's
+// drivers do but for AMD's.
 func (d *Device) AvailableMemory() (int64, error) {
 	if err := d.manager.calls.enter(); err != nil {
 		return 0, d.wrap("AvailableMemory", err)
