@@ -26,7 +26,10 @@ typedef struct {
 // the plain calls fail between their mapped pages.
 static result copy_box(command c, side dst, side src, size_t width, size_t rows, size_t planes, size_t max_pitch) {
 	BEGIN(c);
-	const CUcontext to_context = (CUcontext)dst.context, from_context = (CUcontext)src.context;
+	// The driver does not capture the calls that name two contexts. Only it knows whether the stream has joined a capture.
+	CUstreamCaptureStatus capturing = 0;
+	if (dst.context) (void)TRY(cuStreamIsCapturing, stream, &capturing);
+	const CUcontext to_context = capturing ? NULL : (CUcontext)dst.context, from_context = (CUcontext)src.context;
 	if (rows * planes == 1 || dst.row > max_pitch || src.row > max_pitch) {
 		for (size_t z = 0; z < planes; z++)
 			for (size_t y = 0; y < rows; y++) {
@@ -112,8 +115,7 @@ func (q *queue) Copy(dst, src backend.Ref, box backend.Box) error {
 		box = backend.Linear(size)
 	}
 	to, from := side(dst, box.Dst), side(src, box.Src)
-	// The driver does not capture the calls that name two contexts.
-	if q.context.device.hasPeers.Load() && !q.capturing && !dst.Memory.Pinned && !src.Memory.Pinned {
+	if q.context.device.hasPeers.Load() && !dst.Memory.Pinned && !src.Memory.Pinned {
 		if err := q.context.nameOwners(&to, &from); err != nil {
 			q.Time(0)
 			return err

@@ -54,6 +54,7 @@
 	X(cuStreamWaitEvent, CUstream, CUevent, unsigned) \
 	X(cuStreamWaitValue32_v2, CUstream, CUdeviceptr, uint32_t, unsigned) \
 	X(cuStreamBeginCapture_v2, CUstream, CUstreamCaptureMode) \
+	X(cuStreamIsCapturing, CUstream, CUstreamCaptureStatus *) \
 	X(cuStreamEndCapture, CUstream, CUgraph *) \
 	X(cuGraphInstantiateWithFlags, CUgraphExec *, CUgraph, unsigned long long) \
 	X(cuGraphUpload, CUgraphExec, CUstream) \

@@ -3,6 +3,7 @@
 #include <stdint.h>
 
 typedef int CUresult, CUdevice, CUdevice_attribute, CUfunction_attribute, CUjit_option, CUstreamCaptureMode;
+typedef int CUstreamCaptureStatus;
 typedef int CUmemAllocationGranularity_flags, CUpointer_attribute, nvrtcResult;
 typedef unsigned long long CUdeviceptr, CUmemGenericAllocationHandle;
 typedef void *CUcontext, *CUstream, *CUevent, *CUmodule, *CUfunction, *CUgraph, *CUgraphExec, *nvrtcProgram;

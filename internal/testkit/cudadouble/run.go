@@ -13,7 +13,8 @@
 // Commands run later than they are queued, and one whose memory has gone by then faults its device with error 700.
 //
 // Nothing is compiled. Any source builds unless it holds the word "undeclared". The kernels of package backendtest
-// are recognised by name and do their work; any other kernel that the source declares does nothing.
+// are recognised by name and do their work, as do package builtin's mover and its sums of uint64; any other kernel that
+// the source declares does nothing.
 package cudadouble
 
 import (

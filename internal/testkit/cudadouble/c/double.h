@@ -12,13 +12,14 @@
 #define EXPORT __attribute__((visibility("default")))
 
 enum { MAX_DEVICES = 64, PAGE = 2 << 20, MAX_PITCH = 1 << 24, SHARED = 48 << 10, SHARED_OPT_IN = 227 << 10 };
+enum { MAX_BRANCHES = 128, MAX_ARGUMENTS = 17 };
 enum { PEERS_WORK, PEERS_NONE, PEERS_DROP, PEERS_NAMED, PEERS_NO_PAGES };
 enum {
 	OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, STUB = 34, UNAVAILABLE = 46, NO_DEVICE = 100,
 	INVALID_DEVICE = 101, INVALID_IMAGE = 200, INVALID_CONTEXT = 201, PEER_UNSUPPORTED = 217, PTX_TOO_NEW = 222,
 	INVALID_HANDLE = 400, ILLEGAL_STATE = 401, NOT_FOUND = 500, NOT_READY = 600, ILLEGAL_ADDRESS = 700,
 	PEER_ENABLED = 704, PEER_NOT_ENABLED = 705, CONTEXT_DESTROYED = 709, NOT_SUPPORTED = 801, CAPTURING = 900,
-	WRONG_THREAD = 908,
+	CAPTURE_UNJOINED = 904, CAPTURE_ISOLATION = 905, WRONG_THREAD = 908,
 };
 
 // A device is also its own primary context.
@@ -52,7 +53,8 @@ typedef struct op {
 	uint64_t value;
 	void *handle;
 	unsigned groups[3], group[3], shared;
-	uint64_t arguments[6][2];
+	uint64_t arguments[MAX_ARGUMENTS][2];
+	int branch, awaited; // of a graph's command, and of its wait
 } op;
 
 typedef struct {
@@ -62,9 +64,10 @@ typedef struct {
 struct stream {
 	object object;
 	stream *next_busy;
-	ops pending, captured;
+	ops pending;
 	uint64_t queued, done;
-	int busy, capturing, relaxed;
+	struct graph *capturing;
+	int busy, branch, relaxed;
 	pthread_t capturer;
 };
 

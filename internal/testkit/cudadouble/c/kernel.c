@@ -55,13 +55,17 @@ static int run_churn(stream *s, const op *o) {
 
 static int run_nothing(stream *s, const op *o) { return (void)s, (void)o, OK; }
 
+#include "builtin.c"
+
 static const struct kernel {
 	const char *name;
 	int (*run)(stream *, const op *);
-	size_t sizes[7]; // of the parameters, up to a 0
+	size_t sizes[MAX_ARGUMENTS + 1]; // of the parameters, up to a 0
+	const char *sign;                // if it is set, what the source must also say
 } kernels[] = {
 	{"add", run_add, {8, 8, 4, 4}},      {"echo", run_echo, {8, 1, 8, 2, 12, 8}}, {"locate", run_locate, {8}},
-	{"scratch", run_scratch, {8, 4, 4}}, {"churn", run_churn, {8, 4}},            {NULL, run_nothing, {0}},
+	{"scratch", run_scratch, {8, 4, 4}}, {"churn", run_churn, {8, 4}},            BUILTIN_KERNELS,
+	{NULL, run_nothing, {0}},
 };
 
 typedef struct function {
@@ -151,7 +155,7 @@ EXPORT int cuModuleGetFunction(function **f, module *m, const char *name) {
 	OWN(m, MODULE);
 	REQUIRE(declares(m->text, name) || find_symbol(m, name, 0), NOT_FOUND);
 	const struct kernel *k = kernels;
-	while (k->name && strcmp(k->name, name)) k++;
+	while (k->name && (strcmp(k->name, name) || (k->sign && !strstr(m->text, k->sign)))) k++;
 	for (*f = m->functions; *f; *f = (*f)->next)
 		if ((*f)->kernel == k) return OK;
 	*f = create(FUNCTION, here, sizeof **f);

@@ -4,4 +4,5 @@
 #include "device.c"
 #include "memory.c"
 #include "stream.c"
+#include "graph.c"
 #include "kernel.c"

@@ -1,4 +1,4 @@
-// Streams, events and graphs. Commands run some time after they are queued: on a thread of the double's, or when a
+// Streams and events. Commands run some time after they are queued: on a thread of the double's, or when a
 // caller polls or waits.
 
 static stream *busy; // those with pending commands
@@ -60,8 +60,10 @@ static void *worker(void *unused) {
 	return unused;
 }
 
+static int capture(stream *s, op command);
+
 static int submit(stream *s, op command) {
-	if (s->capturing) return append(&s->captured, command), OK;
+	if (s->capturing) return capture(s, command);
 	static pthread_t thread;
 	if (!thread) REQUIRE(pthread_create(&thread, NULL, worker, NULL) == 0, OUT_OF_MEMORY);
 	append(&s->pending, command);
@@ -115,14 +117,19 @@ EXPORT int cuStreamWaitValue32_v2(stream *s, uintptr_t address, uint32_t value, 
 	return submit(s, (op){.run = run_wait_value, .work = 1, .src = {address}, .value = value});
 }
 
-// An event stands for the first count commands of a stream.
+// An event stands for the first count commands of a stream, or of a branch of a graph that is being captured.
 typedef struct {
 	object object;
 	int timing;
 	stream *stream;
 	uint64_t count;
 	struct timespec time;
+	struct graph *graph;
+	int branch;
 } event;
+
+static int capture_record(stream *s, event *e);
+static int capture_wait(stream *s, const event *e);
 
 static int complete(const event *e) { return !e->stream || e->stream->done >= e->count; }
 
@@ -142,8 +149,9 @@ static int run_record(stream *s, const op *o) {
 EXPORT int cuEventRecord(event *e, stream *s) {
 	CONTEXT;
 	OWN(e, EVENT);
-	NOT_CAPTURING(s);
-	e->stream = s, e->count = s->queued + 1;
+	OWN(s, STREAM);
+	if (s->capturing) return capture_record(s, e);
+	e->graph = NULL, e->stream = s, e->count = s->queued + 1;
 	return submit(s, (op){.run = run_record, .handle = e, .value = e->count});
 }
 
@@ -155,8 +163,9 @@ static int run_wait(stream *s, const op *o) {
 
 EXPORT int cuStreamWaitEvent(stream *s, event *e, unsigned flags) {
 	CONTEXT;
-	NOT_CAPTURING(s);
+	OWN(s, STREAM);
 	REQUIRE(e && e->object.kind == EVENT && !flags, INVALID_HANDLE);
+	if (s->capturing || e->graph) return capture_wait(s, e);
 	return submit(s, (op){.run = run_wait, .work = 1, .handle = e->stream, .value = e->count});
 }
 
@@ -186,56 +195,3 @@ EXPORT int cuEventElapsedTime(float *ms, event *from, event *to) {
 	CONTEXT;
 	return options.version < 12080 ? elapsed(here, ms, from, to) : INVALID_CONTEXT;
 }
-
-typedef struct {
-	object object;
-	ops steps;
-} graph;
-
-EXPORT int cuStreamBeginCapture_v2(stream *s, int mode) {
-	CONTEXT;
-	OWN(s, STREAM);
-	REQUIRE(!s->capturing, ILLEGAL_STATE);
-	s->capturing = 1, s->relaxed = mode == 2, s->capturer = pthread_self();
-	return OK;
-}
-
-EXPORT int cuStreamEndCapture(stream *s, graph **g) {
-	RELEASE;
-	OWN(s, STREAM);
-	REQUIRE(s->capturing, ILLEGAL_STATE);
-	REQUIRE(s->relaxed || pthread_equal(s->capturer, pthread_self()), WRONG_THREAD);
-	s->capturing = 0;
-	PASS(here->fault);
-	*g = create(GRAPH, here, sizeof **g);
-	(*g)->steps = s->captured;
-	s->captured = (ops){0};
-	return OK;
-}
-
-EXPORT int cuGraphInstantiateWithFlags(graph **ready, graph *g, uint64_t flags) {
-	CONTEXT;
-	OWN(g, GRAPH);
-	REQUIRE(!flags, INVALID_VALUE);
-	*ready = create(EXECUTABLE, here, sizeof **ready);
-	for (const op *o = g->steps.first; o; o = o->next) append(&(*ready)->steps, *o);
-	return OK;
-}
-
-EXPORT int cuGraphUpload(graph *g, stream *s) { CONTEXT; OWN(g, EXECUTABLE); NOT_CAPTURING(s); return OK; }
-
-EXPORT int cuGraphLaunch(graph *g, stream *s) {
-	CONTEXT;
-	OWN(g, EXECUTABLE);
-	NOT_CAPTURING(s);
-	for (const op *o = g->steps.first; o; o = o->next) PASS(submit(s, *o));
-	return OK;
-}
-
-static int destroy_graph(graph *g) {
-	while (g->steps.first) remove_first(&g->steps);
-	return destroy(g);
-}
-
-EXPORT int cuGraphDestroy(graph *g) { RELEASE; OWN(g, GRAPH); return destroy_graph(g); }
-EXPORT int cuGraphExecDestroy(graph *g) { RELEASE; OWN(g, EXECUTABLE); return destroy_graph(g); }
