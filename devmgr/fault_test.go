@@ -104,7 +104,7 @@ func expectSevens(q *devmgr.Queue, b devmgr.Buffer[uint32]) error {
 	return err
 }
 
-// wholeRun opens, works on each device alone, copies between them and closes.
+// wholeRun opens, works on each device alone, then on both, and closes.
 func wholeRun(cfg config.Config, s *saboteur, kernelsRun bool) (solo [2]error, all error) {
 	logger := slog.New(slog.NewTextHandler(&s.warnings, nil))
 	m, err := devmgr.Open(cfg, devmgr.WithFaults(s.inject), devmgr.WithLogger(logger))
@@ -122,6 +122,7 @@ func wholeRun(cfg config.Config, s *saboteur, kernelsRun bool) (solo [2]error, a
 			func() error { return devmgr.Fill(queues[1], buffers[1], 0) },
 			func() error { return devmgr.Copy(queues[1], buffers[1], buffers[0]) },
 			func() error { return expectSevens(queues[1], buffers[1]) },
+			func() error { return groupWork(queues[:]...) },
 		)
 	}
 	return solo, errors.Join(all, scope.Free(), m.Close())

@@ -1,6 +1,7 @@
 package devmgr
 
 import (
+	"errors"
 	"sync"
 
 	"github.com/gpuyard/gpuyard/bufpool"
@@ -78,14 +79,16 @@ func (p *spread) replay() error {
 		err = p.stamp()
 	}
 	for _, r := range p.graph.runners {
-		if p.graph.noteReplay(r.latest()); err != nil {
-			_ = r.fail(err) // even a refusal leaves the replay half done
-		}
+		p.graph.noteReplay(r.latest())
 	}
-	if err != nil {
-		return p.graph.runners[0].fail(err)
+	if err == nil || errors.Is(err, ErrClosed) {
+		return err
 	}
-	return nil
+	// Even a refusal leaves the replay half done.
+	for _, r := range p.graph.runners[1:] {
+		_ = r.fail(err)
+	}
+	return p.graph.runners[0].fail(err)
 }
 
 func (p *spread) stamp() error {

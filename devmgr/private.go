@@ -30,7 +30,8 @@ func init() {
 		Fail: func(q *Queue, cause error) { _ = q.sink.fail(cause) }, // the caller reports the cause
 		Side: (*Queue).side,
 		Capture: func(queues []*Queue, record func([]*Queue) error) (*Graph, error) {
-			return captureQueues(queues, true, record)
+			g, err := captureQueues(queues, true, record)
+			return g, wrap("Capture", err)
 		},
 		Replay: replayGroup,
 	}

@@ -233,8 +233,9 @@ func (g *Group) strangers(i int) (n int) {
 }
 
 // failHalfDone is for an error that may leave some devices with a result and others without, which fails them all.
+// Closing and the debug setting's refusals are no failure of a device, and are only returned.
 func (g *Group) failHalfDone(err error) error {
-	if err != nil {
+	if err != nil && !errors.Is(err, devmgr.ErrClosed) && !errors.Is(err, devmgr.ErrUnordered) {
 		g.fail(err)
 	}
 	return err
