@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+	"sync"
+	"unsafe"
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/internal/compile"
@@ -72,19 +74,42 @@ func isOurs(t reflect.Type, prefix string) bool {
 	return t.PkgPath() == reflect.TypeFor[rawBuffer]().PkgPath() && strings.HasPrefix(t.Name(), prefix)
 }
 
-func (k GoKernel) run(part Part, args []backend.GoArg) {
+// goCall is the arguments of one call of a Go kernel. Calls are recycled, so that a launch makes no Go allocation.
+type goCall struct {
+	part Part
+	in   []reflect.Value // each is addressable, and is overwritten for every call
+}
+
+// forBackend gives the kernel in the form that the host backend runs.
+func (k GoKernel) forBackend() backend.GoKernel {
 	t := k.function.Type()
-	in := make([]reflect.Value, 1+len(args))
-	in[0] = reflect.ValueOf(part)
-	for i, arg := range args {
-		switch want := t.In(i + 1); {
-		case want.Kind() != reflect.Slice:
-			in[i+1] = reflect.NewAt(want, arg.Pointer).Elem()
-		case arg.Pointer == nil:
-			in[i+1] = reflect.Zero(want)
-		default:
-			in[i+1] = reflect.SliceAt(want.Elem(), arg.Pointer, int(arg.Size/int64(want.Elem().Size()))).Convert(want)
+	calls := &sync.Pool{New: func() any {
+		c := new(goCall)
+		c.in = append(c.in, reflect.ValueOf(&c.part).Elem())
+		for i := 1; i < t.NumIn(); i++ {
+			c.in = append(c.in, reflect.New(t.In(i)).Elem())
 		}
+		return c
+	}}
+	return func(part Part, args []backend.GoArg) {
+		c := calls.Get().(*goCall)
+		c.part = part
+		for i, arg := range args {
+			setArgument(c.in[i+1], arg)
+		}
+		k.function.Call(c.in)
+		calls.Put(c)
 	}
-	k.function.Call(in)
+}
+
+// setArgument writes a slice or a value in place. Slices of all types are laid out alike, and a value has no pointers.
+func setArgument(v reflect.Value, arg backend.GoArg) {
+	switch place := v.Addr().UnsafePointer(); {
+	case v.Kind() != reflect.Slice:
+		copy(unsafe.Slice((*byte)(place), v.Type().Size()), unsafe.Slice((*byte)(arg.Pointer), arg.Size))
+	case arg.Pointer == nil:
+		v.SetZero()
+	default:
+		*(*[]byte)(place) = unsafe.Slice((*byte)(arg.Pointer), arg.Size/int64(v.Type().Elem().Size()))
+	}
 }

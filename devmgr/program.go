@@ -91,7 +91,7 @@ func (d *Device) build(src Source) (*Program, error) {
 		if err := k.check(); err != nil {
 			return nil, invalid(fmt.Sprintf("the Go kernel %q: %v", name, err))
 		}
-		full.Go[name] = k.run
+		full.Go[name] = k.forBackend()
 	}
 	if d.plan.Info.GoKernels {
 		// Functions cannot be compared, and there is nothing to compile or to release.

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/group"
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
@@ -268,15 +269,27 @@ func TestAWarmStepAllocatesNothing(t *testing.T) {
 						t.Fail()
 					}
 				}
-				for range 8 {
-					run()
+				// Queues take storage until they have been as far behind as they get, which takes a varying time.
+				garbage := testing.AllocsPerRun(10, run)
+				for try := 0; try < 50 && garbage != 0 && (name == "replayed" || !s.crossesContexts()); try++ {
+					garbage = testing.AllocsPerRun(10, run)
+					assert.False(t, try == 49 && garbage != 0, "%s, it makes %v Go allocations", name, garbage)
 				}
 				before := s.driverAllocations()
-				t.Log(name, testing.AllocsPerRun(10, run))
+				for range 10 {
+					run()
+				}
 				assert.Equal(t, before, s.driverAllocations(), name)
 			}
 		})
 	}
+}
+
+// crossesContexts reports whether the CPU must pass data between the devices, which makes a little garbage unless the
+// step is replayed.
+func (r *rig) crossesContexts() bool {
+	first, last := r.qs[0].Device().Info(), r.qs[len(r.qs)-1].Device().Info()
+	return first.Backend != last.Backend || first.Backend == config.BackendOpenCL && first.Ordinal != last.Ordinal
 }
 
 func (r *rig) driverAllocations() (n int64) {

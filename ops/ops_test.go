@@ -236,17 +236,15 @@ func TestOperationsCanBeCapturedAndAreCleanUnderDebug(t *testing.T) {
 }
 
 func TestAWarmCallAllocatesNothing(t *testing.T) {
-	// The host backend is left out, since its kernels are called by reflection.
-	testrig.On(t, []string{testrig.PoCL, testrig.CUDA, testrig.OpenCLGPU}, func(t *testing.T, cfg config.Config) {
-		b := newBench(t, cfg)
+	each(t, func(b *bench) {
 		x, sum := holding(b, make([]uint32, 2*tile)...), holding[uint32](b, 0)
 		step := func() {
-			if ops.Dot(b.q, sum, x, x) != nil || ops.Scan(b.q, x, x) != nil || b.q.Sync(t.Context()) != nil {
-				t.Fail()
+			if ops.Dot(b.q, sum, x, x) != nil || ops.Scan(b.q, x, x) != nil || b.q.Sync(b.Context()) != nil {
+				b.Fail()
 			}
 		}
 		step()
-		require.NoError(t, b.q.Device().Seal())
-		assert.Zero(t, testing.AllocsPerRun(20, step))
+		require.NoError(b, b.q.Device().Seal())
+		assert.Zero(b, testing.AllocsPerRun(20, step))
 	})
 }

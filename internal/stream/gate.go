@@ -2,6 +2,7 @@ package stream
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -27,11 +28,13 @@ func (t task) release() {
 // gates holds a task for each of a stream's gates that is shut. A goroutine does them in order, while there are any.
 type gates struct {
 	opener   sync.WaitGroup
+	open     func()       // the stream's openGates, bound once so that starting it makes no garbage
 	fallible atomic.Int64 // tasks that may yet fail the stream
 
-	// mu guards tasks. The first stays in the list until its gate is open.
+	// mu guards the fields below. Those of tasks before first are done; the others' gates are shut.
 	mu    sync.Mutex
 	tasks []task
+	first int
 }
 
 // EndOnHost ends a submission that is work for the CPU. Run is called on another goroutine once the stream's earlier
@@ -65,15 +68,18 @@ func (s *Stream) gateLocked(t task) error {
 	defer g.mu.Unlock()
 	if g.tasks = append(g.tasks, t); len(g.tasks) == 1 {
 		g.opener.Add(1)
-		go s.openGates(t)
+		go g.open()
 	}
 	return nil
 }
 
 // openGates never takes the submit lock, whose holder may be blocked behind one of the gates.
-func (s *Stream) openGates(t task) {
+func (s *Stream) openGates() {
 	g := &s.gates
 	defer g.opener.Done()
+	g.mu.Lock()
+	t := g.tasks[g.first]
+	g.mu.Unlock()
 	for more := true; more; t, more = g.next() {
 		if err := t.await(); err != nil && t.need == onResult {
 			_ = s.Fail(err) // the stream's next call reports it
@@ -93,13 +99,14 @@ func (s *Stream) openGates(t task) {
 func (g *gates) next() (task, bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.tasks[0] = task{}
-	if len(g.tasks) == 1 {
-		g.tasks = g.tasks[:0] // keeps its storage
+	g.tasks[g.first] = task{}
+	if g.first++; 2*g.first >= len(g.tasks) {
+		g.tasks, g.first = slices.Delete(g.tasks, 0, g.first), 0 // keeps its storage
+	}
+	if len(g.tasks) == 0 {
 		return task{}, false
 	}
-	g.tasks = g.tasks[1:]
-	return g.tasks[0], true
+	return g.tasks[g.first], true
 }
 
 // await blocks until the work that the task follows has stopped, releases the checkpoint, and returns the work's

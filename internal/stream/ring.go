@@ -44,6 +44,7 @@ type ring struct {
 	requested *checkpoint   // the one that the next holder of the submit lock records, or nil
 	pending   []*checkpoint // those not known to be complete, oldest first; only the newest can be unrecorded
 	spare     []*checkpoint
+	unused    []checkpoint // room for more
 	users     int
 	summoned  bool // a goroutine will take the submit lock, to record the request
 	closed    bool
@@ -202,7 +203,12 @@ func (s *Stream) takeCheckpoint(seq uint64) (c *checkpoint, err error) {
 	} else if n := len(r.pending); n >= ringLimit && r.pending[n-1].users == 0 && seq <= s.submitted.Load() {
 		c, r.pending = r.pending[n-1], r.pending[:n-1]
 	} else {
-		return &checkpoint{stream: s}, nil
+		// A ring grows whenever the caller gets further ahead than before, which may be long after warm-up.
+		if len(r.unused) == 0 {
+			r.unused = make([]checkpoint, max(len(r.pending), 1))
+		}
+		c, r.unused = &r.unused[0], r.unused[1:]
+		c.stream = s
 	}
 	c.passed = false
 	c.recorded.Store(false)

@@ -49,7 +49,7 @@ type Stream struct {
 func (d *Device) New(native *driver.Queue, name string) *Stream {
 	s := &Stream{device: d, native: native, backlog: d.backlogLimit()}
 	s.clock = bufpool.NewClock((*progress)(s))
-	s.ring.recordRequest = s.recordRequest
+	s.ring.recordRequest, s.gates.open = s.recordRequest, s.openGates
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if name == "" {
