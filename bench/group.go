@@ -106,7 +106,7 @@ func cgAgainstHostSums(c *contest) {
 		goal = timesFaster(5)
 	}
 	c.compare(c.rows[0], microseconds, goal, c.ours[0], hostSums)
-	c.report(c.rows[1], goAllocations, target{ofValue, below, 0.1}) // the runtime makes a few of its own
+	c.report(c.rows[1], goAllocations, target{ofValue, below, 0.05}) // the runtime makes a few of its own
 	c.report(c.rows[2], field("driver-allocs", "allocs", 1), target{ofValue, atMost, 0})
 }
 

@@ -115,6 +115,20 @@ func TestBadFlagsAreRefusedWithTheirCause(t *testing.T) {
 	}
 }
 
+func TestConjugateGradientsRunOnOpenCL(t *testing.T) {
+	testrig.Config(t, testrig.PoCL)
+	everyRowHasAFigure(t, "--backend", "opencl", "--only", "^group/opencl/(cg-64/host-sum|sum)")
+}
+
+func TestConjugateGradientsHaveTheExamplesKernels(t *testing.T) {
+	if _, err := os.Stat("kernels"); err != nil {
+		t.Skip("needs the source tree")
+	}
+	example, err := os.ReadFile("../examples/cg/kernels.go")
+	require.NoError(t, err)
+	assert.Contains(t, string(example), "`\n"+strings.TrimSpace(cgText)+"`", "copy them to bench/kernels")
+}
+
 func TestHeatIsTheExamplesKernel(t *testing.T) {
 	if _, err := os.Stat("kernels"); err != nil {
 		t.Skip("needs the source tree")

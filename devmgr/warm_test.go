@@ -2,20 +2,14 @@ package devmgr_test
 
 import (
 	"errors"
-	"runtime/debug"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
-
-func underRaceDetector() bool {
-	info, _ := debug.ReadBuildInfo()
-	return info != nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-}
 
 func TestWarmAllocAndFreeCallNoDriverAndMakeNoGarbage(t *testing.T) {
 	eachLab(t, func(l *lab) {
@@ -50,9 +44,7 @@ func TestFreeingAndReusingABusyBufferCallsNoDriver(t *testing.T) {
 
 func TestWarmCommandsMakeNoGarbage(t *testing.T) {
 	labsOn(t, driverTargets, func(l *lab) {
-		if underRaceDetector() {
-			l.Skip("the race detector makes allocations of its own")
-		}
+		testrig.SkipUnderRaceDetector(l)
 		mirror, b := l.kernel(l.q, "mirror"), holding(l, l.q, make([]float32, 8))
 		pinned, line := allocatePinned[float32](l, l.q, 8), straightLine{}
 		g := l.capture(l.q, func(q *devmgr.Queue) error { return devmgr.Fill(q, b, 1) })

@@ -257,6 +257,7 @@ func TestAFailureInAReplayReachesEveryQueue(t *testing.T) {
 }
 
 func TestAWarmStepAllocatesNothing(t *testing.T) {
+	testrig.SkipUnderRaceDetector(t)
 	for _, machine := range machines {
 		t.Run(machine.name, func(t *testing.T) {
 			s := newSolver(newRig(t, machine.config(t)), 8, 1000)
@@ -271,9 +272,11 @@ func TestAWarmStepAllocatesNothing(t *testing.T) {
 				}
 				// Queues take storage until they have been as far behind as they get, which takes a varying time.
 				garbage := testing.AllocsPerRun(10, run)
-				for try := 0; try < 50 && garbage != 0 && (name == "replayed" || !s.crossesContexts()); try++ {
-					garbage = testing.AllocsPerRun(10, run)
-					assert.False(t, try == 49 && garbage != 0, "%s, it makes %v Go allocations", name, garbage)
+				if name == "replayed" || !s.crossesContexts() {
+					for try := 0; try < 50 && garbage != 0; try++ {
+						garbage = testing.AllocsPerRun(10, run)
+					}
+					assert.Zero(t, garbage, name)
 				}
 				before := s.driverAllocations()
 				for range 10 {

@@ -236,6 +236,7 @@ func TestOperationsCanBeCapturedAndAreCleanUnderDebug(t *testing.T) {
 }
 
 func TestAWarmCallAllocatesNothing(t *testing.T) {
+	testrig.SkipUnderRaceDetector(t)
 	each(t, func(b *bench) {
 		x, sum := holding(b, make([]uint32, 2*tile)...), holding[uint32](b, 0)
 		step := func() {

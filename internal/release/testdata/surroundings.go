@@ -3,6 +3,7 @@ package snippet
 
 import (
 	"context"
+	"errors"
 	"log"
 	"net/http"
 
@@ -10,8 +11,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/group"
 	"github.com/gpuyard/gpuyard/inspect"
 	"github.com/gpuyard/gpuyard/inspect/metrics"
+	"github.com/gpuyard/gpuyard/ops"
 )
 
 var (
@@ -20,21 +23,28 @@ var (
 	device                       *devmgr.Device
 	q, queue                     *devmgr.Queue
 	kernel                       *devmgr.Kernel
-	interior, edges              devmgr.Grid
 	buffer, face, field, halo    devmgr.Buffer[float32]
 	n, nx, ny, nz, planes, steps int
 	stream, address              uintptr
 	release                      func()
 
 	a, b struct {
-		Compute, Copy     *devmgr.Queue
-		Field, Edge, Halo devmgr.Buffer[float32]
+		Compute, Copy *devmgr.Queue
+		Edge, Halo    devmgr.Buffer[float32]
 	}
 
-	setUp         func(d *devmgr.Device, lo, hi int) error
+	g                           *group.Group
+	source                      devmgr.Source
+	kernels                     []*devmgr.Kernel
+	now, next                   *group.Array[float64]
+	total                       group.Buffers[float64]
+	updateInterior, updateEdges func(i int, q *devmgr.Queue) error
+	reduceWithNCCL              func([]devmgr.Native) error
+
 	sendAndWait   func(address uintptr, n int) error
 	exchangeHalos func(*devmgr.Manager)
 
+	_, _    = errors.Join, ops.Sum[int]
 	_, _, _ = log.Print, http.Handle, inspect.Serve
 	_, _, _ = prometheus.MustRegister, promhttp.Handler, metrics.NewCollector
 )
