@@ -1,6 +1,7 @@
 package devmgr
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -84,7 +85,7 @@ func (b *nativeBuild) capture() error {
 		return errors.Join(err, native.Close())
 	}
 	b.graph.native = native
-	return errors.Join(err, endErr)
+	return cmp.Or(err, endErr) // a capture that was cut short cannot end well
 }
 
 // issue has the other queues join the capture, gives each queue its steps, and has the first wait for them all.
