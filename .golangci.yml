@@ -29,7 +29,7 @@ linters:
           deny:
             - {pkg: github.com/gpuyard/gpuyard, desc: "a backend imports only the backend contract"}
         library:
-          files: ["**/devmgr/*.go", "**/internal/**/*.go", "!**/cmd/**", "!$test"]
+          files: ["**/{devmgr,group,ops}/*.go", "**/internal/**/*.go", "!**/cmd/**", "!$test"]
           deny:
             - {pkg: github.com/gpuyard/gpuyard/inspect, desc: "imports point downwards"}
             - {pkg: github.com/prometheus, desc: "programs that import devmgr must stay light"}
@@ -46,7 +46,7 @@ linters:
           list-mode: strict
           allow: [$gostd, github.com/gpuyard/gpuyard/backend$, github.com/gpuyard/gpuyard/internal/errclass]
         no-backend-by-name:
-          files: ["**/devmgr/*.go", "**/internal/{race,record,stream}/*.go", "!$test"]
+          files: ["**/{devmgr,group,ops}/*.go", "**/internal/{race,record,stream}/*.go", "!$test"]
           deny:
             - {pkg: github.com/gpuyard/gpuyard/backend/, desc: "ask a device what it can do, through internal/driver"}
         cli-only:
