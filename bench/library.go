@@ -19,8 +19,8 @@ func libraryCommand(o options) command {
 			return nil, err
 		}
 		cuda, err := cudaFlags()
-		return slices.Concat([]string{"-I" + filepath.Join(prefix, "include")}, libraryPath(filepath.Join(prefix, "lib")),
-			[]string{"-lgpuyard"}, cuda), err
+		ours := []string{"-I" + filepath.Join(prefix, "include"), "-lgpuyard"}
+		return slices.Concat(ours, libraryPath(filepath.Join(prefix, "lib")), cuda), err
 	}
 	return command{program: sync.OnceValues(func() (string, error) { return compilePeer(o.work, "c_library", flags) })}
 }

@@ -106,19 +106,23 @@ func TestTheCExampleBuildsAndRunsAsItSays(t *testing.T) {
 		if slices.Contains(variables, "GPUYARD_SPLIT=2") {
 			contexts = "1"
 		}
-		assert.Regexp(t, `a context per thread +4 +\d+ ms +\d+ MiB\ngpuyard +`+contexts+` +\d+ ms +\d+ MiB\n`, output(t, c))
+		const costs = ` +\d+ ms +\d+ MiB\n`
+		assert.Regexp(t, `a context per thread +4`+costs+`gpuyard +`+contexts+costs, output(t, c))
 	})
 }
 
-func python(t *testing.T, variables []string, args ...string) string {
+// python runs one class of testdata/hooks.py.
+func python(t *testing.T, variables []string, class string) {
 	need(t, "python3")
 	variables = append(variables, "GPUYARD_HOME="+installed(t), "PYTHONPATH="+absolute(t, "../examples/python"),
 		"PYTHONDONTWRITEBYTECODE=1")
-	return output(t, command(t, variables, "python3", append([]string{absolute(t, "testdata/hooks.py")}, args...)...))
+	output(t, command(t, variables, "python3", absolute(t, "testdata/hooks.py"), class))
 }
 
 func TestThePythonModuleLoadsTheLibrary(t *testing.T) {
-	on(t, []string{testrig.Host, testrig.PoCL}, func(t *testing.T, variables []string) { python(t, variables, "Library") })
+	on(t, []string{testrig.Host, testrig.PoCL}, func(t *testing.T, variables []string) {
+		python(t, variables, "Library")
+	})
 }
 
 func TestPyTorchAndCuPyAllocateFromThePool(t *testing.T) {

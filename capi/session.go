@@ -70,8 +70,8 @@ func open(path string, environment []string) error {
 		}
 		current.Store(s)
 	case !reflect.DeepEqual(cfg, s.config):
-		return fmt.Errorf("%w: the library is open already, with settings other than those of %q; pass NULL to share them",
-			errConfig, path)
+		return fmt.Errorf("%w: the library is open already, with settings other than those of %q; "+
+			"pass NULL to share them", errConfig, path)
 	}
 	s.opens++
 	return nil
