@@ -3,6 +3,7 @@ package bufpool
 import (
 	"errors"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"testing"
 
@@ -247,4 +248,36 @@ func TestAUseThatRacesWithFreeIsRefusedOrMarked(t *testing.T) {
 		require.Equal(t, err == nil, len(inherited) == 1 && inherited[0] == stamp.Mark)
 		require.NoError(t, h.Free())
 	}
+}
+
+// Each goroutine holds one buffer of at most a fifth of the limit, so no request may be refused for want of pages.
+func TestManyGoroutinesAtTheLimitAllMakeProgress(t *testing.T) {
+	eachGrowth(t, Options{Limit: 256 * mib, Concurrent: true}, func(t *testing.T, p *Pool, source *sourceDouble) {
+		var group sync.WaitGroup
+		for seed := range uint64(4) {
+			q, random := newQueueDouble(p), rand.New(rand.NewPCG(seed, 2))
+			group.Go(func() {
+				for round := range 1500 {
+					h, err := q.Alloc(1 + random.Int64N(50*mib>>random.IntN(3)))
+					if p.options.PageSize == 0 && errors.Is(err, ErrOutOfMemory) {
+						continue // the others' buffers pin the slabs
+					}
+					if !assert.NoError(t, err) {
+						return
+					}
+					q.use(t, h)
+					runtime.Gosched()
+					place, _ := h.Place()
+					assert.True(t, place.Region.(*regionDouble).backs(span{place.Offset, place.Offset + place.Size}))
+					assert.NoError(t, h.Free())
+					if round%100 == 0 {
+						assert.NoError(t, p.Trim())
+					}
+				}
+			})
+		}
+		group.Wait()
+		require.NoError(t, p.Trim())
+		assert.Equal(t, []int64{0, 0, 0}, []int64{source.used, p.heap.taken, p.claimed})
+	})
 }
