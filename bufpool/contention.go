@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// collisionLimit is how often a front's allocation waits for another front's before it turns private.
+	// collisionLimit is how often a front's allocations hold up another front's before it turns private.
 	collisionLimit = 4
 	// privateTerm is how long fronts stay private before they must collide again.
 	privateTerm = 50 * time.Millisecond
@@ -39,14 +39,7 @@ func (f *Front) lock(allocator *Front) *sync.Mutex {
 			f.own.Unlock()
 			continue
 		}
-		if !p.mu.TryLock() {
-			p.lockContended()
-			// Only two allocations at once are contention. Frees, reports and a front's own goroutines are not.
-			if allocator != nil && p.allocator != nil && p.allocator != f {
-				f.collide()
-			}
-		}
-		p.allocator = allocator
+		p.lockFor(allocator)
 		if !f.private.Load() {
 			return &p.mu
 		}
@@ -67,7 +60,16 @@ func (f *Front) turnedPrivate() bool {
 //go:noinline
 func (p *Pool) unlock() { p.mu.Unlock() }
 
-func (p *Pool) lockContended() {
+// lockFor takes the pool's lock. An allocator that must wait says so, for whichever allocation holds the lock to see.
+// That is the only sign of contention, so frees, reports and a lone goroutine's allocations never give it.
+func (p *Pool) lockFor(allocator *Front) {
+	if p.mu.TryLock() {
+		return
+	}
+	if allocator != nil {
+		p.waiter.Store(allocator)
+		defer p.waiter.CompareAndSwap(allocator, nil)
+	}
 	for range spins {
 		if p.mu.TryLock() {
 			return
@@ -76,7 +78,8 @@ func (p *Pool) lockContended() {
 	p.mu.Lock()
 }
 
-// collide notes, under the pool's lock, that the front's allocation had to wait for another's.
+// collide notes, under the pool's lock, that the front's allocation kept another's waiting. The caller then releases
+// the lock, which may no longer be the front's.
 func (f *Front) collide() {
 	p, c := f.pool, &f.pool.contention
 	if f.private.Load() || f.closed || c.sharing != 0 {
@@ -108,8 +111,7 @@ func (p *Pool) endTerm() {
 // visit takes the pool's lock for a private front, and reports its usage.
 func (f *Front) visit(allocator *Front) {
 	p := f.pool
-	p.lockContended()
-	p.allocator = allocator
+	p.lockFor(allocator)
 	p.unpark()
 	p.live += f.unreported.live
 	p.allocations += f.unreported.allocations

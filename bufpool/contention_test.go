@@ -66,3 +66,17 @@ func TestAnIdleCacheIsEmptiedBeforeThePoolGrows(t *testing.T) {
 	b.alloc(t, 4*mib)
 	assert.Zero(t, p.Stats().Misses)
 }
+
+func TestAllocationsThatHoldUpAnothersTurnTheirFrontPrivate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, _ := newPool(t, Options{Limit: 4096 * mib, Initial: 4 * mib})
+		a, b := newQueueDouble(p), newQueueDouble(p)
+		for _, waiter := range []*queueDouble{a, b} {
+			p.waiter.Store(waiter.Front)
+			for range collisionLimit {
+				a.alloc(t, 1)
+			}
+			assert.Equal(t, waiter == b, a.private.Load())
+		}
+	})
+}

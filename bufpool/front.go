@@ -64,7 +64,6 @@ func (f *Front) AllocFor(user *Clock, size int64) (Handle, error) {
 		mu.Unlock()
 		return Handle{}, ErrClosed
 	case mu == &p.mu:
-		p.allocator = f
 		if b = p.recent; p.parked && b.size == padded && (len(b.marks) == 0 || b.readyFor(user)) {
 			p.parked = false
 		} else {
@@ -84,6 +83,11 @@ func (f *Front) AllocFor(user *Clock, size int64) (Handle, error) {
 		return f.allocMissed(&request{front: f, user: user, asked: size, size: padded})
 	}
 	h := f.lend(mu, b, size)
+	if mu == &p.mu {
+		if waiter := p.waiter.Load(); waiter != nil && waiter != f {
+			f.collide()
+		}
+	}
 	mu.Unlock()
 	return h, nil
 }

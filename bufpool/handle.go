@@ -101,8 +101,6 @@ func (h Handle) Free() error {
 	mu := &f.pool.mu
 	if f.private.Load() || !mu.TryLock() || f.turnedPrivate() {
 		mu = f.lock(nil)
-	} else {
-		f.pool.allocator = nil
 	}
 	if f.pool.closed.Load() || !l.advance(h.generation, nextGeneration) {
 		mu.Unlock()

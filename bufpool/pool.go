@@ -36,10 +36,10 @@ type Pool struct {
 	source     Source
 	options    Options
 	segregates bool
-	closed     atomic.Bool // changes under both locks
+	waiter     atomic.Pointer[Front] // whose allocation is waiting for mu, if any is
+	closed     atomic.Bool           // changes under both locks
 
-	mu        sync.Mutex
-	allocator *Front // the front that last took mu, if it did so to allocate
+	mu sync.Mutex
 	// recent is the block that was placed last. If it is freed next, it is parked: should the same size be asked for
 	// again, as it is in a loop, the heap need not merge and split it only to reach the same state.
 	recent *block
@@ -109,7 +109,6 @@ func roundDown(n, unit int64) int64 { return n &^ (unit - 1) }
 // lock takes the pool's lock for work other than a front's, and brings the heap up to date.
 func (p *Pool) lock() {
 	p.mu.Lock()
-	p.allocator = nil
 	p.unpark()
 }
 

@@ -76,6 +76,5 @@ func (a *arena) largestBacked() (largest int64) {
 func (p *Pool) Usage() (live, reserved int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.allocator = nil
 	return p.live, p.reserved
 }
