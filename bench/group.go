@@ -24,11 +24,12 @@ func groupExperiments() []experiment {
 			return []string{peer}
 		}
 	}
+	hostSumRows := []string{"cg-64/host-sum", "cg-64/go-allocs", "cg-64/driver-allocs"}
 	const host = config.BackendHost
 	return inGroup("group", []experiment{
 		{rows: []string{"sum", "scan"}, peers: onCUDA(peerCUB), shared: true, except: host, run: opsAgainstCUB},
 		{rows: []string{"cg-64/graph"}, peers: onCUDA(peerGraph), except: host, run: cgAgainstC},
-		{rows: []string{"cg-64/host-sum", "cg-64/go-allocs", "cg-64/driver-allocs"}, except: host, run: cgAgainstHostSums},
+		{rows: hostSumRows, except: host, run: cgAgainstHostSums},
 		{rows: []string{"cg-256/split"}, except: host, run: cgAgainstOneDevice},
 	})
 }

@@ -26,7 +26,8 @@ func (w *worker) sum(a arguments) (reply, error) { return timeOp(w, a, 1, ops.Su
 func (w *worker) scan(a arguments) (reply, error) { return timeOp(w, a, a.number(0), ops.Scan[uint32]) }
 
 // timeOp runs an operation on ones, and also gives the last element of its result.
-func timeOp[T ops.Number](w *worker, a arguments, results int, op func(_ *devmgr.Queue, dst, src devmgr.Buffer[T]) error,
+func timeOp[T ops.Number](w *worker, a arguments, results int,
+	op func(_ *devmgr.Queue, dst, src devmgr.Buffer[T]) error,
 ) (_ reply, err error) {
 	var scope devmgr.Scope
 	defer func() { err = errors.Join(err, scope.Free()) }()

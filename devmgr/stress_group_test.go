@@ -38,8 +38,8 @@ func (w *stressWorker) scan() error {
 	})
 }
 
-// team picks a buffer on each device that has one, in any order, and a group of queues that may use them. It gives a nil
-// group if there are none.
+// team picks a buffer on each device that has one, in any order, and a group of queues that may use them. It gives
+// a nil group if there are none.
 func (w *stressWorker) team() (g *group.Group, buffers []*modelled, err error) {
 	var queues []*devmgr.Queue
 	for _, i := range w.Perm(len(w.buffers)) {
@@ -84,10 +84,12 @@ func (w *stressWorker) allReduce() error {
 		each, models = append(each, b.Slice(at, at+n)), append(models, b.want[at:at+n])
 	}
 	op := group.Op(w.IntN(3))
-	return unlessShort(w.perhapsReplayed(g, func(g *group.Group) error { return group.AllReduce(g, op, each) }), func() {
+	step := func(g *group.Group) error { return group.AllReduce(g, op, each) }
+	return unlessShort(w.perhapsReplayed(g, step), func() {
 		for i, v := range models[0] {
 			for _, other := range models[1:] {
-				v = [...]uint32{group.OpSum: v + other[i], group.OpMin: min(v, other[i]), group.OpMax: max(v, other[i])}[op]
+				x := other[i]
+				v = [...]uint32{group.OpSum: v + x, group.OpMin: min(v, x), group.OpMax: max(v, x)}[op]
 			}
 			for _, model := range models {
 				model[i] = v

@@ -137,6 +137,17 @@ func (a *Array[T]) planes(i, from, to int) devmgr.Buffer[T] {
 	return a.Part(i).Slice((from-first)*a.layout.PlaneLen, (to-first)*a.layout.PlaneLen)
 }
 
+// SetName names the array's memory on every device, as [devmgr.Buffer.SetName] does.
+func (a *Array[T]) SetName(name string) (err error) {
+	if a == nil {
+		return wrap("group.Array.SetName", errNilArray)
+	}
+	for i := 0; i < len(a.parts) && err == nil; i++ {
+		err = a.parts[i].SetName(name)
+	}
+	return wrap("group.Array.SetName", err)
+}
+
 // Free gives the array's memory back to the pools. It is safe while queued work still uses the array, and does nothing
 // to a nil array.
 func (a *Array[T]) Free() error {
@@ -149,7 +160,10 @@ func (a *Array[T]) Free() error {
 	return wrap("group.Array.Free", a.parts.Free())
 }
 
-var errFreed = errclass.New(devmgr.ErrFreed, "the array has been freed")
+var (
+	errNilArray = errclass.Invalidf("the array is nil, or was not made by NewArray")
+	errFreed    = errclass.New(devmgr.ErrFreed, "the array has been freed")
+)
 
 // check refuses a group that cannot be used, or cannot use the array.
 func (a *Array[T]) check(g *Group) error {
@@ -157,7 +171,7 @@ func (a *Array[T]) check(g *Group) error {
 	case err != nil:
 		return err
 	case a == nil || a.parts == nil:
-		return errclass.Invalidf("the array is nil, or was not made by NewArray")
+		return errNilArray
 	case a.freed.Load():
 		return errFreed
 	case len(a.devices) != len(g.queues):
@@ -165,7 +179,8 @@ func (a *Array[T]) check(g *Group) error {
 	}
 	for i, d := range a.devices {
 		if d != g.device(i) {
-			return errclass.Invalidf("part %d of the array is on %s, and that queue of the group on %s", i, d, g.device(i))
+			return errclass.Invalidf("part %d of the array is on %s, and that queue of the group on %s",
+				i, d, g.device(i))
 		}
 	}
 	return nil

@@ -118,6 +118,21 @@ func TestDebugReportsWorkThatTouchesTheGhostsDuringAnExchange(t *testing.T) {
 	cfg.Debug = true
 	r := newRig(t, cfg)
 	a := arrayOf[float32](r, group.Layout{Planes: 8, PlaneLen: 2, Ghosts: 1}, nil)
-	assert.ErrorIs(t, group.ExchangeDuring(r.g, a, func() error { return devmgr.Fill(r.qs[1], a.Part(1).Slice(0, 2), 1) }),
-		devmgr.ErrUnordered)
+	writeGhost := func() error { return devmgr.Fill(r.qs[1], a.Part(1).Slice(0, 2), 1) }
+	assert.ErrorIs(t, group.ExchangeDuring(r.g, a, writeGhost), devmgr.ErrUnordered)
+}
+
+func TestALeakedArrayIsReportedByItsNameAndTheProgramsLine(t *testing.T) {
+	cfg := testrig.Config(t, testrig.Host)
+	cfg.Pool.Sites = true
+	m, err := devmgr.Open(cfg)
+	require.NoError(t, err)
+	g, err := group.All(m, "compute")
+	require.NoError(t, err)
+	a, err := group.NewArray[float32](g, group.Layout{Planes: 2, PlaneLen: 2})
+	require.NoError(t, err)
+	require.NoError(t, a.SetName("pressure"))
+	err = m.Close()
+	assert.ErrorContains(t, err, "pressure")
+	assert.ErrorContains(t, err, "array_test.go")
 }

@@ -42,7 +42,8 @@ func onDouble(t *testing.T, peers cudadouble.Peers, change func(*config.Config),
 func passesBetweenCards(r *rig) {
 	const planeLen, long = 1500, 1<<17 + 1
 	l := group.Layout{Planes: len(r.qs) + 1, PlaneLen: planeLen, Ghosts: 2, Periodic: true}
-	a, b, sum, wide := arrayOf[uint64](r, l, nil), arrayOf[uint64](r, l, nil), buffersOf[uint64](r, 1), buffersOf[uint64](r, long)
+	a, b := arrayOf[uint64](r, l, nil), arrayOf[uint64](r, l, nil)
+	sum, wide := buffersOf[uint64](r, 1), buffersOf[uint64](r, long)
 	step := func(g *group.Group) error {
 		return errors.Join(group.ExchangeDuring(g, a, func() error { return group.Dot(g, sum, a, a) }),
 			g.Each(func(i int, q *devmgr.Queue) error {
@@ -110,7 +111,9 @@ func TestAStepPassesBetweenACUDAAndAnOpenCLDevice(t *testing.T) {
 	pocl := testrig.Config(t, testrig.PoCL).Devices.List[0]
 	onDouble(t, cudadouble.PeersWork, func(cfg *config.Config) {
 		cfg.Backend, cfg.Debug = config.BackendAuto, true
-		cfg.Devices.List = []config.Selector{{Backend: config.BackendCUDA}, pocl, {Backend: config.BackendCUDA, Index: 1}}
+		cfg.Devices.List = []config.Selector{
+			{Backend: config.BackendCUDA}, pocl, {Backend: config.BackendCUDA, Index: 1},
+		}
 	}, func(r *rig, _ *bytes.Buffer) { passesBetweenCards(r) })
 }
 

@@ -50,10 +50,14 @@ func (a *Array[T]) planExchange(g *Group) (err error) {
 	return err
 }
 
+// addToBatch puts a move in the last batch of its length, or in a new one if that is full.
 func (d *duty[T]) addToBatch(dst, src builtin.Words) {
-	for i := range d.batches {
-		b := &d.batches[i]
-		if free := slices.Index(b.Dst[:], builtin.Words{}); free >= 0 && b.Dst[0].Len() == dst.Len() {
+	for i := len(d.batches) - 1; i >= 0; i-- {
+		if b := &d.batches[i]; b.Dst[0].Len() == dst.Len() {
+			free := slices.Index(b.Dst[:], builtin.Words{})
+			if free < 0 {
+				break
+			}
 			b.Dst[free], b.Src[free] = dst, src
 			return
 		}

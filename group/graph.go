@@ -16,9 +16,9 @@ type Graph struct {
 }
 
 // Capture calls f with a stand-in for the group, and returns what was submitted to it and to its queues as a graph.
-// Nothing runs. The stand-ins take allocations, launches, fills and copies by any route, waits for each other, the calls
-// of package ops, and those of this package that take no Go slice or context, except Do and Replay. Values are captured
-// as they are now, and buffers' contents as they are at each replay. The caller closes the graph.
+// Nothing runs. The stand-ins take allocations, launches, fills and copies by any route, waits for each other, the
+// calls of package ops, and those of this package that take no Go slice or context, except Do, Capture and Replay.
+// Values are captured as they are now, and buffers' contents as they are at each replay. The caller closes the graph.
 //
 // A command that f sends to a real queue runs at once, and is no part of the graph. Under the debug setting it is an
 // error, as is a race between the commands that are captured.

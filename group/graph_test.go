@@ -36,11 +36,11 @@ var blendSource = devmgr.Source{
 // solver has a step that uses every kind of call, and a model of it.
 type solver struct {
 	*rig
-	layout       group.Layout
-	blend        []*devmgr.Kernel
-	field, next  *group.Array[uint64]
-	sum, largest group.Buffers[uint64]
-	model        []uint64
+	layout      group.Layout
+	blend       []*devmgr.Kernel
+	field, next *group.Array[uint64]
+	sum         group.Buffers[uint64]
+	model       []uint64
 }
 
 func newSolver(r *rig, planes, planeLen int) *solver {
@@ -49,14 +49,15 @@ func newSolver(r *rig, planes, planeLen int) *solver {
 	blend, err := r.g.BuildKernel(blendSource, "blend")
 	r.ok(err)
 	return &solver{
-		r, l, blend, arrayOf(r, l, model), arrayOf[uint64](r, l, nil), buffersOf[uint64](r, 1), buffersOf[uint64](r, 1), model,
+		rig: r, layout: l, blend: blend, model: model,
+		field: arrayOf(r, l, model), next: arrayOf[uint64](r, l, nil), sum: buffersOf[uint64](r, 1),
 	}
 }
 
 func (s *solver) apply(g *group.Group, dst, src *group.Array[uint64]) error {
 	return g.Each(func(i int, q *devmgr.Queue) error {
-		n := dst.Interior(i).Len()
-		return q.Launch(s.blend[i], devmgr.Range(n), dst.Interior(i), src.Part(i), s.sum[i], int32(n), int32(s.layout.PlaneLen))
+		n, plane := dst.Interior(i).Len(), int32(s.layout.PlaneLen)
+		return q.Launch(s.blend[i], devmgr.Range(n), dst.Interior(i), src.Part(i), s.sum[i], int32(n), plane)
 	})
 }
 
@@ -168,9 +169,10 @@ func TestACaptureRefusesWhatAGraphCannotHold(t *testing.T) {
 		outside, err := s.qs[0].Record()
 		s.ok(err)
 		for i, err := range []error{
-			g.Sync(s.ctx), g.Replay(empty), g.Do(func([]devmgr.Native) error { return nil }), errorOf(g.Capture(s.step)),
-			group.Upload(g, s.field, s.model), group.Download(g, s.model, s.field),
-			q.After(s.qs[0]), s.qs[0].After(q), q.Wait(outside), s.qs[0].Wait(inside), inside.Sync(s.ctx), errorOf(inside.Done()),
+			g.Sync(s.ctx), g.Replay(empty), g.Do(func([]devmgr.Native) error { return nil }),
+			errorOf(g.Capture(s.step)), group.Upload(g, s.field, s.model), group.Download(g, s.model, s.field),
+			q.After(s.qs[0]), s.qs[0].After(q), q.Wait(outside), s.qs[0].Wait(inside),
+			inside.Sync(s.ctx), errorOf(inside.Done()),
 		} {
 			assert.ErrorIs(t, err, devmgr.ErrInvalid, "call %d", i)
 		}
@@ -183,7 +185,8 @@ func TestACaptureRefusesWhatAGraphCannotHold(t *testing.T) {
 	assert.ErrorIs(t, s.g.Replay(empty), devmgr.ErrClosed)
 
 	failure := errors.New("the step failed")
-	assert.ErrorIs(t, errorOf(s.g.Capture(func(g *group.Group) error { return errors.Join(s.step(g), failure) })), failure)
+	failing := func(g *group.Group) error { return errors.Join(s.step(g), failure) }
+	assert.ErrorIs(t, errorOf(s.g.Capture(failing)), failure)
 	assert.Panics(t, func() { _, _ = s.g.Capture(func(g *group.Group) error { panic(s.step(g) == nil) }) })
 	s.requireModel()
 }

@@ -29,6 +29,7 @@ func TestBadArgumentsAreRefusedAndChangeNothing(t *testing.T) {
 	r.ok(err)
 	last := func(b devmgr.Buffer[int32]) []devmgr.Buffer[int32] { return append(each[:3:3], b) }
 	nothing := func([]devmgr.Native) error { return nil }
+	newArray := func(l group.Layout) error { return errorOf(group.NewArray[int32](r.g, l)) }
 	var none *group.Array[int32]
 
 	for want, err := range map[string]error{
@@ -41,9 +42,9 @@ func TestBadArgumentsAreRefusedAndChangeNothing(t *testing.T) {
 		"group.Barrier: the group is nil":              (*group.Group)(nil).Barrier(),
 		"group.Sync: the group is nil":                 new(group.Group).Sync(r.ctx),
 		"group.NewArray: the group is nil":             errorOf(group.NewArray[int32](nil, l)),
-		"PlaneLen:0":                                   errorOf(group.NewArray[int32](r.g, group.Layout{Planes: 1})),
-		"Ghosts:-1":                                    errorOf(group.NewArray[int32](r.g, group.Layout{PlaneLen: 1, Ghosts: -1})),
-		"more than any memory holds":                   errorOf(group.NewArray[int32](r.g, group.Layout{Planes: math.MaxInt, PlaneLen: 3})),
+		"PlaneLen:0":                                   newArray(group.Layout{Planes: 1}),
+		"Ghosts:-1":                                    newArray(group.Layout{PlaneLen: 1, Ghosts: -1}),
+		"more than any memory holds":                   newArray(group.Layout{Planes: math.MaxInt, PlaneLen: 3}),
 		"holds pointers":                               errorOf(group.NewArray[*int](r.g, l)),
 		"group.Upload: the slice has 3 elements":       group.Upload(r.g, a, make([]int32, 3)),
 		"group.Download: the slice has 6 elements":     group.Download(r.g, make([]int32, 6), a),
@@ -104,17 +105,19 @@ func doomed(t *testing.T, cfg config.Config) *rig {
 }
 
 func TestAFailureOnOneDeviceReachesEveryWaiter(t *testing.T) {
-	type call func(r *rig, a *group.Array[int32], each group.Buffers[int32]) error
-	for name, f := range map[string]call{
-		"Barrier":   func(r *rig, _ *group.Array[int32], _ group.Buffers[int32]) error { return r.g.Barrier() },
-		"Exchange":  func(r *rig, a *group.Array[int32], _ group.Buffers[int32]) error { return group.Exchange(r.g, a) },
-		"Dot":       func(r *rig, a *group.Array[int32], e group.Buffers[int32]) error { return group.Dot(r.g, e, a, a) },
-		"AllReduce": func(r *rig, _ *group.Array[int32], e group.Buffers[int32]) error { return group.AllReduce(r.g, 0, e) },
+	type array = *group.Array[int32]
+	type buffers = group.Buffers[int32]
+	for name, f := range map[string]func(*rig, array, buffers) error{
+		"Barrier":   func(r *rig, _ array, _ buffers) error { return r.g.Barrier() },
+		"Exchange":  func(r *rig, a array, _ buffers) error { return group.Exchange(r.g, a) },
+		"Dot":       func(r *rig, a array, each buffers) error { return group.Dot(r.g, each, a, a) },
+		"AllReduce": func(r *rig, _ array, each buffers) error { return group.AllReduce(r.g, group.OpSum, each) },
 	} {
 		for _, machine := range machines[:2] {
 			for _, known := range []bool{false, true} {
 				r := doomed(t, machine.config(t))
-				a, each := arrayOf[int32](r, group.Layout{Planes: 4, PlaneLen: 2, Ghosts: 3}, nil), buffersOf[int32](r, 1)
+				a := arrayOf[int32](r, group.Layout{Planes: 4, PlaneLen: 2, Ghosts: 3}, nil)
+				each := buffersOf[int32](r, 1)
 				release := r.hold(2)
 				r.runGo(2, func() { panic("planted") })
 				if known {

@@ -22,8 +22,8 @@ func uneven(r *rand.Rand) float64 { return r.NormFloat64() * math.Exp(10*r.Float
 // cuts has boundaries between tiles, within them, several within one, and within the last.
 var cuts = []group.Layout{
 	{Planes: 12, PlaneLen: builtin.Tile}, {Planes: 33, PlaneLen: 33 * 33, Ghosts: 1}, {Planes: 100_003, PlaneLen: 1},
-	{Planes: 5, PlaneLen: 1000, Ghosts: 2}, {Planes: 3, PlaneLen: 7}, {Planes: 2, PlaneLen: 5000}, {PlaneLen: 3, Ghosts: 1},
-	{Planes: 4, PlaneLen: builtin.Tile / 2}, {Planes: 1201, PlaneLen: 1001},
+	{Planes: 5, PlaneLen: 1000, Ghosts: 2}, {Planes: 3, PlaneLen: 7}, {Planes: 2, PlaneLen: 5000},
+	{PlaneLen: 3, Ghosts: 1}, {Planes: 4, PlaneLen: builtin.Tile / 2}, {Planes: 1201, PlaneLen: 1001},
 }
 
 // sumsAsOneDeviceDoes compares groups of several sizes with ops on the first device.
@@ -32,7 +32,8 @@ func sumsAsOneDeviceDoes(r *rig, sizes ...int) {
 		n := l.Planes * l.PlaneLen
 		values, one := drawn(2*n, uneven), r.first(1)
 		x, y, result := buffersOf[float64](one, n)[0], buffersOf[float64](one, n)[0], buffersOf[float64](one, 1)
-		r.ok(devmgr.Upload(r.qs[0], x, values[:n]), devmgr.Upload(r.qs[0], y, values[n:]), ops.Sum(r.qs[0], result[0], x))
+		r.ok(devmgr.Upload(r.qs[0], x, values[:n]), devmgr.Upload(r.qs[0], y, values[n:]))
+		r.ok(ops.Sum(r.qs[0], result[0], x))
 		sum := agreed(r, result)
 		r.ok(ops.Dot(r.qs[0], result[0], x, y))
 		dot := agreed(r, result)

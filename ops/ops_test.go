@@ -186,13 +186,14 @@ func TestRoundingIsTheSameEveryTimeAndOnEveryBackend(t *testing.T) {
 
 func TestBadArgumentsAreRefusedAndChangeNothing(t *testing.T) {
 	each(t, func(b *bench) {
-		one, four, freed := holding[uint32](b, 9), holding[uint32](b, 1, 2, 3, 4), devmgr.Buffer[uint32]{}
+		one, four := holding[uint32](b, 9), holding[uint32](b, 1, 2, 3, 4)
 		far, err := devmgr.AllocIn[uint32](&b.scope, b.other, 1)
 		require.NoError(b, err)
-		freed, err = devmgr.Alloc[uint32](b.q, 4)
+		freed, err := devmgr.Alloc[uint32](b.q, 4)
 		require.NoError(b, err)
 		require.NoError(b, freed.Free())
 		wide := holding(b, make([]uint32, 2*tile)...)
+		front, back := wide.Slice(0, tile+1), wide.Slice(tile-1, 2*tile)
 		for want, err := range map[string]error{
 			"ops.Sum: the destination: its length is 4, and must be 1":   ops.Sum(b.q, four, four),
 			"ops.Min: the destination: its length is 0":                  ops.Min(b.q, one.Slice(0, 0), four),
@@ -202,7 +203,7 @@ func TestBadArgumentsAreRefusedAndChangeNothing(t *testing.T) {
 			"ops.Dot: the second source: its length is 1, and must be 4": ops.Dot(b.q, one, four, one),
 			"ops.Dot: the second source: its length is 0":                ops.Dot(b.q, one, four, four.Slice(0, 0)),
 			"ops.Scan: the destination: its length is 1":                 ops.Scan(b.q, one, four),
-			"ops.Scan: the source and the destination overlap":           ops.Scan(b.q, wide.Slice(0, tile+1), wide.Slice(tile-1, 2*tile)),
+			"ops.Scan: the source and the destination overlap":           ops.Scan(b.q, front, back),
 			"ops.Sum: the queue is nil":                                  ops.Sum(nil, one, four),
 		} {
 			assert.ErrorIs(b, err, devmgr.ErrInvalid, want)

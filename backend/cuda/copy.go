@@ -26,7 +26,7 @@ typedef struct {
 // the plain calls fail between their mapped pages.
 static result copy_box(command c, side dst, side src, size_t width, size_t rows, size_t planes, size_t max_pitch) {
 	BEGIN(c);
-	// The driver does not capture the calls that name two contexts. Only it knows whether the stream has joined a capture.
+	// The driver does not capture the calls that name two contexts. Only it knows if the stream has joined a capture.
 	CUstreamCaptureStatus capturing = 0;
 	if (dst.context) (void)TRY(cuStreamIsCapturing, stream, &capturing);
 	const CUcontext to_context = capturing ? NULL : (CUcontext)dst.context, from_context = (CUcontext)src.context;

@@ -42,8 +42,8 @@ class Solver {
 	void launch(int part, const char *program, const std::string &name, int64_t items, std::vector<void *> arguments) {
 		CUfunction function;
 		MUST(cuModuleGetFunction(&function, programs.at(program), (name + "_cl").c_str()));
-		MUST(cuLaunchKernel(function, (items + lanes - 1) / lanes, 1, 1, lanes, 1, 1, 0, streams[part], arguments.data(),
-		                    nullptr));
+		MUST(cuLaunchKernel(function, (items + lanes - 1) / lanes, 1, 1, lanes, 1, 1, 0, streams[part],
+		                    arguments.data(), nullptr));
 	}
 
 	void order(int first, int second) {

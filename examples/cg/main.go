@@ -95,7 +95,9 @@ func solve(ctx context.Context, m *devmgr.Manager, n int, s *state) (converged b
 	if *hostSum {
 		dot = func(g *group.Group, each []devmgr.Buffer[float64], a, b *group.Array[float64]) error {
 			defer m.Region("dot").End()
-			check(g.Each(func(i int, q *devmgr.Queue) error { return ops.Dot(q, each[i], a.Interior(i), b.Interior(i)) }))
+			for i, q := range g.Queues() {
+				check(ops.Dot(q, each[i], a.Interior(i), b.Interior(i)))
+			}
 			total := 0.0
 			for i, q := range g.Queues() {
 				check(devmgr.Download(q, sum, each[i]))

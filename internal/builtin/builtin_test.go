@@ -18,7 +18,8 @@ func TestMain(m *testing.M) { testrig.Main(m) }
 func TestTheMessagesHoldEachTileOnce(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 2000 {
-		d := Division{Planes: random.IntN(40), PlaneLen: 1 + random.IntN(1<<random.IntN(14)), Parts: 1 + random.IntN(12)}
+		planeLen := 1 + random.IntN(1<<random.IntN(14))
+		d := Division{Planes: random.IntN(40), PlaneLen: planeLen, Parts: 1 + random.IntN(12)}
 		n := d.Planes * d.PlaneLen
 		want, cut := tilesOf(n), map[int]bool{}
 		for part := range d.Parts {

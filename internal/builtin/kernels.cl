@@ -167,7 +167,8 @@ GROUP_KERNEL void scan(global T *dst, global const T *src, global const T *offse
         const int length = (int)min(n - start, (long)TILE);
         FOR_MY(lane, LANES) {
             T x[RUN];
-            UNROLLED for (int k = 0; k < RUN; k++) x[k] = lane + k * LANES < length ? src[start + lane + k * LANES] : (T)0;
+            UNROLLED for (int k = 0; k < RUN; k++)
+                x[k] = lane + k * LANES < length ? src[start + lane + k * LANES] : (T)0;
             UNROLLED for (int k = 0; k < RUN; k++) values[PADDED(lane + k * LANES)] = x[k];
         }
         MEET;

@@ -53,7 +53,7 @@ func (s *Solver) eachPlane(f func(q *devmgr.Queue, plane devmgr.Buffer[float32],
 	})
 }
 
-// Ghosts gives the ghost planes of device i. Each is empty if there is a wall on that side, or the device has no planes.
+// Ghosts gives the ghost planes of device i. Each is empty if it is beyond a wall, or the device has no planes.
 func (s *Solver) Ghosts(i int) (below, above devmgr.Buffer[float32]) {
 	part, area := s.Field.Part(i), s.Size*s.Size
 	if lo, hi := s.Field.Range(i); lo < hi {

@@ -59,4 +59,5 @@ static int run_combine(stream *s, const op *o) {
 #define OF_UINT64 "tiles_cl(unsigned long long *message_cl"
 #define BUILTIN_KERNELS \
 	{"moves_cl", run_moves, {8, EIGHT, EIGHT}, "*src7_cl"}, {"tiles_cl", run_tiles, {8, 8, 8, 8, 4, 4, 4}, OF_UINT64}, \
-	{"finish_cl", run_finish, {8, 8, 8, 8, 4, 4, 4, EIGHT}, OF_UINT64}, {"combine_cl", run_combine, {8, 4, EIGHT}, OF_UINT64}
+	{"finish_cl", run_finish, {8, 8, 8, 8, 4, 4, 4, EIGHT}, OF_UINT64}, \
+	{"combine_cl", run_combine, {8, 4, EIGHT}, OF_UINT64}
