@@ -25,9 +25,12 @@
 #if GROUP > 1
 #define MEET barrier(CLK_LOCAL_MEM_FENCE)
 #define UNROLLED __attribute__((opencl_unroll_hint))
+#define IN_ORDER UNROLLED
 #else
 #define MEET
 #define UNROLLED __attribute__((opencl_unroll_hint(1)))
+// Intel's CPU runtime reorders the sum of a loop that it vectorises.
+#define IN_ORDER _Pragma("clang loop unroll(disable) vectorize(disable)")
 #endif
 
 static inline T add(T a, T b) { return (T)((U)a + (U)b); }
@@ -48,7 +51,7 @@ static inline T apply(int op, T a, T b) { return op == SUM ? add(a, b) : op == M
 // apply_all applies DEPTH values to v, in order.
 static inline T apply_all(int op, T v, const T *x) {
     if (op == SUM) {
-        UNROLLED for (int k = 0; k < DEPTH; k++) v = add(v, x[k]);
+        IN_ORDER for (int k = 0; k < DEPTH; k++) v = add(v, x[k]);
     } else if (op == MIN) {
         UNROLLED for (int k = 0; k < DEPTH; k++) v = least(v, x[k]);
     } else {
