@@ -39,6 +39,9 @@ func launches(n, every, length time.Duration) (spans []Span) {
 }
 
 func TestPlantedFaultsAreTheLargestLoss(t *testing.T) {
+	secondIsSlow := Loss{
+		Reason: ReasonSlowDevice, Time: 8000 * us, Slowest: &Slowest{DeviceRef{Device: 1}, 10000 * us, 10. / 6},
+	}
 	for name, c := range map[string]struct {
 		trace *Trace
 		want  Loss
@@ -52,12 +55,12 @@ func TestPlantedFaultsAreTheLargestLoss(t *testing.T) {
 		"one slow device, behind an event": {
 			plant(1000, on(0, KindKernel, 0, 200), on(0, KindWait, 200, 1000).because(CauseEvent),
 				on(0, KindKernel, 0, 1000).onDevice(1)),
-			Loss{Reason: ReasonSlowDevice, Time: 8000 * us, Slowest: &Slowest{DeviceRef{Device: 1}, 10000 * us, 10. / 6}},
+			secondIsSlow,
 		},
 		"one slow device, behind Sync": {
 			plant(1000, on(0, KindKernel, 0, 200), on(0, KindKernel, 0, 1000).onDevice(1),
 				on(0, KindHostWait, 2, 1000).onDevice(1)),
-			Loss{Reason: ReasonSlowDevice, Time: 8000 * us, Slowest: &Slowest{DeviceRef{Device: 1}, 10000 * us, 10. / 6}},
+			secondIsSlow,
 		},
 		"equal devices that the host runs in turn": {
 			plant(1000, on(0, KindKernel, 0, 500).submitted(0), on(0, KindHostWait, 0, 500).named("Sync"),
@@ -106,7 +109,8 @@ func TestLaunchLatencyIsToldFromWhatWasNotRecorded(t *testing.T) {
 }
 
 func TestARankThatWaitsInMPIBlamesTheSlowRank(t *testing.T) {
-	fast, slow := plant(1000, on(0, KindKernel, 0, 400).submitted(0)), plant(1000, on(0, KindKernel, 0, 1000).submitted(0))
+	fast := plant(1000, on(0, KindKernel, 0, 400).submitted(0))
+	slow := plant(1000, on(0, KindKernel, 0, 1000).submitted(0))
 	slow.Rank = 1
 	loss := Analyze(fast, slow).Breakdown.LargestLoss
 	assert.Equal(t, ReasonSlowDevice, loss.Reason)

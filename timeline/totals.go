@@ -98,6 +98,8 @@ func traffic(spans []*Span, source, rank int) (list []Traffic) {
 		p.setTime(p.running.length())
 		list = append(list, p.Traffic)
 	}
-	slices.SortFunc(list, func(a, b Traffic) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To)) })
+	slices.SortFunc(list, func(a, b Traffic) int {
+		return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To))
+	})
 	return list
 }

@@ -14,8 +14,8 @@ const flushAt = 64 << 10
 var errWriterClosed = errors.New("timeline: the writer is closed")
 
 // Writer streams a recording as Chrome trace JSON. It is for one goroutine, takes spans in any order and, once warm,
-// does not allocate for them. It draws an arrow from a wait's cause only if that queue's spans come in order. Any method
-// may block on the destination. Flush and Close report the first failure.
+// does not allocate for them. It draws an arrow from a wait's cause only if that queue's spans come in order. Any
+// method may block on the destination. Flush and Close report the first failure.
 type Writer struct {
 	out    io.Writer
 	seeker io.Seeker // nil unless the closing brackets can be written now and overwritten later

@@ -91,7 +91,8 @@ func askForSites(ctx context.Context, pid int, remarks io.Writer) (managers []ma
 			without = append(without, socket.Manager)
 		default:
 			if managers = append(managers, managerSites{reply, socket.Manager}); hasOnlyNames(reply) {
-				fmt.Fprintf(remarks, "Manager %d shows only its named buffers; for all, %s.\n", socket.Manager, sitesAdvice)
+				fmt.Fprintf(remarks, "Manager %d shows only its named buffers; for all, %s.\n",
+					socket.Manager, sitesAdvice)
 			}
 		}
 	}

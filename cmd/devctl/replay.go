@@ -27,7 +27,8 @@ TRACE is a CSV file, or - for standard input, with one of these headers:
   Thread,Time,Action,Pointer,Size,Stream  a log of the RAPIDS Memory Manager
 
 It fails if the trace does not fit, or the failed request at which an RMM log ends. With --memory it simulates a card
-of that size, and needs neither the card nor the memory. It writes neither pool.log nor timeline.file.`, replay.MaxQueues),
+of that size, and needs neither the card nor the memory.
+It writes neither pool.log nor timeline.file.`, replay.MaxQueues),
 		Example: `  devctl replay run.csv
   devctl replay run.csv --memory 80GiB
   GPUYARD_POOL_GROWTH=slabs devctl replay run.csv --device cuda:1 --json`,

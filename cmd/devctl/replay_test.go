@@ -84,7 +84,8 @@ func TestReplayTriesTheRequestThatEndedAnRMMLog(t *testing.T) {
 		return devctl(t, nil, append([]string{"replay", tempFile(t, "t.csv", log), "--memory", memory}, more...)...)
 	}
 	o := replay(diedAt("6442450944"), "8GiB").exits(t, exitFailure)
-	assert.Regexp(t, `Fits +no\nFailed in the log +line 3 asked for 6 GiB with 2.794 GiB live; it would not fit`, o.stdout)
+	assert.Regexp(t, `Fits +no\nFailed in the log +line 3 asked for 6 GiB with 2.794 GiB live; it would not fit`,
+		o.stdout)
 	assert.Regexp(t, `line 3, which ended the logged run, out of device memory: requested 6 GiB`, o.stderr)
 	assert.Regexp(t, `Fits +so far.*\n.*it would fit here`, replay(diedAt("6442450944"), "16GiB").exits(t, 0).stdout)
 	assert.Contains(t, replay(diedAt("18446744073709551615"), "16GiB").exits(t, exitFailure).stdout, "8 EiB")

@@ -27,8 +27,9 @@ func newTimelineCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "timeline FILE...",
 		Short: "Report where a recorded run's time went, and what to try",
-		Long: `Timeline reads the recordings of one run, one for each rank. It says where a step's time goes, and names the
-largest loss and its remedy. Tables follow: kernels, regions, copies hidden and exposed, traffic, steps and memory.`,
+		Long: `Timeline reads the recordings of one run, one for each rank. It says where a step's time goes,
+and names the largest loss and its remedy.
+Tables follow: kernels, regions, copies hidden and exposed, traffic, steps and memory.`,
 		Example: `  GPUYARD_TIMELINE_FILE=run.json ./simulation
   devctl timeline run.json --html run.html
   devctl timeline run.rank*.json --min-overlap 80`,

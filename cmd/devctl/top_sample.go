@@ -42,7 +42,7 @@ type topDevice struct {
 	UUID    string `json:"uuid"`
 	devmgr.PoolStats
 	Pinned      devmgr.PoolStats    `json:"pinned"`
-	Busy        *float64            `json:"busy"`     // from 0 to 1; nil if the job has not looked since the earlier sample
+	Busy        *float64            `json:"busy"`     // 0 to 1; nil with no look since the earlier sample
 	HitRate     *float64            `json:"hit_rate"` // nil with no earlier sample, or no allocation since
 	DriverCalls int64               `json:"driver_calls"`
 	CallRate    *float64            `json:"driver_calls_per_second"` // nil with no earlier sample

@@ -42,7 +42,8 @@ func TestTopRatesCoverOnlyTheInterval(t *testing.T) {
 func TestTopGivesThePaceAndLeavesOutItsOwnDriverCalls(t *testing.T) {
 	at := func(uptime time.Duration, steps, calls int64, looks inspection.Looks) inspection.Reply {
 		return inspection.Reply{
-			Uptime: uptime, Steps: steps, Devices: []inspection.Device{{Stats: devmgr.Stats{DriverCalls: calls}, Looks: looks}},
+			Uptime: uptime, Steps: steps,
+			Devices: []inspection.Device{{Stats: devmgr.Stats{DriverCalls: calls}, Looks: looks}},
 		}
 	}
 	earlier := at(time.Second, 10, 100, inspection.Looks{All: 10, Busy: 10, DriverCalls: 20})

@@ -58,7 +58,8 @@ func (q *Queue) Begin(s timeline.Span) Pending {
 	latest := q.Stream.Latest().Seq
 	s.Device, s.Queue, s.Seq, s.Submitted = q.Device, q.ID, latest+1, backend.Now()
 	p := Pending{track: q.track, span: s}
-	p.follows = s.Submitted-q.track.lastSubmitted < backToBack && q.track.lastSeq == latest && s.Kind != timeline.KindWait
+	p.follows = s.Submitted-q.track.lastSubmitted < backToBack && q.track.lastSeq == latest &&
+		s.Kind != timeline.KindWait
 	p.first = p.timeNext(p.follows)
 	return p
 }

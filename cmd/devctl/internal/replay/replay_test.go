@@ -157,7 +157,8 @@ func TestTuneHeedsSplitAndOpenCLsSlabs(t *testing.T) {
 func TestTuneRefusesWhatItCannotSize(t *testing.T) {
 	_, err := Tune(t.Context(), config.Default(), []Log{{Trace: parse(t, header)}}, quiet)
 	assert.ErrorContains(t, err, "allocates nothing")
-	_, err = Tune(t.Context(), config.Default(), []Log{{Trace: parse(t, header+"alloc,1,4000000000000000000,0\n")}}, quiet)
+	_, err = Tune(t.Context(), config.Default(),
+		[]Log{{Trace: parse(t, header+"alloc,1,4000000000000000000,0\n")}}, quiet)
 	assert.ErrorContains(t, err, "more than 16TiB")
 }
 

@@ -68,7 +68,7 @@ type Failure struct {
 	Event     int    `json:"event"`
 	Requested int64  `json:"requested_bytes"`
 	Message   string `json:"message"`
-	// Line is set if the allocation is the request that ended the logged run. Event is then the place that it would have.
+	// Line is set if this is the request that ended the logged run. Event is then the place that it would have.
 	Line int `json:"line,omitempty"`
 }
 

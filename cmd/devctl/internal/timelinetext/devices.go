@@ -48,8 +48,9 @@ func deviceTable(r *timeline.Report) Table {
 		">Busy", ">Compute", ">Hidden", ">Exposed", ">Overlap", ">Idle", ">Gaps", ">Longest gap")
 	for i := range r.Devices {
 		d := &r.Devices[i]
-		t.Row(DeviceLabel(r, d.DeviceRef), name(d.Name), ui.Duration(d.Busy), ui.Duration(d.Compute), ui.Duration(d.Hidden),
-			ui.Duration(d.Exposed), percent(d.Hidden, d.Copy), ui.Duration(d.Idle), humanize.Comma(d.Gaps), ui.Duration(d.LongestGap))
+		t.Row(DeviceLabel(r, d.DeviceRef), name(d.Name), ui.Duration(d.Busy), ui.Duration(d.Compute),
+			ui.Duration(d.Hidden), ui.Duration(d.Exposed), percent(d.Hidden, d.Copy), ui.Duration(d.Idle),
+			humanize.Comma(d.Gaps), ui.Duration(d.LongestGap))
 	}
 	return t
 }
@@ -103,8 +104,9 @@ func memoryTable(r *timeline.Report) Table {
 		">Live", ">Reserved", ">Pinned live", ">Pinned reserved", ">Growths", ">Growth time")
 	for i := range r.Devices {
 		if d := &r.Devices[i]; d.PeakReserved > 0 || d.PeakPinnedReserved > 0 || d.Growths > 0 {
-			t.Row(DeviceLabel(r, d.DeviceRef), ui.Bytes(d.PeakLive), ui.Bytes(d.PeakReserved), ui.Bytes(d.PeakPinnedLive),
-				ui.Bytes(d.PeakPinnedReserved), humanize.Comma(d.Growths), ui.Duration(d.Growth))
+			t.Row(DeviceLabel(r, d.DeviceRef), ui.Bytes(d.PeakLive), ui.Bytes(d.PeakReserved),
+				ui.Bytes(d.PeakPinnedLive), ui.Bytes(d.PeakPinnedReserved), humanize.Comma(d.Growths),
+				ui.Duration(d.Growth))
 		}
 	}
 	return t

@@ -32,7 +32,7 @@ var reasons = map[timeline.Reason]wording{
 	},
 	timeline.ReasonPoolGrowth: {
 		"the host was growing a pool", "the host stops to grow a pool",
-		"a larger pool.initial or pinned.initial (devctl tune sizes the first), and look for buffers that are never freed",
+		"a larger pool.initial or pinned.initial (see devctl tune), and look for buffers that are never freed",
 	},
 	timeline.ReasonHostBusy: {
 		"the host was doing something else", "the host does other work before it submits more",
