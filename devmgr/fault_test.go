@@ -79,7 +79,8 @@ func soloWork(d *devmgr.Device, scope *devmgr.Scope, kernelsRun bool) (
 	var timer *devmgr.Timer
 	values := slices.Repeat([]uint32{5}, faultElements)
 	shift := func(q *devmgr.Queue) error {
-		return q.Launch(s.shift, devmgr.Range(faultElements), out, uint32(0), in, uint32(0), uint32(faultElements), uint32(2))
+		return q.Launch(s.shift, devmgr.Range(faultElements),
+			out, uint32(0), in, uint32(0), uint32(faultElements), uint32(2))
 	}
 	err = steps(
 		func() (err error) { s, err = buildStress(d); return err },

@@ -39,7 +39,8 @@ static result copy_box(command c, side dst, side src, size_t width, size_t rows,
 				                  : TRY(cuMemcpyAsync, to, from, width, stream));
 			}
 	} else if (to_context) {
-		const CUDA_MEMCPY3D_PEER box = {BOX(CU_MEMORYTYPE_DEVICE), .srcContext = from_context, .dstContext = to_context};
+		const CUDA_MEMCPY3D_PEER box = {BOX(CU_MEMORYTYPE_DEVICE),
+		                                .srcContext = from_context, .dstContext = to_context};
 		(void)TRY(cuMemcpy3DPeerAsync, &box, stream);
 	} else {
 		const CUDA_MEMCPY3D box = {BOX(CU_MEMORYTYPE_UNIFIED)};

@@ -13,8 +13,8 @@ func TestExtentsOverlapExactlyWhenTheyShareAByte(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	draw := func(pitch backend.Pitch) (Extent, map[int64]bool) {
 		e := Extent{
-			start: random.Int64N(200), width: 1 + random.Int64N(pitch.Row), rows: 1 + random.Int64N(pitch.Plane/pitch.Row),
-			planes: 1 + random.Int64N(6), pitch: pitch,
+			start: random.Int64N(200), width: 1 + random.Int64N(pitch.Row),
+			rows: 1 + random.Int64N(pitch.Plane/pitch.Row), planes: 1 + random.Int64N(6), pitch: pitch,
 		}
 		bytes := map[int64]bool{}
 		for i := range e.width * e.rows * e.planes {

@@ -20,7 +20,8 @@ const (
 	napShare = 128
 	minNap   = 20 * time.Microsecond
 	maxNap   = time.Millisecond
-	// longWait is when a wait that polls also has a goroutine block in the driver. Intel's notices a hung GPU only there.
+	// longWait is when a wait that polls also has a goroutine block in the driver, since Intel's notices a hung
+	// GPU only there.
 	longWait = time.Second
 )
 

@@ -21,8 +21,8 @@ const (
 // checkpoint is an event that stands for a stream's submissions up to seq. It is requested, then pending, then spare.
 type checkpoint struct {
 	stream *Stream
-	// Once recorded is true, and for as long as the checkpoint has a user, event, seq and commands do not change. Before that,
-	// seq is the least that the checkpoint must stand for, and the ring's lock guards it.
+	// Once recorded is true, and for as long as the checkpoint has a user, event, seq and commands do not change.
+	// Before that, seq is the least that the checkpoint must stand for, and the ring's lock guards it.
 	recorded atomic.Bool
 	event    backend.Event
 	seq      uint64
