@@ -20,7 +20,9 @@ var backends = map[string]int64{
 
 func (d *device) query(what int) (int64, error) {
 	d.mu.Lock()
-	d.closeCachesLocked()
+	if what == C.GPUYARD_LIVE_BYTES || what == C.GPUYARD_BUFFERS || what == C.GPUYARD_ALLOCATIONS {
+		d.closeCachesLocked() // they would put these out
+	}
 	info, stats := d.Info(), d.Stats()
 	stats.Device.Allocations += d.caches.hits
 	d.mu.Unlock()

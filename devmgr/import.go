@@ -55,7 +55,8 @@ func (d *Device) importMemory(element reflect.Type, native uintptr, n int, relea
 	}
 	// The buffer is a view of memory that starts aligned, so all that depends on a view's alignment holds for it too.
 	e := &importEntry{whole: rawBuffer{view: start.Offset + 1, size: int64(size)}}
-	return d.imports.add(e, &region{source: &source{device: d}, memory: start.Memory}, func() { letGo(); release() }), nil
+	r := &region{source: &source{device: d}, memory: start.Memory}
+	return d.imports.add(e, r, func() { letGo(); release() }), nil
 }
 
 // imports is a device's buffers from Import and Variable. Their handles come from a pool that has no memory of its own.

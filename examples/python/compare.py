@@ -1,5 +1,9 @@
-"""Runs a piece of work on a library's own allocator and on gpuyard, and compares the bits, the time and the memory."""
+"""Runs a piece of work on a library's own allocator and on gpuyard, and compares the bits, the time and the memory.
 
+python3 compare.py train|stencil
+"""
+
+import importlib
 import json
 import statistics
 import subprocess
@@ -16,7 +20,7 @@ class Outcome:
     peak_reserved_bytes: int
 
 
-# Work is told whether to use gpuyard. It yields the seconds that each of its rounds took for a step.
+# A module's work is told whether to use gpuyard. It yields the seconds that each of its rounds took for a step.
 Work = Callable[[bool], Generator[float, None, Outcome]]
 
 
@@ -38,14 +42,11 @@ def _ask(child: subprocess.Popen[str]) -> float | Outcome:
     return Outcome(**answer) if isinstance(answer, dict) else float(answer)
 
 
-def main(work: Work) -> None:
+def _compare(module: str) -> None:
     """Gives each allocator a process. They take turns, so that a drift in the machine's speed touches both alike."""
-    if len(sys.argv) > 1:
-        _serve(work, sys.argv[1])
-        return
     children = {
         name: subprocess.Popen(
-            [sys.executable, sys.argv[0], name], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+            [sys.executable, __file__, module, name], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
         for name in ALLOCATORS
     }
@@ -69,3 +70,13 @@ def main(work: Work) -> None:
     if outcomes["own"].digest != outcomes["gpuyard"].digest:
         sys.exit("the results differ")
     print("the results are the same, bit for bit")
+
+
+if __name__ == "__main__":
+    match sys.argv[1:]:
+        case ["train" | "stencil" as module]:
+            _compare(module)
+        case [module, allocator]:
+            _serve(importlib.import_module(module).work, allocator)
+        case _:
+            sys.exit(__doc__)

@@ -1,4 +1,4 @@
-"""Diffuses heat over a plate with CuPy, on its own allocator and on gpuyard.
+"""Diffuses heat over a plate with CuPy, on its own allocator and on gpuyard: python3 compare.py stencil
 
 Each half of the plate has a stream. Every step makes new arrays, and each stream reads an edge of the other's.
 """
@@ -22,7 +22,7 @@ def advance(half: cupy.ndarray, other: cupy.ndarray) -> cupy.ndarray:
     return half + 0.2 * (around - 4 * half)
 
 
-def diffuse(on_gpuyard: bool) -> Generator[float, None, compare.Outcome]:
+def work(on_gpuyard: bool) -> Generator[float, None, compare.Outcome]:
     if on_gpuyard:
         gpuyard.use_in_cupy()
     streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(2)]
@@ -45,7 +45,3 @@ def diffuse(on_gpuyard: bool) -> Generator[float, None, compare.Outcome]:
     digest = hashlib.sha256(b"".join(half.get().tobytes() for half in halves))
     peak = gpuyard.query(gpuyard.PEAK_RESERVED_BYTES) if on_gpuyard else cupy.get_default_memory_pool().total_bytes()
     return compare.Outcome(digest.hexdigest()[:16], peak)
-
-
-if __name__ == "__main__":
-    compare.main(diffuse)

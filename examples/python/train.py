@@ -1,4 +1,4 @@
-"""Trains ResNet-50 for 50 deterministic steps, on PyTorch's allocator and on gpuyard.
+"""Trains ResNet-50 for 50 deterministic steps, on PyTorch's allocator and on gpuyard: python3 compare.py train
 
 Forked workers make the batches, and a side stream uploads each while the one before is in use.
 """
@@ -42,7 +42,7 @@ def uploaded(batches: Iterable[Batch]) -> Iterator[Batch]:
         yield ready
 
 
-def train(on_gpuyard: bool) -> Generator[float, None, compare.Outcome]:
+def work(on_gpuyard: bool) -> Generator[float, None, compare.Outcome]:
     if on_gpuyard:
         gpuyard.use_in_torch()
     os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
@@ -66,7 +66,3 @@ def train(on_gpuyard: bool) -> Generator[float, None, compare.Outcome]:
         digest.update(tensor.cpu().numpy().tobytes())
     peak = gpuyard.query(gpuyard.PEAK_RESERVED_BYTES) if on_gpuyard else torch.cuda.max_memory_reserved()
     return compare.Outcome(digest.hexdigest()[:16], peak)
-
-
-if __name__ == "__main__":
-    compare.main(train)
