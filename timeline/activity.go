@@ -35,6 +35,7 @@ type deviceIndex struct {
 	queueNames                              map[int]string
 	host                                    *hostIndex    // of the whole process
 	latency                                 time.Duration // the longest delay that passes for launch latency
+	pacing                                  time.Duration // the longest time between two calls of a host that does nothing but launch
 	immediate, underlying                   losses
 }
 

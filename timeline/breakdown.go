@@ -35,6 +35,7 @@ type Breakdown struct {
 	Shares
 	Devices     []DeviceShares `json:"devices"`      // those that had work
 	LargestLoss *Loss          `json:"largest_loss"` // nil if no time was lost
+	NextLoss    *Loss          `json:"next_loss"`    // the second largest, or nil
 }
 
 // Shares divides a time into Compute, Exposed, Fill and Idle.
@@ -110,11 +111,7 @@ func breakDown(windows []*window) *Breakdown {
 		}
 	}
 	b.Lost = lost.sorted()
-	b.LargestLoss = largestLoss(lost, parts)
-	if l := b.LargestLoss; l != nil && l.Reason == ReasonSlowDevice {
-		imbalance := float64(slowest.busyTime) * float64(len(parts)) / float64(b.Time-b.Idle)
-		l.Slowest = &Slowest{slowest.report.DeviceRef, slowest.busyTime, imbalance}
-	}
+	b.findLosses(lost, parts, slowest)
 	return b
 }
 
@@ -147,7 +144,7 @@ func (p part) blameSlowest(lost stalls, slowest part) {
 	}
 }
 
-func largestLoss(lost stalls, parts []part) *Loss {
+func (b *Breakdown) findLosses(lost stalls, parts []part, slowest part) {
 	var short time.Duration
 	var launches int64
 	for _, p := range parts {
@@ -155,17 +152,22 @@ func largestLoss(lost stalls, parts []part) *Loss {
 		short, launches = short+inShort, launches+kernels
 	}
 	lost.add(ReasonLaunchLatency, 0, short)
-	candidates := lost.sorted()
-	if len(candidates) == 0 {
-		return nil
+	var losses [2]*Loss
+	ranked := lost.sorted()
+	for i, s := range ranked[:min(len(ranked), len(losses))] {
+		l := &Loss{Reason: s.Reason, Time: s.Exposed + s.Idle}
+		switch l.Reason {
+		case ReasonLaunchLatency:
+			l.ShortKernels, l.Count = short, launches
+		case ReasonSlowDevice:
+			imbalance := float64(slowest.busyTime) * float64(len(parts)) / float64(b.Time-b.Idle)
+			l.Slowest = &Slowest{slowest.report.DeviceRef, slowest.busyTime, imbalance}
+		default:
+			l.findCulprit(parts)
+		}
+		losses[i] = l
 	}
-	l := &Loss{Reason: candidates[0].Reason, Time: candidates[0].Exposed + candidates[0].Idle}
-	if l.Reason == ReasonLaunchLatency {
-		l.ShortKernels, l.Count = short, launches
-	} else {
-		l.findCulprit(parts)
-	}
-	return l
+	b.LargestLoss, b.NextLoss = losses[0], losses[1]
 }
 
 // shortKernels counts all the kernels, and measures the short ones if launching is what sets their pace.

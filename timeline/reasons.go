@@ -16,6 +16,10 @@ const (
 	latencyFactor = 4
 	leastLatency  = 100 * time.Microsecond
 	mostLatency   = time.Millisecond
+	// Calls of the host follow straight on one another if they are at most pacingFactor times that median apart, or
+	// leastPacing. A driver that is slow to start work is also slow to take it.
+	pacingFactor = 3
+	leastPacing  = 25 * time.Microsecond
 	// smallCopy is the most bytes whose copy costs little more than one of a single byte.
 	smallCopy = 64 << 10
 )
@@ -55,10 +59,12 @@ func (d *deviceIndex) explain() {
 			delays = append(delays, s.Start-s.Submitted)
 		}
 	}
-	if d.latency = leastLatency; len(delays) > 0 {
+	var median time.Duration
+	if len(delays) > 0 {
 		slices.Sort(delays)
-		d.latency = min(max(latencyFactor*delays[len(delays)/2], leastLatency), mostLatency)
+		median = min(delays[len(delays)/2], mostLatency/latencyFactor)
 	}
+	d.latency, d.pacing = max(latencyFactor*median, leastLatency), max(pacingFactor*median, leastPacing)
 	d.explainCopies()
 	d.explainGaps()
 }
@@ -122,7 +128,7 @@ func (d *deviceIndex) blame(immediate, underlying *reasonSet, s *Span, start, en
 		if reason == ReasonHostBusy {
 			// A host that goes straight from one call to the next is doing nothing but launch.
 			before, after := d.host.callsAround(start)
-			if until = min(until, after); before >= after-d.latency/latencyFactor {
+			if until = min(until, after); before >= after-d.pacing {
 				root = ReasonLaunchLatency
 			}
 		}

@@ -20,7 +20,7 @@ const (
 type Lead struct {
 	Title   string // how long a step takes, and what was set apart
 	Shares  []Share
-	Verdict string // the largest loss
+	Verdict []string // a sentence on the largest loss, and on the next if it comes close
 }
 
 // Share is one part of a step's time on the average device.
@@ -68,7 +68,7 @@ func (l *Lead) print(b *strings.Builder) {
 	for _, s := range l.Shares {
 		t.Row(s.Label, s.Percent, s.Time, s.Meaning)
 	}
-	b.WriteString("\n" + l.Title + "\n" + indented(t) + l.Verdict + "\n\n")
+	b.WriteString("\n" + l.Title + "\n" + indented(t) + strings.Join(l.Verdict, "\n") + "\n\n")
 }
 
 func leadTitle(b *timeline.Breakdown) string {
@@ -95,18 +95,23 @@ func leadTitle(b *timeline.Breakdown) string {
 	return title + ":"
 }
 
-func verdict(r *timeline.Report) string {
+func verdict(r *timeline.Report) []string {
 	b := r.Breakdown
-	l := b.LargestLoss
-	switch {
-	case l == nil:
-		return "No time is lost, so only faster kernels would help."
-	case float64(l.Time) < negligible*float64(b.Time):
-		return fmt.Sprintf("Largest loss: %s, only %s of the time; look to the kernels themselves.",
-			reasonName(l.Reason), percent(l.Time, b.Time))
+	advise := func(rank string, l *timeline.Loss) string {
+		return fmt.Sprintf("%s loss: %s of the time, because %s; try %s.",
+			rank, percent(l.Time, b.Time), cause(r, l), reasons[l.Reason].remedy)
 	}
-	return fmt.Sprintf("Largest loss: %s of the time, because %s; try %s.",
-		percent(l.Time, b.Time), cause(r, l), reasons[l.Reason].remedy)
+	matters := func(l *timeline.Loss) bool { return l != nil && float64(l.Time) >= negligible*float64(b.Time) }
+	switch l := b.LargestLoss; {
+	case l == nil:
+		return []string{"No time is lost, so only faster kernels would help."}
+	case !matters(l):
+		return []string{fmt.Sprintf("Largest loss: %s, only %s of the time; look to the kernels themselves.",
+			reasonName(l.Reason), percent(l.Time, b.Time))}
+	case matters(b.NextLoss) && 2*b.NextLoss.Time >= l.Time:
+		return []string{advise("Largest", l), advise("Next", b.NextLoss)}
+	}
+	return []string{advise("Largest", b.LargestLoss)}
 }
 
 // cause words a loss with whatever is known of the spans behind it.

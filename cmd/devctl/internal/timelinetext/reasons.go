@@ -40,7 +40,7 @@ var reasons = map[timeline.Reason]wording{
 	},
 	timeline.ReasonLaunchLatency: {
 		"work was on its way to the device", "launching takes longer than the work that it starts",
-		"fewer and larger kernels, or Capture and Replay",
+		"fewer and larger launches, or more work in one graph (Capture and Replay)",
 	},
 	timeline.ReasonSlowDevice: {
 		"another device had more to do", "", "giving that device less of the work",

@@ -156,6 +156,14 @@ func TestAFailedWriteIsReturned(t *testing.T) {
 	assert.ErrorIs(t, Write(w, timeline.Analyze()), io.ErrClosedPipe)
 }
 
+func TestALossThatComesCloseIsNamedToo(t *testing.T) {
+	got := text(t, &timeline.Trace{Spans: []timeline.Span{
+		{Kind: timeline.KindKernel, End: ms}, {Kind: timeline.KindGrowth, Start: ms, End: 6 * ms},
+		{Kind: timeline.KindKernel, Submitted: 9 * ms, Start: 9 * ms, End: 10 * ms},
+	}})
+	assert.Regexp(t, `Largest loss: 50.0% .* grow a pool.*\nNext loss: 30.0% .* other work`, got)
+}
+
 func TestTheLeadNamesTheWaitAndWhatToTry(t *testing.T) {
 	trace := &timeline.Trace{Devices: []timeline.Device{{Queues: []timeline.Queue{{Name: "compute"}}}}}
 	for n := range 10 {
