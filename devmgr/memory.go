@@ -171,6 +171,9 @@ func (d *Device) explain(err error, size int64, pinned bool) error {
 		}
 	}
 	e.advice = d.advise(e)
+	if sharing := d.plan.Sharing.Advice(e.Driver != nil); sharing != "" && !pinned {
+		e.advice += "; " + sharing
+	}
 	return e
 }
 

@@ -129,7 +129,7 @@ func TestRanksThatShareACardDivideAPercentage(t *testing.T) {
 		cfg.Devices, cfg.Split = config.Devices{}, 1
 		cards := len(strings.Fields(opened(t, "backend: "+cfg.Backend)))
 		t.Setenv("SLURM_LOCALID", "0")
-		t.Setenv("SLURM_GPUS_PER_TASK", "")
+		t.Setenv("SLURM_GPUS_PER_TASK", "4")
 		t.Setenv("OMPI_COMM_WORLD_LOCAL_RANK", strconv.Itoa(2*cards-1))
 		t.Setenv("OMPI_COMM_WORLD_LOCAL_SIZE", strconv.Itoa(3*cards))
 		cfg.Devices.LocalRank = true
@@ -140,6 +140,8 @@ func TestRanksThatShareACardDivideAPercentage(t *testing.T) {
 		assert.Contains(t, strings.Join(l.m.Notes(), "\n"), "3 ranks share")
 		assert.EqualValues(t, 64*mib, newLab(t, cfg, poolMax(64*mib)).d.Stats().Device.Limit,
 			"bytes are each rank's own")
+		_, err := devmgr.Alloc[byte](l.q, int(l.d.Stats().Device.Limit)+mib)
+		refusal(t, err, devmgr.ErrOutOfMemory, "divided among 3 ranks.*ranks_per_device")
 	})
 }
 

@@ -28,7 +28,8 @@ static void swap(int rank, float *bottom, float *below, int lower, float *top, f
     MPI_Irecv(above, upper, MPI_FLOAT, up, 0, MPI_COMM_WORLD, &requests[1]);
     MPI_Isend(bottom, lower, MPI_FLOAT, down, 0, MPI_COMM_WORLD, &requests[2]);
     MPI_Isend(top, upper, MPI_FLOAT, up, 0, MPI_COMM_WORLD, &requests[3]);
-    MPI_Waitall(4, requests, MPI_STATUSES_IGNORE);
+    MPI_Status statuses[4]; // with MPICH's MPI_STATUSES_IGNORE, GCC warns of an overflow
+    MPI_Waitall(4, requests, statuses);
 }
 
 static void merge(double *error, uint64_t *hash) {

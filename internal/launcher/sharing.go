@@ -30,14 +30,14 @@ func mask() string {
 // Device is the index of this rank's device among the visible ones, which are dealt out to the ranks in turn.
 func (j Job) Device(visible int) int { return j.Local % visible }
 
-// Sharing tells how many ranks use [Job.Device].
+// Sharing tells how many ranks use [Job.Device], which is a GPU.
 func (j Job) Sharing(visible int) Sharing {
 	if j.binding != nil {
 		if sharing, known := j.binding(j, visible); known {
 			return sharing
 		}
 	}
-	s := j.dealt(visible)
+	s := j.Dealt(visible)
 	if s.Ranks > 1 && mask() != "" {
 		s.Assumed = true
 		s.Reason += ", and all are taken to have this rank's " + mask()
@@ -45,8 +45,8 @@ func (j Job) Sharing(visible int) Sharing {
 	return s
 }
 
-// dealt is the sharing when all of the node's ranks see the same devices.
-func (j Job) dealt(visible int) Sharing {
+// Dealt is the sharing when all of the node's ranks see the same devices.
+func (j Job) Dealt(visible int) Sharing {
 	s := Sharing{
 		Ranks: divideUp(j.leastLocalSize()-j.Device(visible), visible),
 		Reason: fmt.Sprintf("%s has %s on this node, and this one sees %s", j.Launcher,
@@ -73,7 +73,7 @@ func fluxBinding(j Job, visible int) (Sharing, bool) {
 		return Sharing{}, false
 	}
 	j.LocalSize = divideUp(size, nodes)
-	s := j.dealt(visible)
+	s := j.Dealt(visible)
 	s.Assumed = nodes > 1
 	return s, true
 }

@@ -45,7 +45,7 @@ func slurmBinding(j Job, visible int) (Sharing, bool) {
 		reason := fmt.Sprintf("Slurm binds tasks to this node's %d GPUs, and has %d here", onNode, size)
 		return Sharing{Ranks: even, Reason: reason, Assumed: true}, true
 	case onNode == visible:
-		return j.dealt(visible), true
+		return j.Dealt(visible), true
 	case regexp.MustCompile(fixedPlaces).MatchString(variable("SLURM_GPU_BIND") + " " + variable("SLURM_TRES_BIND")):
 		return Sharing{Ranks: even, Reason: "Slurm binds tasks to GPUs by a list", Assumed: true}, true
 	}

@@ -33,6 +33,8 @@ func (m *Machine) forThisRank(all []Device) (own []Device, s Sharing, err error)
 		sharing = launcher.Sharing{Ranks: m.cfg.RanksPerDevice, Reason: ranksKey + " says so"}
 	case err != nil || own[0].Info.Backend == backend.Host: // host devices belong to their process
 		return own, Sharing{}, nil
+	case m.cfg.Devices.LocalRank && !own[0].Info.GPU: // launchers bind only GPUs
+		sharing = job.Dealt(len(all))
 	case m.cfg.Devices.LocalRank:
 		sharing = job.Sharing(len(all))
 	case job.Local == 0 && job.LocalSize <= 1:

@@ -100,3 +100,12 @@ func TestNamedDevicesAreDividedOnlyWhenTheKeySaysSo(t *testing.T) {
 	assert.Len(t, plans, 4)
 	assert.Empty(t, notes)
 }
+
+func TestBindingGPUsLeavesACPUDeviceShared(t *testing.T) {
+	planUnder(t, "SLURM_LOCALID=1 SLURM_STEP_TASKS_PER_NODE=4 SLURM_GPUS_PER_TASK=1 SLURM_GPUS_ON_NODE=4", nil)
+	cfg := config.Default()
+	cfg.Devices.LocalRank = true
+	plans, err := NewMachine(cfg).plan([]Device{{Info: backend.DeviceInfo{Backend: backend.OpenCL, Memory: 40 * gib}}})
+	require.NoError(t, err)
+	assert.InDelta(t, int64(9*gib), plans[0].Memory.Limit, 1024)
+}
