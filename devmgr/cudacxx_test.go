@@ -61,7 +61,8 @@ func TestAVariableBelongsToItsProgramAndItsDevice(t *testing.T) {
 		cfg := l.cfg
 		cfg.Split = 2
 		l = newLab(l.T, cfg)
-		near, far := variableOf[byte](l, l.d, withVariables, "odd"), variableOf[byte](l, l.far.Device(), withVariables, "odd")
+		near := variableOf[byte](l, l.d, withVariables, "odd")
+		far := variableOf[byte](l, l.far.Device(), withVariables, "odd")
 		l.ok(devmgr.Upload(l.q, near, []byte{1}), devmgr.Upload(l.far, far, []byte{2}))
 		l.sync(l.q, l.far)
 		assert.Equal(l, []byte{1}, contents(l, l.q, near))

@@ -126,8 +126,8 @@ func (k *Kernel) checkResident(l *backend.Launch) error {
 	}
 	most, err := k.residentGroups(items, local)
 	if groups := l.Groups[0] * l.Groups[1] * l.Groups[2]; err == nil && groups > most {
-		return invalid(fmt.Sprintf("the cooperative grid has %d groups of %d items, and only %d can be resident at once; "+
-			"size it by ResidentGroups, and have each item loop", groups, items, most))
+		return invalid(fmt.Sprintf("the cooperative grid has %d groups of %d items, and only %d can be resident "+
+			"at once; size it by ResidentGroups, and have each item loop", groups, items, most))
 	}
 	return err
 }

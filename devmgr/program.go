@@ -22,8 +22,8 @@ type Source struct {
 	OpenCL string
 	CUDA   string
 	PTX    string
-	// PTXs is PTX by the architecture that it is for, such as "sm_80" or "compute_80". A device takes the newest that it
-	// can run, and failing that PTX.
+	// PTXs is PTX by the architecture that it is for, such as "sm_80" or "compute_80". A device takes the newest that
+	// it can run, and failing that PTX.
 	PTXs   map[string]string
 	Cubins map[string][]byte   // by architecture, such as "sm_90"
 	Go     map[string]GoKernel // by the kernel's name

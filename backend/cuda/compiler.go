@@ -92,7 +92,8 @@ func (n *compiler) compile(src backend.Source, target string) (output, error) {
 		words = append(words, src.Headers[name])
 	}
 	if slices.ContainsFunc(words, func(word string) bool { return strings.ContainsRune(word, 0) }) {
-		return output{}, &backend.BuildError{Log: fmt.Sprintf("%q: its text, name or options hold a NUL byte", words[0])}
+		log := fmt.Sprintf("%q: its text, name or options hold a NUL byte", words[0])
+		return output{}, &backend.BuildError{Log: log}
 	}
 	cWords := make([]*C.char, len(words))
 	for i, word := range words {

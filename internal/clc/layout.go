@@ -33,6 +33,7 @@ func LayoutsAreCertain(in Input, kernels []Kernel) bool {
 
 func (k Kernel) laysOutOtherwise(other Kernel) bool {
 	return k.Name == other.Name && slices.ContainsFunc(k.Params, func(a Param) bool {
-		return slices.ContainsFunc(other.Params, func(b Param) bool { return a.Name == b.Name && a.Pointee != b.Pointee })
+		differs := func(b Param) bool { return a.Name == b.Name && a.Pointee != b.Pointee }
+		return slices.ContainsFunc(other.Params, differs)
 	})
 }

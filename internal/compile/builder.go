@@ -170,7 +170,8 @@ func (b *builder) diskKey(src backend.Source) (string, error) {
 		return "", err
 	}
 	variables := slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return !slices.ContainsFunc(compilerVariables, func(name string) bool { return strings.HasPrefix(variable, name) })
+		starts := func(name string) bool { return strings.HasPrefix(variable, name) }
+		return !slices.ContainsFunc(compilerVariables, starts)
 	})
 	slices.Sort(variables)
 	return digest(entryFormat, identity(b.device), compiler, digest(variables...), src.Name, src.Text,

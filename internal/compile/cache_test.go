@@ -65,7 +65,8 @@ func TestTheCacheMissesWhenAnythingChanges(t *testing.T) {
 }
 
 func TestAHeaderWhoseNameIsComputedIsCachedAndWatched(t *testing.T) {
-	const macros = "#define TEXT(x) #x\n#define NAME(x) TEXT(x)\n#define GLUE(a, b) a##b\n#define JOIN(a, b) GLUE(a, b)\n"
+	const macros = "#define TEXT(x) #x\n#define NAME(x) TEXT(x)\n" +
+		"#define GLUE(a, b) a##b\n#define JOIN(a, b) GLUE(a, b)\n"
 	for text, header := range map[string]string{
 		"#include NAME(a.h)": "a.h",
 		"#ifdef __X__\n#define WHICH b\n#else\n#define WHICH c\n#endif\n#include NAME(sub/WHICH.h)": "sub/b.h",

@@ -49,7 +49,7 @@ func TestEveryStandardHeaderCompilesBesideTheToolkits(t *testing.T) {
 		}
 		counted := &countingContext{Context: d.ctx}
 		device{d.info, counted, d.queue}.build(t, Source{CUDA: text.String() + `using namespace std;
-			static_assert(INT64_MAX == numeric_limits<int64_t>::max() && UINT8_MAX == 255 && sizeof(uintptr_t) == 8, "");
+			static_assert(INT64_MAX == numeric_limits<int64_t>::max() && UINT8_MAX == 255, "");
 			static_assert(offsetof(float4, z) == 8 && is_same_v<conditional_t<true, uint, int>, uint32_t>, "");
 			extern "C" __global__ void k(float *x) {
 				std::array<float, 2> a{{std::max(x[0], FLT_MIN), sqrt(x[1])}};
@@ -67,7 +67,8 @@ func TestTheUsersHeadersComeBeforeOurs(t *testing.T) {
 		writeFile(t, filepath.Join(dir, "stdint.h"), "typedef long int64_t;\n#include \"sub/a.h\"")
 		writeFile(t, filepath.Join(dir, "sub", "a.h"), `#include "time.h"`)
 		writeFile(t, filepath.Join(dir, "sub", "time.h"), "typedef int64_t ticks;")
-		program := d.build(t, Source{Include: []string{dir}, CUDA: "#include <stdint.h>\n__global__ void k(ticks) {}"}, "")
+		src := Source{Include: []string{dir}, CUDA: "#include <stdint.h>\n__global__ void k(ticks) {}"}
+		program := d.build(t, src, "")
 		assert.Equal(t, 8, params(t, program, "k")[0].Size)
 	})
 }

@@ -24,18 +24,10 @@ type native struct {
 	late     []*module
 }
 
-// errUnlisted matches backend.ErrNotFound, as it too is mended by naming something.
-type errUnlisted struct {
-	variable  string
-	instances []string
+func errUnlisted(variable string, instances ...string) error {
+	return fmt.Errorf("%w; an instance that is compiled after the program has its own copy of the variable %s, "+
+		"so list %q in Source.Instances", backend.ErrNotFound, variable, instances)
 }
-
-func (e errUnlisted) Error() string {
-	return fmt.Sprintf("an instance that is compiled after the program has its own copy of the variable %s; "+
-		"list %q in Source.Instances", e.variable, e.instances)
-}
-
-func (errUnlisted) Unwrap() error { return backend.ErrNotFound }
 
 func (m *module) symbols(list func([]byte) []cudasrc.Symbol) ([]cudasrc.Symbol, error) {
 	binary, err := m.loaded.Binary()
@@ -103,20 +95,18 @@ func (p *Program) open(m *module, symbol cudasrc.Symbol) (found, error) {
 		return found{}, err
 	}
 	declared, answers := find(p.declared, baseName(symbol.Name)), m.Answers[symbol.Mangled]
-	if symbol.Params != "" {
-		// The light parse knows nothing of templates, namespaces or overloads.
-		namesakes := 0
-		for _, other := range m.kernels {
-			if baseName(other.Name) == baseName(symbol.Name) && !strings.Contains(other.Name, "<") {
-				namesakes++
-			}
-		}
-		if namesakes > 1 {
-			declared = nil
-		}
-		if declared = fromAnswers(answers, declared); answers == nil {
-			declared = nil
-		}
+	namesake := func(s cudasrc.Symbol) bool {
+		return s != symbol && baseName(s.Name) == baseName(symbol.Name) && !strings.Contains(s.Name, "<")
+	}
+	// The light parse knows nothing of templates, namespaces or overloads, so of a C++ kernel it gives only names.
+	switch {
+	case symbol.Params == "":
+	case answers == nil:
+		declared = nil
+	case slices.ContainsFunc(m.kernels, namesake):
+		declared = fromAnswers(answers, nil)
+	default:
+		declared = fromAnswers(answers, declared)
 	}
 	s := signature(p.language, declared, kernel.Info())
 	s.addAnswers(answers)
@@ -158,7 +148,7 @@ func (p *Program) instantiate(name string) error {
 		return m.loaded.Close()
 	}
 	if variable := cmp.Or(n.variable, cudasrc.Read(p.whole()).DeviceVariable()); variable != "" {
-		return errors.Join(errUnlisted{variable, []string{name}}, m.loaded.Close())
+		return errors.Join(errUnlisted(variable, name), m.loaded.Close())
 	}
 	n.late = append(n.late, m)
 	return nil
@@ -207,7 +197,7 @@ func (p *Program) variable(name string) (uintptr, int64, error) {
 		for _, m := range append([]*module{p.module}, p.native.late...) {
 			late = slices.AppendSeq(late, maps.Keys(m.Instances))
 		}
-		err = errUnlisted{name, slices.Compact(slices.Sorted(slices.Values(late)))}
+		err = errUnlisted(name, slices.Compact(slices.Sorted(slices.Values(late)))...)
 	}
 	return address, size, err
 }

@@ -181,7 +181,8 @@ func (r *reach) rewrite(f *file) string {
 		promote := r.isHostConstant(d)
 		for _, t := range d.tokens {
 			if !r.kept[f][t.at] {
-				edits = append(edits, edit{t.at, t.at + len(t.text), " " + strings.Repeat("\n", strings.Count(t.text, "\n"))})
+				blank := " " + strings.Repeat("\n", strings.Count(t.text, "\n"))
+				edits = append(edits, edit{t.at, t.at + len(t.text), blank})
 			} else if promote && t.text == "const" {
 				edits, promote = append(edits, edit{t.at, t.at + len(t.text), "constexpr"}), false
 			}

@@ -28,12 +28,12 @@ var standIns = map[string]string{
 }
 
 var (
-	// hostOnly matches the headers of the system and of well-known libraries that have nothing for device code. No other
-	// header may be missing, since it could define a macro that changes a kernel.
-	hostOnly = regexp.MustCompile(`^(?:(?:sys|arpa|netinet|linux|boost|GL|GLFW|nvtx3|thrust)/.*|c(?:ctype|errno|fenv|` +
-		`locale|signal|wchar)|(?:ctype|errno|error|fenv|locale|signal|wchar|malloc|dirent|dlfcn|fcntl|getopt|libgen|pthread|` +
-		`sched|semaphore|spawn|strings|unistd|omp|mpi|hdf5|cublas\w*|cusolver\w*|cusparse\w*|nccl|nvml|nvrtc|nvToolsExt|` +
-		`cuda_gl_interop|cuda_profiler_api)\.h)$`)
+	// hostOnly matches the headers of the system and of well-known libraries that have nothing for device code. No
+	// other header may be missing, since it could define a macro that changes a kernel.
+	hostOnly = regexp.MustCompile(`^(?:(?:sys|arpa|netinet|linux|boost|GL|GLFW|nvtx3|thrust)/.*|` +
+		`c(?:ctype|errno|fenv|locale|signal|wchar)|(?:ctype|errno|error|fenv|locale|signal|wchar|malloc|dirent|dlfcn|` +
+		`fcntl|getopt|libgen|pthread|sched|semaphore|spawn|strings|unistd|omp|mpi|hdf5|cublas\w*|cusolver\w*|` +
+		`cusparse\w*|nccl|nvml|nvrtc|nvToolsExt|cuda_gl_interop|cuda_profiler_api)\.h)$`)
 	deviceThrust = regexp.MustCompile(`^thrust/(?:complex|functional|pair|tuple)\.h$`)
 )
 

@@ -57,7 +57,8 @@ func Answers(kernels []Symbol, log string) map[string][]Param {
 		params := []Param{}
 		for field := range strings.FieldsSeq(strings.ReplaceAll(match[2], ",", " ")) {
 			code, _ := strconv.Atoi(field) // the compiler wrote an int
-			params = append(params, Param{Size: code / 32, Sort: Sort(code % 8), Pointer: code&8 != 0, Const: code&16 != 0})
+			params = append(params,
+				Param{Size: code / 32, Sort: Sort(code % 8), Pointer: code&8 != 0, Const: code&16 != 0})
 		}
 		if i, err := strconv.Atoi(match[1]); err == nil && i < len(kernels) {
 			answers[kernels[i].Mangled] = params

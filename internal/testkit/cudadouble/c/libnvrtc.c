@@ -50,7 +50,7 @@ EXPORT int nvrtcCompileProgram(program *p, int count, const char **options) {
 
 // An instance's symbol is its own text.
 EXPORT int nvrtcAddNameExpression(program *p, const char *name) { return (void)p, (void)name, OK; }
-EXPORT int nvrtcGetLoweredName(program *p, const char *name, const char **symbol) { return (void)p, *symbol = name, OK; }
+EXPORT int nvrtcGetLoweredName(program *p, const char *name, const char **to) { return (void)p, *to = name, OK; }
 
 #define GETTERS(Name, field) \
 	EXPORT int nvrtcGet##Name##Size(program *p, size_t *n) { return *n = p->field ? strlen(p->field) + 1 : 0, OK; } \
