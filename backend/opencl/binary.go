@@ -19,24 +19,33 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/gpuyard/gpuyard/backend"
 )
 
-// A driver need not tell the parameters of a program that it loaded from a binary. So ours is this heading, a line of
-// what the driver told when it had the source, and then the driver's own binary.
-const binaryHeading = "gpuyard program 1\n"
+// Our binary is this heading, a line of notes, and then the driver's own binary.
+const binaryHeading = "gpuyard program 2\n"
+
+// notes are what a driver need not keep in its binary.
+type notes struct {
+	Params  map[string][]backend.ParamInfo
+	Options []string
+}
 
 func (p *program) Binary() ([]byte, error) {
 	binary, err := p.driversBinary()
-	params := p.params
-	if err == nil && params == nil {
-		_, params, err = p.writeEntries()
+	kept := notes{p.params, p.options}
+	if err == nil && kept.Params == nil {
+		_, kept.Params, err = p.writeEntries()
 	}
 	if err != nil || binary == nil {
 		return nil, err
 	}
-	line, err := json.Marshal(params)
+	if p.context.device.platform.name == nvidiaPlatform {
+		binary = p.preferCubin(binary)
+	}
+	line, err := json.Marshal(kept)
 	return slices.Concat([]byte(binaryHeading), line, []byte("\n"), binary), err
 }
 
@@ -60,10 +69,10 @@ func (p *program) driversBinary() (binary []byte, err error) {
 }
 
 func (c *context) Load(binary []byte) (backend.Program, error) {
-	var params map[string][]backend.ParamInfo
+	var kept notes
 	if rest, ours := bytes.CutPrefix(binary, []byte(binaryHeading)); ours {
 		var line []byte
-		if line, binary, _ = bytes.Cut(rest, []byte("\n")); json.Unmarshal(line, &params) != nil {
+		if line, binary, _ = bytes.Cut(rest, []byte("\n")); json.Unmarshal(line, &kept) != nil {
 			return nil, failure(backend.ErrRefused, "load", "the binary is damaged")
 		}
 	}
@@ -72,10 +81,10 @@ func (c *context) Load(binary []byte) (backend.Program, error) {
 	if err := check("clCreateProgramWithBinary", r.status); err != nil {
 		return nil, err
 	}
-	p, status, log := c.build(r.handle, argumentInfo)
+	p, status, log := c.build(r.handle, strings.Join(append([]string{argumentInfo}, kept.Options...), " "))
 	if status != C.CL_SUCCESS {
 		return nil, buildFailure(status, log)
 	}
-	p.params = params
+	p.params, p.options = kept.Params, kept.Options
 	return p, nil
 }

@@ -31,6 +31,7 @@ type program struct {
 	context *context
 	handle  C.cl_program
 	params  map[string][]backend.ParamInfo // by kernel, if they were read from another build or came with a binary
+	options []string                       // that a load of its binary must repeat
 
 	mu      sync.Mutex
 	kernels map[string]*kernel
@@ -47,6 +48,7 @@ func (c *context) Build(src backend.Source) (backend.Program, error) {
 	if err != nil {
 		return nil, err
 	}
+	p.options = assemblerOptions(src.Options)
 	return p, nil
 }
 
