@@ -79,7 +79,7 @@ func (p *parser) reach(e *entry) *Error {
 		if f.refusal != nil {
 			return f.refusal
 		}
-		p.wrote(f.name, len(f.calls)+len(f.locals))
+		p.wrote(f.name, 16*(len(f.calls)+len(f.locals))) // Many kernels may each reach many functions.
 		e.TakesDims = e.TakesDims || f.usesDims
 		for _, c := range f.calls {
 			if !c.callee.defined && c.callee.refusal == nil {
