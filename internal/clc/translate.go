@@ -144,8 +144,10 @@ func (e *entry) head() string {
 	var start strings.Builder
 	for i, param := range f.params {
 		typ, name := param.typ, cudaName(param.name.text)
-		if typ.pointsInto(constantSpace) {
-			typ = typ.with(qualifiers{isRestrict: true}) // Nothing writes it, so it may use the read-only cache.
+		// Nothing writes constant memory, so its loads may leave loops. A struct's had better not: it is most often a
+		// block of settings, whose many members would each hold a register throughout.
+		if typ.pointsInto(constantSpace) && typ.elem.innermost().kind != recordKind {
+			typ = typ.with(qualifiers{isRestrict: true})
 		}
 		params[i] = typ.declare(name)
 		if typ.pointsInto(localSpace) {

@@ -3,8 +3,11 @@ package compile
 import (
 	"encoding/binary"
 	"math"
+	"slices"
+	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/gpuyard/gpuyard/backend"
@@ -48,7 +51,7 @@ func dialectSnippets() []snippet {
 		expect(`I(which((short)one)); I(which(third)); I(which(in)); I(which(first)); I((abs((struct Inner){1, two})));
 			I(abs(-seven));`, 1, 2, 3, 4, 3, 7),
 		expect(`__typeof__(v.xy) a = v.zw; F(a.y); I(({ int n = seven; if (one) n++; n * 2; }));
-			I(_Generic(tenth + 1, float: 1, double: 2, default: 3)); _Static_assert(sizeof a == 8, "");
+			I(_Generic(third, int: 1, float: 2, default: 3)); _Static_assert(sizeof a == 8, "");
 			if (__builtin_expect(seven, 0)) I(1);`, 4., 16, 2, 1),
 		expect(`typedef int Three __attribute__((ext_vector_type(3))); Three t = w.xyz; I(sizeof t); I(t.z);
 			int a$ = one, größe = two; I(a$ + größe);`, 16, 3, 3),
@@ -72,6 +75,17 @@ const assemblyText = `kernel void k(global uint *out) {
 	barrier(CLK_LOCAL_MEM_FENCE);
 	out[1] = sum[0], out[2] = sum[1], out[3] = both, out[4] = v.y;
 }`
+
+func TestOpenCLsOptionsChooseHowATranslationDivides(t *testing.T) {
+	for options, approximate := range map[string]bool{
+		"-w": false, "-cl-mad-enable": true, "-cl-unsafe-math-optimizations": true,
+		"-cl-mad-enable -cl-fp32-correctly-rounded-divide-sqrt": false,
+	} {
+		f, err := pick(cudaDevice, Source{OpenCL: ";", OpenCLOptions: strings.Fields(options)})
+		require.NoError(t, err)
+		assert.Equal(t, approximate, slices.Contains(f.options, "--prec-div=false"), options)
+	}
+}
 
 // runOneGroup launches the kernel k with one buffer of zeros, and gives its words afterwards.
 func (d device) runOneGroup(t *testing.T, text string, items, words int) []uint32 {

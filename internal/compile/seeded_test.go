@@ -71,7 +71,7 @@ func libraryProbes() []probe {
 		{integers, "clamp(a, min(b, c), max(b, c)); " + calls("mad_hi bitselect select", "(a, b, c)"), -1, nil},
 		{"char uchar short ushort int uint", "upsample(a, m)", -1, nil},
 		{"int uint", "mul24(a >> 8, b >> 25); mad24(a >> 25, b >> 8, c >> 2)", -1, nil},
-		{reals, calls("ceil floor fabs logb rint round trunc sign", "(a)") + "; fma(a, b, c); ldexp(a, i)", 0, nil},
+		{reals, calls("ceil floor fabs logb rint round trunc", "(a)") + "; sign(a) + 0; fma(a, b, c); ldexp(a, i)", 0, nil},
 		{reals, calls("fdim fmod nextafter remainder step", "(a, b)") + "; select(a, b, m)", 0, nil},
 		{reals, calls("fmax fmin maxmag minmag", "(a, b) + 0") + "; fract(a, &r) + 0; modf(a, &r)", 0, nil},
 		{reals, "(fract(a, &r), r); (modf(a, &r), r); frexp(a, &i); copysign(a, ($T)(-1))", 0, nil},
@@ -85,9 +85,10 @@ func libraryProbes() []probe {
 		{reals, "sin(a); cos(a); tan(a); sincos(a, &r); (sincos(a, &r), r)", 12, []int{1}},
 		{reals, "erf(a); erfc(a); tgamma(a); pow(a, b); powr(a, b); pown(a, i)", 32, nil},
 	}
+	const noNaN = "(fmax(a, ($L)-INFINITY))" // NVIDIA's driver does not always saturate NaN to 0.
 	for _, rounding := range []string{"_rte", "_rtz", "_rtp", "_rtn"} {
 		probes = append(probes,
-			probe{reals, calls("convert_uchar$N convert_int$N convert_ulong$N", "_sat"+rounding+"(a)"), -1, nil},
+			probe{reals, calls("convert_uchar$N convert_int$N convert_ulong$N", "_sat"+rounding+noNaN), -1, nil},
 			probe{reals, calls("convert_ushort$N convert_uint$N convert_long$N", rounding+"(fmin(fabs(a), ($L)6e4))") +
 				"; convert_char$N" + rounding + "(fmax(fmin(a, ($L)99.5), ($L)-99.5))", -1, []int{1, 4}},
 			probe{"short int uint long ulong double", calls("convert_float$N convert_double$N", rounding+"(a)"), 0,
@@ -201,18 +202,18 @@ func TestBuiltInsOnACPUDoubleOfCUDAAgreeWithOpenCL(t *testing.T) {
 
 func TestBuiltInsOnCUDAAgreeWithOpenCL(t *testing.T) {
 	const groups = 128
-	for i, probes := range append(slices.Collect(slices.Chunk(libraryProbes(), 2)), quickProbes()) {
+	for i, probes := range slices.Collect(slices.Chunk(append(quickProbes(), libraryProbes()...), 4)) {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			t.Parallel()
 			src, results := seeded(probes)
 			onCUDA(t, func(t *testing.T, d device) {
 				ours := d.runSeeded(t, src, groups, len(results))
-				onOpenCL(t, func(t *testing.T, d device) {
-					if !d.info.GPU {
-						t.Skip("the CPU double of CUDA is compared with this one")
-					}
-					compareSeeded(t, results, ours, d.runSeeded(t, src, groups, len(results)))
-				})
+				driver := loadOpenCL(t)
+				at := slices.IndexFunc(driver.Devices(), func(info backend.DeviceInfo) bool { return info.GPU })
+				if at < 0 {
+					t.Skip("OpenCL has no GPU")
+				}
+				compareSeeded(t, results, ours, open(t, driver, driver.Devices()[at]).runSeeded(t, src, groups, len(results)))
 			})
 		})
 	}
