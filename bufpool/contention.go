@@ -2,7 +2,6 @@ package bufpool
 
 import (
 	"slices"
-	"sync"
 	"time"
 )
 
@@ -11,8 +10,6 @@ const (
 	collisionLimit = 4
 	// privateTerm is how long fronts stay private before they must collide again.
 	privateTerm = 50 * time.Millisecond
-	// spins is how often the pool's lock is tried before sleeping on it, which takes far longer than anyone holds it.
-	spins = 2000
 )
 
 // contention is the pool's record of the fronts that have turned private. The pool's lock guards it.
@@ -30,7 +27,7 @@ func (c *contention) stop() {
 }
 
 // lock takes the lock that guards the front, and returns it. The allocator is f if the caller allocates, else nil.
-func (f *Front) lock(allocator *Front) *sync.Mutex {
+func (f *Front) lock(allocator *Front) *latch {
 	for p := f.pool; ; {
 		if f.private.Load() {
 			if f.own.Lock(); f.private.Load() {
@@ -39,7 +36,9 @@ func (f *Front) lock(allocator *Front) *sync.Mutex {
 			f.own.Unlock()
 			continue
 		}
-		p.lockFor(allocator)
+		if !p.mu.TryLock() {
+			p.lockFor(allocator)
+		}
 		if !f.private.Load() {
 			return &p.mu
 		}
@@ -47,35 +46,18 @@ func (f *Front) lock(allocator *Front) *sync.Mutex {
 	}
 }
 
-// turnedPrivate is for Alloc and Free, which try the pool's lock themselves to spare a call. If the front has turned
-// private since they looked, it releases that lock.
-func (f *Front) turnedPrivate() bool {
-	private := f.private.Load()
-	if private {
-		f.pool.unlock()
-	}
-	return private
-}
-
-//go:noinline
-func (p *Pool) unlock() { p.mu.Unlock() }
-
 // lockFor takes the pool's lock. An allocator that must wait says so, for whichever allocation holds the lock to see.
 // That is the only sign of contention, so frees, reports and a lone goroutine's allocations never give it.
 func (p *Pool) lockFor(allocator *Front) {
-	if p.mu.TryLock() {
-		return
-	}
-	if allocator != nil {
+	switch {
+	case p.mu.TryLock():
+	case allocator == nil:
+		p.mu.lockLater()
+	default:
 		p.waiter.Store(allocator)
-		defer p.waiter.CompareAndSwap(allocator, nil)
+		p.mu.lockLater()
+		p.waiter.CompareAndSwap(allocator, nil)
 	}
-	for range spins {
-		if p.mu.TryLock() {
-			return
-		}
-	}
-	p.mu.Lock()
 }
 
 // collide notes, under the pool's lock, that the front's allocation kept another's waiting. The caller then releases

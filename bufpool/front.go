@@ -2,7 +2,6 @@ package bufpool
 
 import (
 	"fmt"
-	"sync"
 	"sync/atomic"
 )
 
@@ -15,7 +14,7 @@ type Front struct {
 	// private says which lock guards the front: own, or else the pool's. It changes only under the one in force
 	// and the pool's.
 	private    atomic.Bool
-	own        sync.Mutex
+	own        latch
 	closed     bool
 	spare      *lease
 	unreported usage  // what a private front has yet to add to the pool's
@@ -55,10 +54,7 @@ func (f *Front) AllocFor(user *Clock, size int64) (Handle, error) {
 		padded = roundUp(padded, largeAlignment)
 	}
 	var b *block
-	mu := &p.mu
-	if f.private.Load() || !mu.TryLock() || f.turnedPrivate() {
-		mu = f.lock(f)
-	}
+	mu := f.lock(f)
 	switch {
 	case f.closed || p.closed.Load():
 		mu.Unlock()
@@ -123,7 +119,7 @@ func (p *Pool) refuse(size int64) error {
 }
 
 // lend makes a buffer of a block.
-func (f *Front) lend(held *sync.Mutex, b *block, size int64) Handle {
+func (f *Front) lend(held *latch, b *block, size int64) Handle {
 	if f.spare == nil {
 		f.addLeases()
 	}
@@ -149,7 +145,7 @@ func (f *Front) addLeases() {
 }
 
 // reclaim takes back the block of a buffer that is freed and has no holds.
-func (f *Front) reclaim(held *sync.Mutex, l *lease) {
+func (f *Front) reclaim(held *latch, l *lease) {
 	p, b := f.pool, l.block
 	l.freed, l.next, f.spare = false, f.spare, l
 	if len(b.marks) != 0 {

@@ -2,7 +2,6 @@ package bufpool
 
 import (
 	"runtime"
-	"sync"
 	"sync/atomic"
 )
 
@@ -98,10 +97,7 @@ func (h Handle) check() error {
 func (h Handle) Free() error {
 	l := h.lease
 	f := l.front
-	mu := &f.pool.mu
-	if f.private.Load() || !mu.TryLock() || f.turnedPrivate() {
-		mu = f.lock(nil)
-	}
+	mu := f.lock(nil)
 	if f.pool.closed.Load() || !l.advance(h.generation, nextGeneration) {
 		mu.Unlock()
 		return h.check()
@@ -176,7 +172,7 @@ func (h Handle) Held() bool {
 	return h.check() == nil && h.lease.holds != 0
 }
 
-func (l *lease) addHolds(held *sync.Mutex, n int32) {
+func (l *lease) addHolds(held *latch, n int32) {
 	p := l.front.pool
 	if held != &p.mu {
 		l.front.visit(nil)

@@ -36,10 +36,14 @@ type Pool struct {
 	source     Source
 	options    Options
 	segregates bool
-	waiter     atomic.Pointer[Front] // whose allocation is waiting for mu, if any is
-	closed     atomic.Bool           // changes under both locks
+	closed     atomic.Bool // changes under both locks
 
-	mu sync.Mutex
+	// Private fronts read the fields above at every call, and waiters read the lock, so each has its own cache lines.
+	_      [128]byte
+	mu     latch
+	waiter atomic.Pointer[Front] // whose allocation is waiting for mu, if any is
+	_      [128]byte
+
 	// recent is the block that was placed last. If it is freed next, it is parked: should the same size be asked for
 	// again, as it is in a loop, the heap need not merge and split it only to reach the same state.
 	recent *block
