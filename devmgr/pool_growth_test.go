@@ -17,7 +17,7 @@ import (
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
-// These tests hold a queue behind a gate, so a call that waited for it would never return.
+// Where a test holds a queue behind a gate, a call that waited for it would never return.
 
 func eachGrowthOn(t *testing.T, targets []string, f func(*lab), settings ...setting) {
 	labsOn(t, targets, f, settings...)
@@ -124,4 +124,12 @@ func TestTooFewAddressesMeanSlabsOrAdviceOnUlimit(t *testing.T) {
 	cfg.Pool.Growth = config.GrowthPages
 	l = newLabWith(t, cfg, refuse)
 	assert.ErrorContains(t, l.outOfMemory(errorOf(devmgr.Alloc[byte](l.q, 1))), "raise ulimit -v")
+}
+
+// devctl tune finds its limits with all sizes placed together.
+func TestALimitInBytesKeepsSmallBuffersAmongTheLarge(t *testing.T) {
+	labsOn(t, hostTarget, func(l *lab) {
+		l.ok(allocate[byte](l, l.q, 8*mib).Free(), allocate[byte](l, l.q, kib).Free())
+		assert.EqualValues(l, 8*mib, l.d.Stats().Device.PeakReserved)
+	}, poolMax(gib))
 }
