@@ -69,39 +69,6 @@ func (p *Pool) mapFree(s *segment, pages span) error {
 	return err
 }
 
-// layoutWithMoves starts a plan that may use idle chunks, or is nil if they and the room are too little. The caller
-// holds both locks.
-func (p *Pool) layoutWithMoves(r *request, s spot) *layout {
-	l := p.newLayout(s.block.segment, s.bytes(r.size), r.size)
-	l.allow(p.sureRoom(r))
-	var last *block
-	l.formerHomes(func(m *mapping) {
-		if home := m.chunk.home; last == nil || !last.contains(home) {
-			last = home.segment.arena.blockAround(home)
-		}
-		if last != nil && last.busy.delay(nil, m.chunk.home.span, 1) == 0 {
-			l.offer(m.chunk)
-		}
-	})
-	for piece := range p.loosePieces {
-		// A little to spare gives a choice of sizes, and lets the last chunk reach past the block.
-		if l.spare >= maxChunk {
-			break
-		}
-		if piece.chunk != nil && piece.freedAt == 0 {
-			l.offer(piece.chunk)
-		}
-	}
-	// A source that has refused is asked for no more than must be.
-	if l.spare < 0 && r.refusal != nil && -l.spare <= p.hopedRoom(r) {
-		l.allow(-l.spare)
-	}
-	if l.spare < 0 {
-		return nil
-	}
-	return l
-}
-
 // back takes a spot and puts memory behind it. The caller holds both locks, and this releases the pool's.
 func (p *Pool) back(r *request, s spot, l *layout) (*block, error) {
 	b := p.heap.carve(s.block, s.at, r.size)

@@ -94,35 +94,6 @@ func (p *Pool) attempt(r *request) outcome {
 	return p.bestMoves(a, r, p.findLoose())
 }
 
-// bestMoves finds the address where moving chunks can do the most, and waits for busy ones if they are needed.
-func (p *Pool) bestMoves(a *arena, r *request, free loose) outcome {
-	var best option
-	p.scan(a, r.size, fullScan, func(b *block) bool {
-		for _, at := range [...]int64{b.offset, b.end() - r.size} {
-			// The far end of a range is of no use, since nothing is mapped there.
-			if b.segment.isSlab() || at != b.offset && b.next == nil {
-				break
-			}
-			if o := p.weigh(r, spot{b, at}, free); best.block == nil || o.lacksIdle <= 0 || o.lacksAll < best.lacksAll {
-				if best = o; o.lacksIdle <= 0 {
-					return true
-				}
-			}
-		}
-		return false
-	})
-	switch {
-	case best.block == nil:
-		p.mu.Unlock()
-		return outcome{err: p.addRange(a)}
-	case best.lacksIdle <= 0:
-		return p.move(r, best.spot, p.layoutWithMoves(r, best.spot))
-	case best.lacksAll <= 0:
-		return p.waitFor(r, free.only(best.canUse), best.missing-roundDown(p.sureRoom(r), p.options.PageSize))
-	}
-	return p.exactSlab(a, r, free)
-}
-
 // anySpot has memory behind it, in either arena, and may be busy.
 func (p *Pool) anySpot(r *request) spot {
 	arenas := [...]*arena{&p.heap.small, &p.heap.large}
@@ -149,42 +120,6 @@ func (p *Pool) sureRoom(r *request) int64 {
 		return 0
 	}
 	return p.room()
-}
-
-// option is a spot in an address range, and what it would take to put memory behind it.
-type option struct {
-	spot
-	bytes   span
-	missing int64
-	// What would still be missing with the room and the idle chunks, and with the busy ones too.
-	lacksIdle, lacksAll int64
-}
-
-func (o option) canUse(p piece) bool { return p.chunk != nil && !p.overlaps(o.block.segment, o.bytes) }
-
-func (p *Pool) weigh(r *request, s spot, free loose) option {
-	o := option{spot: s, bytes: s.bytes(r.size)}
-	usable := func(pieces []piece) (total int64) {
-		for i := range pieces {
-			if o.canUse(pieces[i]) {
-				total += pieces[i].size()
-			}
-		}
-		return total
-	}
-	o.missing = s.block.segment.missing(o.bytes)
-	o.lacksIdle = o.missing - usable(free.idle) - p.hopedRoom(r)
-	o.lacksAll = o.lacksIdle - usable(free.busy)
-	return o
-}
-
-func (p *Pool) move(r *request, s spot, l *layout) outcome {
-	if len(l.idle) != 0 {
-		p.maxSmall = max(p.maxSmall, maxTiny)
-	}
-	ceiling := p.hopedRoom(r)
-	b, err := p.back(r, s, l)
-	return r.unlessRefused(b, err, ceiling)
 }
 
 // unlessRefused asks for another attempt if the source refused memory, and so lowered the ceiling.
