@@ -23,6 +23,12 @@ func (c *Context) NewQueue(priority int) (*Queue, error) {
 	return &Queue{context: c, inner: inner}, nil
 }
 
+// Some commands take more places in a backlog than their own.
+const (
+	timerPlaces    = 2  // the events on either side, even where only the end is wanted
+	wideFillPlaces = 20 // CUDA sets a pattern of over 32 bits word by word, and then doubles it
+)
+
 // Commands estimates how many places in the driver's backlog the queue has taken so far.
 func (q *Queue) Commands() uint64 { return q.commands }
 
@@ -45,6 +51,9 @@ func (q *Queue) Copy(dst, src backend.Ref, box backend.Box) error {
 }
 
 func (q *Queue) Fill(dst backend.Ref, size int64, pattern []byte) error {
+	if len(pattern) > 4 {
+		q.commands += wideFillPlaces
+	}
 	return q.enqueue("Fill", func() error { return q.inner.Fill(dst, size, pattern) })
 }
 
@@ -68,14 +77,13 @@ func (q *Queue) Gate() error         { return q.enqueue("Gate", q.inner.Gate) }
 func (q *Queue) OpenGate() error     { return q.context.always("OpenGate", q.inner.OpenGate) }
 func (q *Queue) BeginCapture() error { return q.context.do("BeginCapture", q.inner.BeginCapture) }
 
-// Time counts the events on either side of the command.
 func (q *Queue) Time(t backend.Timer) {
-	q.commands += 2
+	q.commands += timerPlaces
 	q.inner.Time(t)
 }
 
 func (q *Queue) TimeEnd(t backend.Timer) {
-	q.commands++
+	q.commands += timerPlaces
 	q.inner.TimeEnd(t)
 }
 
