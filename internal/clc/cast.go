@@ -87,7 +87,8 @@ func (p *parser) compoundLiteral(t *ctype) expr {
 		return value
 	}
 	name := p.unique("literal")
-	p.emitTo(&p.current.prologue, at, fmt.Sprintf("struct %s_t { %s; } %[1]s;", name, value.typ.writable().declare("it")))
+	holder := fmt.Sprintf("struct %s_t { %s; } %[1]s;", name, value.typ.writable().declare("it"))
+	p.emitTo(&p.current.prologue, at, holder)
 	text := fmt.Sprintf("(%s = %[1]s_t{%s}).it", name, value.text)
 	return expr{text: text, typ: value.typ.with(t.qualifiers), lvalue: true}
 }

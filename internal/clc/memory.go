@@ -111,6 +111,7 @@ func (p *parser) copyAsGroup(name token, args []expr, strided bool) expr {
 		strides[truth(inwards)] = p.convert(name, args[3], ulongType)
 	}
 	plain := pointerTo(elem.unqualified())
+	event = expr{text: widened + "(" + event.text + ")", typ: ulongType} // It may be NULL.
 	return p.apply(ulongType, groupCopy, p.convert(name, to, plain), p.convert(name, from, plain),
-		p.convert(name, args[2], ulongType), strides[0], strides[1], expr{text: widened + "(" + event.text + ")", typ: ulongType})
+		p.convert(name, args[2], ulongType), strides[0], strides[1], event)
 }

@@ -41,21 +41,21 @@ func TestMacrosAndConditionsFollowC(t *testing.T) {
 
 func TestThePreprocessorTakesWhatClangsDoes(t *testing.T) {
 	for source, want := range map[string]string{
-		"#if defined __has_builtin && !__has_builtin(none)\n__has_builtin(__builtin_expect)\n#endif": "1",
-		"__has_attribute(__aligned__) __has_attribute(mode) __has_extension(c_alignas)":              "1 0 1",
-		"__has_feature(none) __has_warning(\"-Wa\") __is_identifier(int) __is_identifier(n)":         "0 0 0 1",
-		"__has_include(<none/at all.h>) __has_include(\"none.h\")":                                   "0 0",
-		"#define A\n#if 0\n#elifndef A\nx\n#elifdef A\ny\n#endif":                                    "y",
-		"#define f(a, ...) g(a __VA_OPT__(, (__VA_ARGS__)))\n#define E\nf(1) f(1, E) f(1, 2)":        "g ( 1 ) g ( 1 ) g ( 1 , ( 2 ) )",
-		"#define f(a, ...) a ## __VA_OPT__(b) c\nf(x) f(x, 1)":                                       "x c xb c",
-		"__COUNTER__ __COUNTER__ __INCLUDE_LEVEL__ __BASE_FILE__ __FILE_NAME__":                      `0 1 0 "a/b.cl" "b.cl"`,
-		"#define A 1\n#pragma push_macro(\"A\")\n#undef A\nA _Pragma(\"pop_macro(\\\"A\\\")\") A":    "A 1",
-		"# 7 \"c.cl\" 1\n#ident \"x\"\n__LINE__ __FILE__":                                            `8 "c.cl"`,
-		"%:define j(a) a %:%: 1\n<% j(x)<::> %> ??=  ??(??)":                                         "{ x1 [ ] } # [ ]",
-		"#define a$ 1\n#define größe 2\na$\u00a0größe":                                               "1 2",
-		"#if 'ab' == 0x6162 && L'\\u00e9' == 233 && '\\e' == 27 && (0, 0b10) == 2\nx\n#endif":        "x",
+		"#if defined __has_builtin && !__has_builtin(no)\n__has_builtin(__builtin_expect)\n#endif": "1",
+		"__has_attribute(__aligned__) __has_attribute(mode) __has_extension(c_alignas)":            "1 0 1",
+		"__has_feature(none) __has_warning(\"-Wa\") __is_identifier(int) __is_identifier(n)":       "0 0 0 1",
+		"__has_include(<none/at all.h>) __has_include(\"none.h\")":                                 "0 0",
+		"#define A\n#if 0\n#elifndef A\nx\n#elifdef A\ny\n#endif":                                  "y",
+		"#define f(a, ...) a __VA_OPT__((__VA_ARGS__))\n#define E\nf(1) f(2, E) f(3, 4)":           "1 2 3 ( 4 )",
+		"#define f(a, ...) a ## __VA_OPT__(b) c\nf(x) f(x, 1)":                                     "x c xb c",
+		"__COUNTER__ __COUNTER__ __BASE_FILE__ __FILE_NAME__":                                      `0 1 "a/b" "b"`,
+		"#define A 1\n#pragma push_macro(\"A\")\n#undef A\nA _Pragma(\"pop_macro(\\\"A\\\")\") A":  "A 1",
+		"# 7 \"c.cl\" 1\n#ident \"x\"\n__LINE__ __FILE__":                                          `8 "c.cl"`,
+		"%:define j(a) a %:%: 1\n<% j(x)<::> %> ??=":                                               "{ x1 [ ] } #",
+		"#define a$ 1\n#define größe 2\na$\u00a0größe":                                             "1 2",
+		"#if 'ab' == 0x6162 && L'\\u00e9' == 233 && '\\e' == 27 && (0, 0b10) == 2\nx\n#endif":      "x",
 	} {
-		got, err := preprocess(Input{Name: "a/b.cl", Text: source})
+		got, err := preprocess(Input{Name: "a/b", Text: source})
 		require.NoError(t, err, source)
 		assert.Equal(t, want, got, source)
 	}

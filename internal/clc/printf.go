@@ -1,7 +1,6 @@
 package clc
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -67,7 +66,7 @@ func (p *parser) printf(name token) expr {
 	add(format[end:])
 	body := "int r = 0; "
 	for _, call := range calls {
-		body += fmt.Sprintf("r |= printf(%s); ", strings.Join(append([]string{quote(call.format)}, call.values...), ", "))
+		body += "r |= printf(" + strings.Join(slices.Insert(call.values, 0, quote(call.format)), ", ") + "); "
 	}
 	// CUDA's printf returns the number of values; OpenCL's, 0.
 	return p.apply(intType, body+"return r < 0 ? -1 : 0;", args...)

@@ -13,8 +13,9 @@ var (
 		image2d_array_t image3d_t sampler_t queue_t ndrange_t clk_event_t reserve_id_t pipe generic __generic
 		read_only __read_only write_only __write_only read_write __read_write _Complex _Atomic`)
 	// lackedName matches the families of names that images, OpenCL 2 and vendors' extensions add.
-	lackedName = regexp.MustCompile(`^(__|(CLK|ATOMIC|memory|atomic|(read|write)_image[a-z]*|work_group|sub_group|` +
-		`get|to|enqueue|ndrange|intel|amd|arm|qcom|bitfield|bit|dot|(as|convert)_half[0-9]*)(_|$)|image.*_t$)|_pipe$|_event$`)
+	lackedName = regexp.MustCompile(`^__|^image.*_t$|_(pipe|event)$|` +
+		`^(CLK|ATOMIC|memory|atomic|work_group|sub_group|get|to|enqueue|ndrange|intel|amd|arm|qcom|bit|dot)_|` +
+		`^(bitfield|read_image|write_image|as_half|convert_half)`)
 )
 
 // undeclared refuses a name that an OpenCL driver may know, and fails on any other with the message.

@@ -125,7 +125,8 @@ func TestTurningContractionOffReachesTheCompiler(t *testing.T) {
 }
 
 func TestConstantsMayBeMadeSinglePrecision(t *testing.T) {
-	_, err := Translate(Input{Text: "_Static_assert(sizeof 0.1 + sizeof 0x1p2 + sizeof 1.f == 12);", SingleConstants: true})
+	text := "_Static_assert(sizeof 0.1 + sizeof 0x1p2 + sizeof 1.f == 12);"
+	_, err := Translate(Input{Text: text, SingleConstants: true})
 	assert.NoError(t, err)
 }
 

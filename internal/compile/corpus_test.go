@@ -92,7 +92,8 @@ func contendingTrial() trial {
 		expect("64-bit atomics", int64(sum)<<33, -sum, int64(1-items)<<33, -1, items, -items),
 		expect("a float by compare and exchange", int64(math.Float32bits(items/2))),
 		expect("a local counter", items),
-		expect("gpuyard_atomic_add", int64(math.Float32bits(items/2)), sum/4., int64(math.Float32bits(sum)), 4*(16*15/2.)),
+		expect("gpuyard_atomic_add",
+			int64(math.Float32bits(items/2)), sum/4., int64(math.Float32bits(sum)), 4*(16*15/2.)),
 	}}
 }
 

@@ -22,16 +22,17 @@ func layoutSnippets() []snippet {
 			I(__builtin_offsetof(Tight, s[1])); I(sizeof(Paired)); I(sizeof(Either));`, 48, 20, 36, 17, 15, 10, 8),
 		expect(`global const Loose *p = (global const Loose *)(in + one); I4(p[1]); I2(p->wx); I(p[1].z);`,
 			5, 6, 7, 8, 4, 1, 7),
-		expect(`local Loose *p = (local Loose *)(first + one); *p = w; p->yx += 10; (*p)++; p->w = 0; I4(vload4(0, first + 1));`,
-			12, 9, 4, 0),
+		expect(`local Loose *p = (local Loose *)(first + one); *p = w; p->yx += 10; (*p)++; p->w = 0;
+			I4(vload4(0, first + 1));`, 12, 9, 4, 0),
 		expect(`local Tight *p = (local Tight *)first + one; *p = (Tight){1, w.xy, {3, 4}, {5, 6}}; p->v.y *= seven;
-			p->s[one]--; p[1] = p[0]; I2(p[1].v); I(flipped(p[1].inner).lo); I(p[1].s[1]); I(((local char *)first)[18]);`,
-			1, -14, 4, 5, 1),
-		expect(`Mixed m[2] = {[1] = {.n = seven}}; m[zero] = MIXED; I(m[0].v.w); I(m[0].n + m[one].n); I(m[0].r); I(m[0].z);`,
-			2, 10, 4, 5),
+			p->s[one]--; p[1] = p[0]; I2(p[1].v); I(flipped(p[1].inner).lo); I(p[1].s[1]);
+			I(((local char *)first)[18]);`, 1, -14, 4, 5, 1),
+		expect(`Mixed m[2] = {[1] = {.n = seven}}; m[zero] = MIXED; I(m[0].v.w); I(m[0].n + m[one].n); I(m[0].r);
+			I(m[0].z);`, 2, 10, 4, 5),
 		expect(`volatile struct Inner a = {one, two}, b; b = a; struct Inner c = b; I(c.hi);`, 2),
 		expect(`Either e = {.pair = w.xy}; I(e.pair.y); F(either(one));`, -2, 2.5),
-		expect(`enum __attribute__((packed)) Small { S = 200 }; enum Top { T = 0x80000000 }; enum Both { N = -1, P = T };
+		expect(`enum __attribute__((packed)) Small { S = 200 }; enum Top { T = 0x80000000 };
+			enum Both { N = -1, P = T };
 			I(sizeof(enum Small)); I(sizeof T); I(T > 0); I(sizeof(enum Both)); I(sizeof N);`, 1, 4, 1, 8, 4),
 		expect(`ushort bits[4] = {0}; vstore_half2(v.zw, 1, (half *)bits); I(bits[2]); F(vload_half(3, (half *)bits));
 			I(sizeof(half));`, 0x4200, 4., 2),
@@ -47,7 +48,8 @@ func dialectSnippets() []snippet {
 			I(p[0] + p[1]); I(((struct Inner){1, two}.lo += 4)); I((sizeof (int[]){1, 2, 3}));`, 9, 5, 12),
 		expect(`bool b = one; I2((int2)b); I2((int2)(b)); int2 c = b; I(c.y); b--; I(b);`, -1, -1, 1, 1, -1, 0),
 		expect(`float4 a = {v.zw, 0, one}; F4(a);`, 3., 4., 0., 1.),
-		expect(`enum { N = (int)(0.5 * 4) }; int a[(int)2.9f + N]; I(sizeof a); int odd_one(int); I(odd_one(two));`, 16, 5),
+		expect(`enum { N = (int)(0.5 * 4) }; int a[(int)2.9f + N]; I(sizeof a);
+			int odd_one(int); I(odd_one(two));`, 16, 5),
 		expect(`I(which((short)one)); I(which(third)); I(which(in)); I(which(first)); I((abs((struct Inner){1, two})));
 			I(abs(-seven));`, 1, 2, 3, 4, 3, 7),
 		expect(`__typeof__(v.xy) a = v.zw; F(a.y); I(({ int n = seven; if (one) n++; n * 2; }));
@@ -85,6 +87,17 @@ func TestOpenCLsOptionsChooseHowATranslationDivides(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, approximate, slices.Contains(f.options, "--prec-div=false"), options)
 	}
+}
+
+func TestARefusedKernelIsABuildErrorAndTheOthersAreFound(t *testing.T) {
+	program, err := Build(&contextDouble{}, cudaDevice, Source{Name: "a.cl", OpenCL: `kernel void fine() {}
+		kernel void draw(write_only image2d_t image) {}`}, "")
+	require.NoError(t, err)
+	_, _, err = program.Kernel("fine")
+	require.NoError(t, err)
+	_, _, err = program.Kernel("draw")
+	require.ErrorAs(t, err, new(*backend.BuildError))
+	assert.ErrorContains(t, err, "a.cl:2: error: write_only is not in the portable subset")
 }
 
 // runOneGroup launches the kernel k with one buffer of zeros, and gives its words afterwards.

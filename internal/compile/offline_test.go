@@ -66,9 +66,9 @@ func TestTheTranslatedCorpusIsRightOnACPUDoubleOfCUDA(t *testing.T) {
 	t.Parallel()
 	src, trials := corpus()
 	translation := translate(t, src)
-	main := "alignas(16) unsigned char settings[] = " + strings.TrimPrefix(fmt.Sprintf("%#v", settingsBytes(t)), "[]byte") +
-		";\nauto &value = *(" + regexp.MustCompile(`(\w+) settings_cl\b`).FindStringSubmatch(translation.Text)[1] +
-		" *)settings;\n"
+	settings := strings.TrimPrefix(fmt.Sprintf("%#v", settingsBytes(t)), "[]byte")
+	settingsType := regexp.MustCompile(`(\w+) settings_cl\b`).FindStringSubmatch(translation.Text)[1]
+	main := "alignas(16) unsigned char bytes[] = " + settings + "; auto &value = *(" + settingsType + " *)bytes;\n"
 	for _, tr := range trials {
 		k := translation.Kernels[slices.IndexFunc(translation.Kernels, func(k clc.Kernel) bool {
 			return k.Name == tr.kernel
@@ -77,8 +77,9 @@ func TestTheTranslatedCorpusIsRightOnACPUDoubleOfCUDA(t *testing.T) {
 		if k.TakesDims {
 			args += fmt.Sprint(", ", tr.dims())
 		}
-		main += fmt.Sprintf("run([&](auto out, auto in) { %s(%s); }, {%d, %d, %d}, {%d, %d, %d}, %d);\n", k.Symbol, args,
-			tr.groups[0], tr.groups[1], tr.groups[2], tr.group[0], tr.group[1], tr.group[2], corpusWords)
+		main += fmt.Sprintf("run([&](auto out, auto in) { %s(%s); }, {%d, %d, %d}, {%d, %d, %d}, %d);\n",
+			k.Symbol, args, tr.groups[0], tr.groups[1], tr.groups[2], tr.group[0], tr.group[1], tr.group[2],
+			corpusWords)
 	}
 	output := runOnCPUDouble(t, translation, main)
 	require.Len(t, output, len(trials)*8*corpusWords)

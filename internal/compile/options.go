@@ -102,10 +102,10 @@ var permissions = strings.Fields(`-cl-mad-enable -cl-no-signed-zeros -cl-unsafe-
 
 // translateOptions finds NVRTC's options for OpenCL's.
 func (f *form) translateOptions(options []string) error {
-	// NVIDIA's OpenCL always divides floats and takes their roots to within OpenCL's few ulps. A translation rounds them
-	// correctly, unless the program has chosen speed over accuracy.
-	has := func(option string) bool { return slices.Contains(options, option) }
-	if (has("-cl-mad-enable") || has("-cl-unsafe-math-optimizations")) && !has("-cl-fp32-correctly-rounded-divide-sqrt") {
+	// NVIDIA's OpenCL always divides floats, and takes their roots, to within OpenCL's few ulps. A translation rounds
+	// them correctly, unless the program has chosen speed over accuracy.
+	hasty := slices.Contains(options, "-cl-mad-enable") || slices.Contains(options, "-cl-unsafe-math-optimizations")
+	if hasty && !slices.Contains(options, "-cl-fp32-correctly-rounded-divide-sqrt") {
 		f.options = append(f.options, "--prec-div=false", "--prec-sqrt=false")
 	}
 	for _, option := range options {

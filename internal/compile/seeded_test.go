@@ -31,7 +31,7 @@ type probe struct {
 	types, expressions string
 	// ulps is how far apart floating results may be: twice what OpenCL allows each side. It is -1 for integers.
 	ulps   float64
-	widths []int // It takes each in turn; all do if there are none.
+	widths []int // Each type takes one in turn. With none, each is tried as a scalar and as one of the vectors.
 }
 
 func halfProbes() (probes []probe) {
@@ -42,15 +42,15 @@ func halfProbes() (probes []probe) {
 	}
 	return append(probes,
 		probe{"ushort", "vload_half$N(1, (half *)ushorts)", 0, nil},
-		probe{"float", "(vstorea_half3(a, 1, h), vload_half3(0, h + 4)); (vstore_half3(a, 1, h), vload_half3(0, h + 3))",
-			0, []int{3}})
+		probe{"float", "(vstorea_half3(a, 1, h), vload_half3(0, h + 4))", 0, []int{3}},
+		probe{"float", "(vstore_half3(a, 1, h), vload_half3(0, h + 3))", 0, []int{3}})
 }
 
 // quickProbes has the functions that are written here in full, rather than taken from CUDA's library.
 func quickProbes() []probe {
 	powers := []int{2, 4, 8, 16}
 	return append(halfProbes(),
-		probe{integers, "mad_sat(a, b, c)", -1, nil},
+		probe{integers, "mad_sat(a, b, c); ctz(a)", -1, nil},
 		probe{integers, "shuffle(a, m); shuffle2(a, b, m)", -1, powers},
 		probe{reals, "shuffle(a, m); shuffle2(a, b, m)", 0, powers},
 		probe{"int", "shuffle(a.lo, m); shuffle2((int16)(a, b), (int16)(c, a), m)", -1, []int{8}},
@@ -71,7 +71,8 @@ func libraryProbes() []probe {
 		{integers, "clamp(a, min(b, c), max(b, c)); " + calls("mad_hi bitselect select", "(a, b, c)"), -1, nil},
 		{"char uchar short ushort int uint", "upsample(a, m)", -1, nil},
 		{"int uint", "mul24(a >> 8, b >> 25); mad24(a >> 25, b >> 8, c >> 2)", -1, nil},
-		{reals, calls("ceil floor fabs logb rint round trunc", "(a)") + "; sign(a) + 0; fma(a, b, c); ldexp(a, i)", 0, nil},
+		{reals, calls("ceil floor fabs logb rint round trunc", "(a)"), 0, nil},
+		{reals, "sign(a) + 0; fma(a, b, c); ldexp(a, i)", 0, nil},
 		{reals, calls("fdim fmod nextafter remainder step", "(a, b)") + "; select(a, b, m)", 0, nil},
 		{reals, calls("fmax fmin maxmag minmag", "(a, b) + 0") + "; fract(a, &r) + 0; modf(a, &r)", 0, nil},
 		{reals, "(fract(a, &r), r); (modf(a, &r), r); frexp(a, &i); copysign(a, ($T)(-1))", 0, nil},
@@ -133,9 +134,12 @@ func (p probe) write(text *strings.Builder, lane string, width int, results []re
 	if unsigned == "" {
 		unsigned = "u" + strings.TrimPrefix(lane, "u")
 	}
-	n := strings.TrimPrefix(fmt.Sprint(width), "1")
-	if width == 16 {
-		n = "16"
+	n, unit := "", 0x1p-23
+	if width > 1 {
+		n = fmt.Sprint(width)
+	}
+	if lane == "double" {
+		unit = 0x1p-52
 	}
 	fill := strings.NewReplacer("$T", lane+n, "$L", lane, "$N", n, "$W", fmt.Sprint(width), "$U", unsigned).Replace
 	text.WriteString(fill("{ $T a = vload$W(0, $Ls), b = vload$W(1, $Ls), c = vload$W(2, $Ls), r;\n" +
@@ -148,8 +152,7 @@ func (p probe) write(text *strings.Builder, lane string, width int, results []re
 		text.WriteString(fill(fmt.Sprintf("vstore$W(convert_%s$N(%s), 0, (global %[1]s *)out + %[3]d);\n",
 			stored, expression, len(results))))
 		for range width {
-			results = append(results, result{fill(expression + " of $T"), p.ulps, map[bool]float64{
-				true: 0x1p-52, false: 0x1p-23}[lane == "double"]})
+			results = append(results, result{fill(expression + " of $T"), p.ulps, unit})
 		}
 	}
 	text.WriteString("}\n")
@@ -189,6 +192,11 @@ func (d device) runSeeded(t *testing.T, src Source, groups, results int) []byte 
 	})
 }
 
+func TestTheLibrarysFunctionsTranslateForEveryType(t *testing.T) {
+	src, _ := seeded(libraryProbes())
+	require.NoError(t, translate(t, src).Kernels[0].Refusal)
+}
+
 func TestBuiltInsOnACPUDoubleOfCUDAAgreeWithOpenCL(t *testing.T) {
 	t.Parallel()
 	const groups = 32
@@ -213,7 +221,8 @@ func TestBuiltInsOnCUDAAgreeWithOpenCL(t *testing.T) {
 				if at < 0 {
 					t.Skip("OpenCL has no GPU")
 				}
-				compareSeeded(t, results, ours, open(t, driver, driver.Devices()[at]).runSeeded(t, src, groups, len(results)))
+				theirs := open(t, driver, driver.Devices()[at]).runSeeded(t, src, groups, len(results))
+				compareSeeded(t, results, ours, theirs)
 			})
 		})
 	}

@@ -170,7 +170,8 @@ KERNEL(copying) {
     events[0] = async_work_group_copy(first, from, 21, 0);
     events[1] = async_work_group_strided_copy(spread, from, 21, 3, 0);
     wait_group_events(2, events);
-    for (int i = get_local_id(1) * 4 + get_local_id(0); i < 21; i += 8) sums[20 - i] = first[20 - i] + 1000 * spread[20 - i];
+    for (int i = get_local_id(1) * 4 + get_local_id(0); i < 21; i += 8)
+        sums[20 - i] = first[20 - i] + 1000 * spread[20 - i];
     barrier(CLK_LOCAL_MEM_FENCE);
     event_t done = async_work_group_strided_copy(out, sums, 21, 2, 0);
     wait_group_events(1, &done);

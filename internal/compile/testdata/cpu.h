@@ -99,8 +99,8 @@ MODES(__ll2double, long long, double) MODES(__ull2double, unsigned long long, do
 #define WHOLE(name, To) \
     static To name##_rn(double a) { return rint(a); } static To name##_rz(double a) { return a; } \
     static To name##_ru(double a) { return ceil(a); } static To name##_rd(double a) { return floor(a); }
-#define WHOLES(name) \
-    WHOLE(name##2int, int) WHOLE(name##2uint, unsigned) WHOLE(name##2ll, long long) WHOLE(name##2ull, unsigned long long)
+#define WHOLES(name) WHOLE(name##2int, int) WHOLE(name##2uint, unsigned) \
+    WHOLE(name##2ll, long long) WHOLE(name##2ull, unsigned long long)
 WHOLES(__float) WHOLES(__double)
 
 // These stand for the instructions of PTX that built-in functions use.
