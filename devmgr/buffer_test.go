@@ -206,7 +206,7 @@ func TestAViewThatMisalignsVectorsOrAHandleIsRefused(t *testing.T) {
 		k, err := l.d.BuildKernel(devmgr.Source{OpenCL: "kernel void twice(global uint4 *x) { *x *= 2; }"}, "twice")
 		l.ok(err)
 		b := holding(l, l.q, []uint32{0, 1, 2, 3, 4, 5, 6, 7})
-		refusal(l, l.q.Launch(k, devmgr.Range(1), b.Slice(1, 5)), devmgr.ErrInvalid, "starts 4 bytes", "multiples of 16")
+		refusal(l, l.q.Launch(k, devmgr.Range(1), b.Slice(1, 5)), devmgr.ErrInvalid, "starts 4 .*multiples of 16")
 		l.ok(l.q.Launch(k, devmgr.Range(1), b.Slice(4, 8)))
 		assert.Equal(l, []uint32{0, 1, 2, 3, 8, 10, 12, 14}, contents(l, l.q, b))
 		if l.cfg.Backend == config.BackendOpenCL {

@@ -153,8 +153,8 @@ func (w rawBuffer) expose() (e exposure, err error) {
 	}
 	d := w.device()
 	if d.plan.Info.OpaqueMemory && !w.isPinned() && w.offset()%d.info.Alignment != 0 {
-		return e, invalid(fmt.Sprintf("the view starts %d bytes into its buffer, and a cl_mem needs an alignment of %d "+
-			"bytes; hand out the whole buffer and an offset", w.offset(), d.info.Alignment))
+		return e, invalid(fmt.Sprintf("the view starts %d bytes into its buffer, and a cl_mem needs an alignment of "+
+			"%d bytes; hand out the whole buffer and an offset", w.offset(), d.info.Alignment))
 	}
 	hold, place, err := w.handle.Hold()
 	if err != nil {

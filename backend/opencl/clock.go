@@ -113,8 +113,8 @@ func (k *clock) harvestLocked() error {
 	started := eventTime(best.event, C.CL_PROFILING_COMMAND_START)
 	now := reading{started, best.after}
 	if !now.runsAfter(k.last) {
-		k.fault = failure(nil, "read the clock", "the device's clock is unusable: its driver gives commands no true times, "+
-			"so timers and timelines cannot work on it")
+		k.fault = failure(nil, "read the clock", "the device's clock is unusable: its driver gives commands no true "+
+			"times, so timers and timelines cannot work on it")
 		return cmp.Or(k.dropProbesLocked(), k.fault)
 	}
 	k.offset, k.known, k.last = best.offset(queued, started, backend.Now()), true, now

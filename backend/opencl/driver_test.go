@@ -130,7 +130,8 @@ func TestAnUnwritablePoCLCacheIsNamed(t *testing.T) {
 func TestTheDomainOfAnAMDCardComesFromTheSystem(t *testing.T) {
 	amd, other := &fstest.MapFile{Data: []byte("0x1002\n")}, &fstest.MapFile{Data: []byte("0x15b3\n")}
 	devices := fstest.MapFS{
-		"0000:c1:00.0/vendor": other, "0002:c1:00.0/vendor": amd, "0001:01:00.0/vendor": amd, "0002:01:00.0/vendor": amd,
+		"0000:c1:00.0/vendor": other, "0002:c1:00.0/vendor": amd,
+		"0001:01:00.0/vendor": amd, "0002:01:00.0/vendor": amd,
 	}
 	assert.Equal(t, "0002:c1:00.0", withDomain(devices, "c1:00.0"))
 	assert.Empty(t, withDomain(devices, "01:00.0"), "it could be either")

@@ -44,7 +44,8 @@ func (c *context) compileWithEntries(in *invocation) (*program, error) {
 	}
 	patched := false
 	if fault, ok := errors.AsType[*backend.BuildError](err); ok && strings.Contains(fault.Log, "ptxas") {
-		plain, err = c.compile(in, noParameters.ReplaceAllString(in.text, "$1(int "+entryPrefix+"unused)$2"), in.options)
+		text := noParameters.ReplaceAllString(in.text, "$1(int "+entryPrefix+"unused)$2")
+		plain, err = c.compile(in, text, in.options)
 		patched = true
 	}
 	if err != nil {
@@ -98,7 +99,7 @@ func (p *program) writeEntries() (text string, params map[string][]backend.Param
 func entrySource(c *callable, info backend.KernelInfo) string {
 	var kinds []byte
 	var declared, passed []string
-	offsets, told := 0, c.symbol
+	offsets, told := 0, "ulong "+c.symbol
 	for i, p := range info.Params {
 		about, name := askArgument(c.handle, i), fmt.Sprint(entryPrefix, i)
 		kind, typeName, argument := byte(otherParam), p.Type, name
@@ -132,8 +133,9 @@ func entrySource(c *callable, info backend.KernelInfo) string {
 	if g := info.RequiredGroup; g != [3]int{} {
 		group = fmt.Sprintf("__attribute__((__reqd_work_group_size__(%d, %d, %d))) ", g[0], g[1], g[2])
 	}
-	undefined := strings.Join(slices.Compact(slices.Sorted(slices.Values(plainWord.FindAllString(told, -1)))), "\n#undef ")
-	return fmt.Sprintf("#undef ulong\n#undef %[8]s\nstruct %[1]s { ulong %[2]sat[%[3]d]; };\n"+
+	words := slices.Compact(slices.Sorted(slices.Values(plainWord.FindAllString(told, -1))))
+	undefined := strings.Join(words, "\n#undef ")
+	return fmt.Sprintf("#undef %[8]s\nstruct %[1]s { ulong %[2]sat[%[3]d]; };\n"+
 		"__kernel %[4]svoid %[1]s(%[5]s, struct %[1]s %[2]soffsets) { %[6]s(%[7]s); }\n", name, entryPrefix,
 		max(offsets, 1), group, strings.Join(declared, ", "), c.symbol, strings.Join(passed, ", "), undefined)
 }

@@ -2,27 +2,26 @@
 
 package opencl
 
-// NVIDIA's driver takes a sub-buffer, at its first use, to be part of any other that its origin lies in. If that other
-// is destroyed first, the driver crashes or loses data. Our own commands name slabs there, but a foreign library needs a
-// sub-buffer, and a pool hands the same bytes out under ever new bounds. So those sub-buffers follow two rules:
+// NVIDIA's driver crashes or loses data unless sub-buffers that overlap are destroyed in the reverse order of their
+// first use. Our own commands name slabs there, but a foreign library needs a sub-buffer, and a pool hands the same
+// bytes out under ever new bounds. So those sub-buffers follow three rules:
 //
-//   - One is released only when all whose origins lie in it have been destroyed.
-//   - None is made over one that is released and not yet destroyed, as it is while a gate holds its commands back.
+//   - Before one is made, those that it overlaps are destroyed, as far as nobody wants them. Releasing is not enough,
+//     since the driver keeps one for as long as a gate holds its commands back.
+//   - If some remain, they and the new one are used at once, so that their order does not depend on the library.
+//   - One is released only when all newer ones that overlap it have been destroyed.
 
 /*
 #include "api.h"
 
-void gpuyardHandoutDestroyed(cl_mem, void *);
+void gpuyardHandoutDestroyed(cl_mem, uintptr_t);
 */
 import "C"
 
 import (
-	"cmp"
-	"math"
 	"runtime/cgo"
 	"slices"
 	"sync"
-	"unsafe"
 
 	"github.com/gpuyard/gpuyard/backend"
 )
@@ -35,11 +34,12 @@ type handout struct {
 
 	// The lock of handouts guards these.
 	holders  int
+	used     bool // by this package
 	released bool
 }
 
 //export gpuyardHandoutDestroyed
-func gpuyardHandoutDestroyed(_ C.cl_mem, data unsafe.Pointer) {
+func gpuyardHandoutDestroyed(_ C.cl_mem, data C.uintptr_t) {
 	h := cgo.Handle(data)
 	close(h.Value().(chan struct{}))
 	h.Delete()
@@ -64,64 +64,52 @@ func (o *handout) release() {
 	_ = releaseBuffer(o.handle) // it fails only on a lost context, which the next command reports
 }
 
-// compare puts a handout before any that may be taken to be part of it.
-func (o *handout) compare(e extent) int {
-	return cmp.Or(cmp.Compare(o.base, e.base), cmp.Compare(e.size, o.size))
-}
-
 func (e extent) end() int64 { return e.base + e.size }
+
+func (e extent) overlaps(o *handout) bool { return e.base < o.end() && o.base < e.end() }
 
 // handouts is all of a context's. Its lock is not held while waiting for the driver to destroy one.
 type handouts struct {
 	mu       sync.Mutex
-	byMemory map[*backend.Memory][]*handout // in the order of compare
+	byMemory map[*backend.Memory][]*handout // oldest first
 }
 
-// aroundLocked gives, in order, those that overlap e and all that may be part of those.
-func (h *handouts) aroundLocked(e extent) []*handout {
-	all, first, reach := h.byMemory[e.memory], 0, e.end()
-	for first < len(all) && all[first].end() <= e.base {
-		first++
+// aroundLocked gives, oldest first, those that overlap e and all that must go before those can.
+func (h *handouts) aroundLocked(e extent) (around []*handout) {
+	for _, o := range h.byMemory[e.memory] {
+		if e.overlaps(o) {
+			base := min(e.base, o.base)
+			around, e.base, e.size = append(around, o), base, max(e.end(), o.end())-base
+		}
 	}
-	last := first
-	for ; last < len(all) && all[last].base < reach; last++ {
-		reach = max(reach, all[last].end())
-	}
-	return all[first:last]
+	return around
 }
 
-// clearLocked releases all around e that can go now. It gives one that the driver has yet to destroy, if there is any.
-func (h *handouts) clearLocked(e extent) (dying *handout) {
-	lowestLeft := int64(math.MaxInt64)
-	for _, o := range slices.Backward(h.aroundLocked(e)) {
-		if !o.released && o.end() <= lowestLeft && !o.isWanted() {
+// clearLocked releases all of these that can go now. It gives one that the driver has yet to destroy, if there is any.
+func clearLocked(around []*handout) (dying *handout) {
+	for i, o := range slices.Backward(around) {
+		if !o.released && !slices.ContainsFunc(around[i+1:], o.overlaps) && !o.isWanted() {
 			o.release()
 		}
 		if o.released {
 			dying = o
 		}
-		lowestLeft = o.base
 	}
 	return dying
 }
 
-// lockFor takes the lock, and gives the handout of e or else makes way for one. Leftovers go even if e has one, since
-// they would otherwise pile up beneath it for as long as it is held.
-func (h *handouts) lockFor(e extent) *handout {
+// lockFor takes the lock, makes way for a handout of e, and gives those that remain around it. One of e itself may
+// remain, but not beside leftovers, which would otherwise pile up beneath it for as long as it is held.
+func (h *handouts) lockFor(e extent) (around []*handout) {
+	isLeftover := func(o *handout) bool { return o.released || o.holders == 0 && o.extent != e }
 	for {
 		h.mu.Lock()
-		around := h.aroundLocked(e)
-		at, found := slices.BinarySearchFunc(around, e, (*handout).compare)
-		inTheWay := func(o *handout) bool { return o.released || o.holders == 0 && o.extent != e }
-		var dying *handout
-		if !found || slices.ContainsFunc(around, inTheWay) {
-			dying = h.clearLocked(e)
+		if around = h.aroundLocked(e); !slices.ContainsFunc(around, isLeftover) {
+			return around
 		}
-		switch {
-		case dying == nil && found:
-			return around[at]
-		case dying == nil:
-			return nil
+		dying := clearLocked(around)
+		if dying == nil {
+			return around
 		}
 		h.mu.Unlock()
 		<-dying.destroyed
@@ -149,22 +137,13 @@ func (h *handouts) dropAll(m *backend.Memory) {
 // handOut is Expose for part of a slab. It may wait until earlier commands on those bytes have reached the device.
 func (c *context) handOut(e extent) (handle uintptr, release func(), err error) {
 	h := &c.handouts
-	o := h.lockFor(e)
+	around := h.lockFor(e)
 	defer h.mu.Unlock()
-	if o == nil {
-		o = &handout{extent: e, destroyed: make(chan struct{})}
-		if o.handle, err = c.createWindow(e); err != nil {
-			return 0, nil, err
-		}
-		if err := onDestruction(o.handle, C.gpuyardHandoutDestroyed, cgo.NewHandle(o.destroyed)); err != nil {
-			o.release()
-			return 0, nil, err
-		}
-		if h.byMemory == nil {
-			h.byMemory = map[*backend.Memory][]*handout{}
-		}
-		at, _ := slices.BinarySearchFunc(h.byMemory[e.memory], e, (*handout).compare)
-		h.byMemory[e.memory] = slices.Insert(h.byMemory[e.memory], at, o)
+	var o *handout
+	if at := slices.IndexFunc(around, func(o *handout) bool { return o.extent == e }); at >= 0 {
+		o = around[at]
+	} else if o, err = c.addHandoutLocked(e, around); err != nil {
+		return 0, nil, err
 	}
 	o.holders++
 	return uintptr(o.handle), func() {
@@ -172,4 +151,39 @@ func (c *context) handOut(e extent) (handle uintptr, release func(), err error) 
 		defer h.mu.Unlock()
 		o.holders--
 	}, nil
+}
+
+func (c *context) addHandoutLocked(e extent, beneath []*handout) (o *handout, err error) {
+	for _, older := range beneath {
+		if err := c.useLocked(older); err != nil {
+			return nil, err
+		}
+	}
+	o = &handout{extent: e, destroyed: make(chan struct{})}
+	if o.handle, err = c.createWindow(e); err != nil {
+		return nil, err
+	}
+	err = onDestruction(o.handle, C.gpuyardHandoutDestroyed, cgo.NewHandle(o.destroyed))
+	if err == nil && len(beneath) != 0 {
+		err = c.useLocked(o)
+	}
+	if err != nil {
+		o.release()
+		return nil, err
+	}
+	if c.handouts.byMemory == nil {
+		c.handouts.byMemory = map[*backend.Memory][]*handout{}
+	}
+	c.handouts.byMemory[e.memory] = append(c.handouts.byMemory[e.memory], o)
+	return o, nil
+}
+
+// useLocked reads a byte on a queue that waits for no other.
+func (c *context) useLocked(o *handout) error {
+	if o.used {
+		return nil
+	}
+	err := check("clEnqueueReadBuffer", readByte(c.service, o.handle))
+	o.used = err == nil
+	return err
 }

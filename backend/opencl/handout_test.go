@@ -21,6 +21,9 @@ type lender struct {
 
 func newLender(t *testing.T) lender {
 	double, r := interpose(t), open(t, slabDevice(t))
+	if r.info.Platform != nvidiaPlatform {
+		double.replace("nvidia", "clGetMemObjectInfo")
+	}
 	return lender{r, double, r.zeroes(16 * r.info.Alignment)}
 }
 
@@ -53,17 +56,21 @@ func (l lender) expect(units ...byte) {
 	assert.True(l, bytes.Equal(want, l.read(l.slab, len(want))), "want %v", units)
 }
 
-func TestAHandoutOutlivesThoseThatStartInItWhicheverWasMadeFirst(t *testing.T) {
+func TestHandoutsThatOverlapAreUsedInOrderAndGoInReverse(t *testing.T) {
 	l := newLender(t)
+	outer, releaseOuter := l.lend(2, 4)
+	assert.Zero(t, l.calls("clEnqueueReadBuffer"), "one on its own needs no order")
 	inner, releaseInner := l.lend(3, 1)
-	l.use(2, 4, 1)
+	assert.Equal(t, 2, l.calls("clEnqueueReadBuffer"))
 	l.fill(inner, 1, 2)
+	l.fill(outer, 4, 1)
+	releaseOuter()
 	l.use(5, 1, 3)
-	assert.Equal(t, []int{3, 0}, l.madeAndReleased(), "the outer one stays while the inner is held")
+	assert.Equal(t, []int{3, 0}, l.madeAndReleased(), "the older stays while the newer is held")
 	releaseInner()
 	l.use(1, 2, 4)
 	assert.Equal(t, []int{4, 3}, l.madeAndReleased())
-	l.expect(0, 4, 4, 2, 1, 3, 0)
+	l.expect(0, 4, 4, 1, 1, 3, 0)
 }
 
 func TestALoopGetsTheSameHandoutsAndChurnLeavesNoPile(t *testing.T) {

@@ -28,8 +28,8 @@ func platformHint(name string) string {
 	case poclPlatform:
 		return poclCacheHint()
 	case rusticlPlatform:
-		return fmt.Sprintf("Rusticl shows only the drivers that RUSTICL_ENABLE names, such as radeonsi, iris or llvmpipe, "+
-			"and that is %q", os.Getenv("RUSTICL_ENABLE"))
+		return fmt.Sprintf("Rusticl shows only the drivers that RUSTICL_ENABLE names, such as radeonsi, iris or "+
+			"llvmpipe, and that is %q", os.Getenv("RUSTICL_ENABLE"))
 	}
 	return ""
 }

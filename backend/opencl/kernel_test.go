@@ -34,6 +34,19 @@ func TestALaunchSetsOnlyTheArgumentsThatChanged(t *testing.T) {
 	assert.Equal(t, []byte{6, 6, 6, 6}, r.read(b, 4))
 }
 
+func TestALaunchInProgressKeepsNoOtherFromItsKernel(t *testing.T) {
+	r := open(t, chosen(t))
+	add, data := r.kernel("add").(*kernel), r.zeroes(4)
+	l := backendtest.Add(add, data, data, 1)
+	first, _ := add.callableFor(l)
+	held, err := first.take(add.program)
+	r.ok(err)
+	r.ok(r.queue.Launch(l))
+	held.finish()
+	r.ok(r.queue.Launch(l))
+	assert.Equal(t, []uint32{2}, r.words(data))
+}
+
 func TestALaunchWithTooFewArgumentsIsRefused(t *testing.T) {
 	r := open(t, chosen(t))
 	data := r.zeroes(4)

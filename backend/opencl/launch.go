@@ -20,8 +20,8 @@ static result launch(cl_command_queue queue, int timed, cl_kernel kernel, const 
 	if (turns)
 		r = launch_in_turn(turns, queue, timed, kernel, name, g);
 	else
-		r.status =
-			cl.clEnqueueNDRangeKernel(queue, kernel, g->dims, NULL, g->items, g->group, 0, NULL, timed ? &r.handle : NULL);
+		r.status = cl.clEnqueueNDRangeKernel(queue, kernel, g->dims, NULL, g->items, g->group, 0, NULL,
+		                                     timed ? &r.handle : NULL);
 	return r.status ? (result){r.status, count} : r;
 }
 */

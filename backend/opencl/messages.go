@@ -31,7 +31,7 @@ func (in *invocation) explain(log string) string {
 		file, line := locate(parts[2], lines[:raw-1])
 		return parts[1] + file + ":" + strconv.Itoa(line)
 	})
-	return strings.NewReplacer(in.links...).Replace(log)
+	return strings.NewReplacer(in.standIns...).Replace(log)
 }
 
 // locate gives the file and number of the line after these, by their #line directives.

@@ -21,7 +21,7 @@ const argumentInfo = "-cl-kernel-arg-info"
 type invocation struct {
 	text, options string
 	linkFolder    string   // temporary; empty if there is none
-	links         []string // pairs of a link and its folder
+	standIns      []string // pairs of what the compiler was told, such as a link, and what the user wrote
 }
 
 func needsQuotes(word string) bool { return strings.ContainsAny(word, " \t\v\f\"'\\") }
@@ -52,7 +52,10 @@ func (in *invocation) prepare(src backend.Source) error {
 			return failure(backend.ErrRefused, "build", "the option %q has a space, quote or backslash", option)
 		}
 	}
-	fmt.Fprintf(&text, "#line 1 \"%s\"\n", quoteName.Replace(cmp.Or(src.Name, "source.cl")))
+	name := cmp.Or(src.Name, "source.cl")
+	quoted := quoteName.Replace(name)
+	fmt.Fprintf(&text, "#line 1 \"%s\"\n", quoted)
+	in.standIns = append(in.standIns, quoted, name) // Intel's compiler repeats it with its escapes
 	text.WriteString(strings.TrimPrefix(src.Text, "\uFEFF"))
 	in.text, in.options = text.String(), strings.Join(options, " ")
 	return nil
@@ -72,8 +75,8 @@ func (in *invocation) link(folder string) (string, error) {
 			return "", err
 		}
 	}
-	link := filepath.Join(in.linkFolder, strconv.Itoa(len(in.links))+".link")
-	in.links = append(in.links, link, folder)
+	link := filepath.Join(in.linkFolder, strconv.Itoa(len(in.standIns))+".link")
+	in.standIns = append(in.standIns, link, folder)
 	return link, os.Symlink(folder, link)
 }
 

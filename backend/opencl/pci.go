@@ -45,8 +45,10 @@ func pciOf(id C.cl_device_id, extensions []string) string {
 		}
 	}
 	if slices.Contains(extensions, amdQueries) {
-		if at := value[amdTopology](askDevice(id), C.CL_DEVICE_TOPOLOGY_AMD); at.kind == C.CL_DEVICE_TOPOLOGY_TYPE_PCIE_AMD {
-			return withDomain(os.DirFS("/sys/bus/pci/devices"), fmt.Sprintf("%02x:%02x.%x", at.bus, at.device, at.function))
+		at := value[amdTopology](askDevice(id), C.CL_DEVICE_TOPOLOGY_AMD)
+		if at.kind == C.CL_DEVICE_TOPOLOGY_TYPE_PCIE_AMD {
+			address := fmt.Sprintf("%02x:%02x.%x", at.bus, at.device, at.function)
+			return withDomain(os.DirFS("/sys/bus/pci/devices"), address)
 		}
 	}
 	return ""

@@ -90,7 +90,8 @@ result launch_in_turn(cl_context context, cl_command_queue queue, int timed, cl_
 	cl_int status = new_turn(context, name, width, &t);
 	if (status) return (result){status};
 	status = cl.clEnqueueMarkerWithWaitList(queue, 0, NULL, &ready);
-	if (!status) status = cl.clEnqueueNDRangeKernel(queue, kernel, g->dims, NULL, g->items, g->group, 1, &t->start, &done);
+	if (!status)
+		status = cl.clEnqueueNDRangeKernel(queue, kernel, g->dims, NULL, g->items, g->group, 1, &t->start, &done);
 	if (!status) status = cl.clSetEventCallback(done, CL_COMPLETE, end, t);
 	if (status) {
 		cl.clSetUserEventStatus(t->start, CL_COMPLETE);

@@ -45,7 +45,8 @@ func check(call string, status C.int) error {
 
 // Fill enqueues setting the first n words of a cl_mem.
 func Fill(queue, buffer uintptr, n int, value uint32) error {
-	return check("clEnqueueFillBuffer", C.fill(C.uintptr_t(queue), C.uintptr_t(buffer), C.uint32_t(value), C.size_t(4*n)))
+	return check("clEnqueueFillBuffer",
+		C.fill(C.uintptr_t(queue), C.uintptr_t(buffer), C.uint32_t(value), C.size_t(4*n)))
 }
 
 // Copy enqueues copying the first n words of one cl_mem to another.

@@ -114,7 +114,8 @@ func (t *trial) loop(context.Context) error {
 	made, out := []uint32{0}, t.out.Slice(0, 1)
 	count, err := t.device.BuildKernel(addSource, "count")
 	if err == nil {
-		err = errors.Join(t.queue.Launch(count, devmgr.Range(1), out, uint32(turns)), devmgr.Download(t.queue, made, out))
+		err = errors.Join(t.queue.Launch(count, devmgr.Range(1), out, uint32(turns)),
+			devmgr.Download(t.queue, made, out))
 	}
 	if err == nil && made[0] != turns {
 		err = fmt.Errorf("%w: one of %d turns made %d (llvmpipe stops at 65,535)", errLoopCut, turns, made[0])
