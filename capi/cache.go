@@ -46,13 +46,12 @@ func newCaches(d *devmgr.Device, cfg config.Config) caches {
 	return c
 }
 
-// sizeFor notes an allocation, and gives the size to ask the pool for if a cache is to know the block, or else 0. It
-// sees that closeAll is called when caches that it opens have had their time.
-func (c *caches) sizeFor(bytes int, closeAll func()) int {
+// sizeFor notes an allocation, and gives the size to ask the pool for if a cache is to know the block, or else 0.
+func (c *caches) sizeFor(bytes int, d *device) int {
 	if c.allocations++; c.allocations%burst == 0 && c.closer == nil && c.limit != 0 {
 		now := time.Now()
 		if now.Sub(c.since) < burstTime {
-			c.closer = time.AfterFunc(cacheTime, closeAll)
+			c.closer = time.AfterFunc(cacheTime, d.closeCaches)
 		}
 		c.since = now
 	}

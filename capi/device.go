@@ -16,9 +16,8 @@ import (
 // device is a devmgr.Device, with its queues and memory found by the driver's handles.
 type device struct {
 	*devmgr.Device
-	context     uintptr
-	named       map[string]uintptr // the configured queues
-	onCacheTime func()
+	context uintptr
+	named   map[string]uintptr // the configured queues
 
 	// mu guards the fields below. It is not held while the pool grows, or during a wait for the device.
 	mu          sync.Mutex
@@ -32,7 +31,6 @@ func newDevice(opened *devmgr.Device, cfg config.Config) (*device, error) {
 		Device: opened, named: map[string]uintptr{}, queues: map[uintptr]*devmgr.Queue{},
 		allocations: map[uintptr]allocation{}, caches: newCaches(opened, cfg),
 	}
-	d.onCacheTime = func() { d.closeCaches() }
 	if len(cfg.Queues) == 0 {
 		q, err := d.NewQueue(devmgr.QueueOptions{})
 		if err != nil {

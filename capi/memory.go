@@ -26,7 +26,7 @@ func (d *device) alloc(bytes int, queue uintptr, pinned bool) (uintptr, error) {
 	q, err := d.queueLocked(queue)
 	classSize := 0
 	if err == nil && bytes != 0 && !pinned {
-		classSize = d.caches.sizeFor(bytes, d.onCacheTime)
+		classSize = d.caches.sizeFor(bytes, d)
 	}
 	d.mu.Unlock()
 	if err != nil || bytes == 0 {
@@ -38,7 +38,9 @@ func (d *device) alloc(bytes int, queue uintptr, pinned bool) (uintptr, error) {
 		take = devmgr.AllocNativePinned
 	}
 	a.buffer, err = take(q, max(bytes, classSize))
-	if err != nil && errors.Is(err, devmgr.ErrOutOfMemory) && (d.closeCaches() || classSize > bytes) {
+	if errors.Is(err, devmgr.ErrOutOfMemory) {
+		// The caches may have held what was lacking, even if another thread has closed them since.
+		d.closeCaches()
 		classSize = 0
 		a.buffer, err = take(q, bytes)
 	}
@@ -110,18 +112,16 @@ func (d *device) free(memory, queue uintptr) error {
 	return a.buffer.Free(a.others...)
 }
 
-// closeCaches gives the caches' idle blocks back to the pool, and reports whether there were any.
-func (d *device) closeCaches() bool {
+// closeCaches gives the caches' idle blocks back to the pool.
+func (d *device) closeCaches() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.closeCachesLocked()
+	d.closeCachesLocked()
 }
 
-func (d *device) closeCachesLocked() bool {
-	idle := d.caches.close()
-	for _, memory := range idle {
+func (d *device) closeCachesLocked() {
+	for _, memory := range d.caches.close() {
 		_ = d.allocations[memory].buffer.Free() // it fails only if the manager is closed, which has freed everything
 		delete(d.allocations, memory)
 	}
-	return len(idle) != 0
 }
