@@ -1,8 +1,11 @@
 package inspect
 
 import (
+	"context"
 	"errors"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -42,4 +45,27 @@ func TestADeviceThatOnlyWaitsIsNotBusy(t *testing.T) {
 		assert.Equal(t, []int64{2, busy}, []int64{looks.All, looks.Busy}, "device %d", i)
 	}
 	assert.Zero(t, reply.Devices[2].Looks.DriverCalls, "an idle device is not asked")
+}
+
+func TestAWatchedManagerMayWorkAndClose(t *testing.T) {
+	cfg, err := config.Parse([]byte("backend: host"))
+	require.NoError(t, err)
+	m, err := devmgr.Open(cfg)
+	require.NoError(t, err)
+	a, errA := m.Devices()[0].Queue("compute")
+	b, errB := m.Devices()[1].Queue("compute")
+	buffer, errBuffer := devmgr.Alloc[byte](a, 1<<16)
+	require.NoError(t, errors.Join(errA, errB, errBuffer))
+
+	w := newJob(m).watcher
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { w.run(ctx) })
+	for w.extend(time.Hour)[0].All < 20 {
+		require.NoError(t, errors.Join(devmgr.Fill(a, buffer, 1), b.After(a), a.After(b)))
+	}
+	require.NoError(t, errors.Join(buffer.Free(), m.Close()))
+	stop()
+	running.Wait()
+	assert.WithinDuration(t, time.Now(), w.until, longestWatch)
 }
