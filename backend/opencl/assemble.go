@@ -20,7 +20,7 @@ import (
 // assemblerOptions gives those of a build's options that act on NVIDIA's PTX, and that a load must therefore repeat.
 func assemblerOptions(options []string) []string {
 	return slices.DeleteFunc(slices.Clone(options), func(option string) bool {
-		return !strings.HasPrefix(option, "-cl-nv-") && option != "-cl-opt-disable"
+		return !strings.HasPrefix(option, "-cl-nv-")
 	})
 }
 

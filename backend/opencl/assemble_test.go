@@ -17,7 +17,8 @@ func TestNVIDIAsBinaryHoldsACubinWhereItsDriverMayKeepNone(t *testing.T) {
 		t.Skip("needs NVIDIA's driver, and the ptxas of its release")
 	}
 	t.Setenv("CUDA_CACHE_PATH", t.TempDir())
-	for option, assembled := range map[string]bool{"-w": true, "-cl-nv-maxrregcount=24": true, "-cl-opt-disable": false} {
+	options := map[string]bool{"-w": true, "-cl-nv-maxrregcount=24": true, "-cl-nv-verbose": false}
+	for option, assembled := range options {
 		built, err := r.Build(backend.Source{Options: []string{option}, Text: `constant uchar table[] = {3, 5};
 			kernel void k(global uchar *out) { out[get_global_id(0)] = table[get_group_id(0)] * get_num_groups(0); }`})
 		r.ok(err)
@@ -35,4 +36,11 @@ func TestNVIDIAsBinaryHoldsACubinWhereItsDriverMayKeepNone(t *testing.T) {
 			Args: []backend.Arg{{Kind: backend.ArgBuffer, Ref: out, Size: 4}}}))
 		assert.Equal(t, []byte{6, 6, 10, 10}, r.read(out, 4), option)
 	}
+}
+
+func TestWhereEveryKernelHasAnEntryOptimisingCannotBeDisabled(t *testing.T) {
+	r := open(t, chosen(t))
+	r.pretend(quirks{namesSlabs: true})
+	_, err := r.Build(backend.Source{Options: []string{"-cl-opt-disable"}})
+	assert.ErrorContains(t, err, "-cl-opt-disable; leave")
 }

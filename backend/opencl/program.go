@@ -20,6 +20,7 @@ import "C"
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"sync"
 	"unsafe"
@@ -38,6 +39,11 @@ type program struct {
 }
 
 func (c *context) Build(src backend.Source) (backend.Program, error) {
+	if c.device.namesSlabs && slices.Contains(src.Options, "-cl-opt-disable") {
+		// An entry works only once its kernel is inlined into it.
+		return nil, failure(backend.ErrRefused, "build", "this driver cannot build kernels for pooled memory with "+
+			"-cl-opt-disable; leave the option out")
+	}
 	var in invocation
 	defer in.close()
 	if err := in.prepare(src); err != nil {
