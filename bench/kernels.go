@@ -27,6 +27,8 @@ var (
 	heatText string // a test keeps it equal to the example's
 	//go:embed kernels/spin.cl
 	spinText string
+	//go:embed kernels/write.cl
+	writeText string
 )
 
 // sources is by the name of the kernel.
@@ -42,14 +44,15 @@ func (w *worker) sources() map[string]devmgr.Source {
 		"spin":  devmgr.GoFunc(func(_ devmgr.Part, _ []uint64, length uint64) { time.Sleep(time.Duration(length)) }),
 	}
 	return map[string]devmgr.Source{
-		"axpy":    {Name: "axpy.cl", OpenCL: axpyText, Go: onHost},
-		"blend":   {Name: "blend.cl", OpenCL: blendText, Go: onHost},
-		"damp":    {Name: "damp.cl", OpenCL: dampText, Go: onHost},
-		"diffuse": {Name: "heat.cl", OpenCL: heatText},
-		"spin":    {Name: "spin.cl", OpenCL: spinText, CUDA: spinText, Go: onHost, Defines: timer},
-		"cg":      cgSource,
-		"reduce":  builtin.Source[float64](256),
-		"mover":   builtin.MoverSource,
+		"axpy":      {Name: "axpy.cl", OpenCL: axpyText, Go: onHost},
+		"blend":     {Name: "blend.cl", OpenCL: blendText, Go: onHost},
+		"damp":      {Name: "damp.cl", OpenCL: dampText, Go: onHost},
+		"diffuse":   {Name: "heat.cl", OpenCL: heatText},
+		"spin":      {Name: "spin.cl", OpenCL: spinText, CUDA: spinText, Go: onHost, Defines: timer},
+		"write_all": {Name: "write.cl", OpenCL: writeText},
+		"cg":        cgSource,
+		"reduce":    builtin.Source[float64](256),
+		"mover":     builtin.MoverSource,
 	}
 }
 

@@ -80,6 +80,11 @@ func (w workload) wholeTime() quantity {
 
 func (w workload) footprint() quantity { return field("reserved", "x live", 1/float64(w.peakLive())) }
 
+// onNewPool publishes a workload, and gives the script that has a new pool replay it in the way that a verb names.
+func (c *contest) onNewPool(verb string, w workload) script {
+	return always("reset", fmt.Sprint(verb, " ", len(w), " ", c.publish(verb, w)))
+}
+
 // against adds a row for one backend that shows every peer, and is judged by the named ones.
 func (c *contest) against(name string, q quantity, goal target, ours *trial, peers ...string) {
 	r := c.newRow(name, q, goal, ours, c.rivals)
@@ -127,7 +132,7 @@ func (r wholeRun) tail() experiment {
 	rows := r.rows("p99.9")
 	return experiment{rows: rows, peers: named(peerExpandable), except: config.BackendOpenCL, run: func(c *contest) {
 		w := r.workload(c)
-		c.all().sample(freshRounds, time.Second/4, always("reset", fmt.Sprint("each ", len(w), " ", c.publish("each", w))))
+		c.all().sample(freshRounds, time.Second/4, c.onNewPool("each", w))
 		c.report(rows[0], field("p99.9", "µs", 1e-3), target{ofRatio, below, 1})
 	}}
 }
@@ -167,10 +172,13 @@ func (r wholeRun) withKernel() experiment {
 	rows := r.rows("kernel/whole-run", "kernel/share")
 	return experiment{rows: rows, peers: poolPeers, except: config.BackendHost, run: func(c *contest) {
 		w := r.workload(c)
-		if !slices.Contains(c.entered, config.BackendCUDA) {
-			c.rivals = nil // they run the kernel that gpuyard compiles for CUDA
+		// The peers run the kernel that gpuyard compiles for CUDA.
+		if i := slices.Index(c.entered, config.BackendCUDA); i >= 0 {
+			c.ours[i].ask("export write_all")
+		} else {
+			c.rivals = nil
 		}
-		c.all().sample(freshRounds, time.Second, always("reset", fmt.Sprint("write ", len(w), " ", c.publish("write", w))))
+		c.all().sample(freshRounds, time.Second, c.onNewPool("write", w))
 		c.report(rows[0], w.wholeTime(), target{Of: ofRatio})
 		for _, t := range c.ours {
 			c.against(rows[1], field("share", "% of run", 100), target{ofValue, below, 1}, t)

@@ -2,19 +2,12 @@ package main
 
 import (
 	"context"
-	_ "embed"
 	"errors"
-	"fmt"
-	"os"
 	"slices"
 	"time"
 
-	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
 )
-
-//go:embed kernels/write.cl
-var writeText string
 
 const writeGroup = 256 // as in peers/pool_requests.h
 
@@ -61,7 +54,7 @@ func (w *worker) each(a arguments) (reply, error) {
 
 // write COUNT FILE launches a kernel on each new buffer, and gives the share of the whole run that the pool took.
 func (w *worker) write(a arguments) (reply, error) {
-	kernel, err := w.writeKernel()
+	kernel, err := w.kernel("write_all")
 	if err = errors.Join(err, w.loadLanes(a)); err != nil {
 		return nil, err
 	}
@@ -75,20 +68,4 @@ func (w *worker) write(a arguments) (reply, error) {
 	})
 	r["share"] = float64(inPool) / (r["ns"] * float64(len(l.ops)))
 	return r, err
-}
-
-// writeKernel builds and loads the kernel. On CUDA it also saves it for the peers, as export does.
-func (w *worker) writeKernel() (*devmgr.Kernel, error) {
-	src := devmgr.Source{Name: "write.cl", OpenCL: writeText}
-	program, err := w.device.Build(src)
-	if err != nil {
-		return nil, err
-	}
-	if _, missing := os.Stat("write.kernel"); missing != nil && w.backend == config.BackendCUDA {
-		symbol, code, err := compileForCUDA(src, w.device.Info().Ordinal)
-		if err = errors.Join(err, os.WriteFile("write.kernel", append(fmt.Appendln(nil, symbol), code...), 0o600)); err != nil {
-			return nil, err
-		}
-	}
-	return program.Kernel("write_all")
 }

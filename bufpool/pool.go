@@ -78,7 +78,8 @@ func New(source Source, o Options) (*Pool, error) {
 	case bits.OnesCount64(uint64(o.Alignment)) != 1:
 		return nil, fmt.Errorf("bufpool: the alignment, %d, is not a power of two", o.Alignment)
 	case o.PageSize != 0 && (o.PageSize < o.Alignment || bits.OnesCount64(uint64(o.PageSize)) != 1):
-		return nil, fmt.Errorf("bufpool: the page size, %d, is not a power of two of at least the alignment", o.PageSize)
+		return nil, fmt.Errorf("bufpool: the page size, %d, is not a power of two of at least the alignment",
+			o.PageSize)
 	case o.Padding < 0 || o.Padding > maxLimit:
 		return nil, fmt.Errorf("bufpool: a padding of %d is out of range", o.Padding)
 	case o.Limit < 0 || o.Limit > maxLimit || o.Initial < 0 || o.Initial > o.Limit:

@@ -99,9 +99,9 @@ template <class Pool> class PoolRequests {
 
 	// The file has the kernel's symbol on a line, and then its binary.
 	static CUfunction load_write_kernel() {
-		std::ifstream file("write.kernel", std::ios::binary);
+		std::ifstream file("write_all.kernel", std::ios::binary);
 		std::string symbol;
-		if (!std::getline(file, symbol)) fail("cannot read write.kernel");
+		if (!std::getline(file, symbol)) fail("cannot read write_all.kernel");
 		const std::string binary(std::istreambuf_iterator<char>(file), {});
 		CUmodule program;
 		CUfunction kernel;
@@ -119,7 +119,8 @@ template <class Pool> class PoolRequests {
 		const double in_pool = replay_timed(lane, [&](void *buffer, size_t size, double) {
 			unsigned n = size / 4;
 			void *arguments[] = {&buffer, &n};
-			MUST(cuLaunchKernel(kernel, (n + group - 1) / group, 1, 1, group, 1, 1, 0, lane.stream, arguments, nullptr));
+			const unsigned groups = (n + group - 1) / group;
+			MUST(cuLaunchKernel(kernel, groups, 1, 1, group, 1, 1, 0, lane.stream, arguments, nullptr));
 		});
 		MUST(cuStreamSynchronize(lane.stream));
 		const double elapsed = nanoseconds() - started;
