@@ -101,13 +101,13 @@ func (c *contest) sampleBoth(name string, usual, other []string) *trial {
 }
 
 func cgAgainstHostSums(c *contest) {
-	hostSums := c.sampleBoth("host-sum", c.cg(64, cgParts, 200, "replay"), c.cg(64, cgParts, 100, "host-sum"))
+	hostSums := c.sampleBoth("host-sum", c.cg(64, cgParts, 600, "replay"), c.cg(64, cgParts, 100, "host-sum"))
 	goal := timesFaster(2)
 	if c.entered[0] == config.BackendCUDA {
 		goal = timesFaster(5)
 	}
 	c.compare(c.rows[0], microseconds, goal, c.ours[0], hostSums)
-	c.report(c.rows[1], goAllocations, target{ofValue, below, 0.05}) // the runtime makes a few of its own
+	c.report(c.rows[1], goAllocations, noGoAllocation)
 	c.report(c.rows[2], field("driver-allocs", "allocs", 1), target{ofValue, atMost, 0})
 }
 

@@ -127,7 +127,14 @@ func (c *Context) Expose(r backend.Ref) (uintptr, func(), error) {
 	return c.inner.Expose(r)
 }
 
-func (c *Context) NewEvent() (backend.Event, error) { return obtain(c, "NewEvent", c.inner.NewEvent) }
+// NewEvent does not use obtain, whose function would be put on the heap where this is inlined. A queue makes events
+// whenever the caller gets further ahead of it than before, which may be long after warm-up.
+func (c *Context) NewEvent() (backend.Event, error) {
+	if err := c.enter("NewEvent"); err != nil {
+		return 0, err
+	}
+	return c.inner.NewEvent()
+}
 
 func (c *Context) Poll(e backend.Event) (bool, error) {
 	return obtain(c, "Poll", func() (bool, error) { return c.inner.Poll(e) })
