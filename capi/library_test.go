@@ -113,7 +113,7 @@ func TestTheCExampleBuildsAndRunsAsItSays(t *testing.T) {
 
 // python runs one class of testdata/hooks.py.
 func python(t *testing.T, variables []string, class string) {
-	need(t, "python3")
+	need(t, "python3", "c++")
 	variables = append(variables, "GPUYARD_HOME="+installed(t), "PYTHONPATH="+absolute(t, "../examples/python"),
 		"PYTHONDONTWRITEBYTECODE=1")
 	output(t, command(t, variables, "python3", absolute(t, "testdata/hooks.py"), class))

@@ -10,12 +10,16 @@ import gpuyard
 MIB = 1 << 20
 LARGE = 160 * MIB  # the pool has room for only one
 SLOW = 200_000_000  # cycles
+KEPT: list[object] = []
 
 
 class Library(unittest.TestCase):
     def test_errors_are_exceptions(self) -> None:
         self.assertEqual(gpuyard.query(gpuyard.LIVE_BYTES, 1), 0)
         self.assertRaisesRegex(gpuyard.Error, "no device 2", gpuyard.query, gpuyard.LIVE_BYTES, 2)
+
+    def test_cupy_is_refused_without_a_cuda_device(self) -> None:
+        self.assertRaisesRegex(gpuyard.Error, "no CUDA device", gpuyard._cupy_hooks)
 
     def test_handlers_from_before_loading_still_run(self) -> None:
         gpuyard.query(gpuyard.LIVE_BYTES)
@@ -50,7 +54,7 @@ class Hooks(unittest.TestCase):
         import torch
 
         tensor = torch.ones(LARGE, dtype=torch.uint8, device="cuda")
-        self.assertRaisesRegex(MemoryError, "pool.max", cupy.empty, LARGE, "uint8")
+        self.assertRaisesRegex(cupy.cuda.memory.OutOfMemoryError, "pool.max", cupy.empty, LARGE, "uint8")
         self.assertRaisesRegex(torch.OutOfMemoryError, "pool.max", tensor.clone)
         del tensor
         self.assertEqual(cupy.ones(LARGE, "uint8").min(), 1)
@@ -98,6 +102,14 @@ class Hooks(unittest.TestCase):
         for step in range(1200):
             with cupy.cuda.Stream(non_blocking=True):
                 self.assertEqual(cupy.full(1000, step).sum(), 1000 * step)
+
+    def test_arrays_and_their_streams_may_last_until_exit(self) -> None:
+        import cupy
+
+        with cupy.cuda.Stream():
+            KEPT.append(cupy.ones(10))
+        gpuyard.record_stream(KEPT[0], cupy.cuda.Stream())
+        self.assertGreater(gpuyard.query(gpuyard.LIVE_BYTES), 0)
 
     def test_a_graph_is_refused_before_it_starts(self) -> None:
         import torch

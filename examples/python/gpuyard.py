@@ -13,9 +13,11 @@ import ctypes
 import functools
 import os
 import shlex
+import subprocess
+import tempfile
+import threading
 import weakref
-from collections import deque
-from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from ctypes import byref, c_char_p, c_int, c_int64, c_void_p
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,7 +27,10 @@ if TYPE_CHECKING:
 # These are as in gpuyard.h, which has more to ask query for.
 BACKEND, ORDINAL, POOL_WAITS = 1, 2, 13
 LIVE_BYTES, PEAK_LIVE_BYTES, RESERVED_BYTES, PEAK_RESERVED_BYTES = 20, 21, 22, 23
-_BACKEND_CUDA, _ERROR_OUT_OF_MEMORY, _ERROR_NOT_OPEN, _ERROR_FORKED = 1, 3, 2, 7
+_BACKEND_CUDA, _ERROR_OUT_OF_MEMORY = 1, 3
+
+_LIBRARY, _HOOKS = "lib/libgpuyard.so", str(Path(__file__).with_name("hooks.cpp"))
+_KEPT_STREAMS = 64
 
 
 class Error(RuntimeError):
@@ -36,20 +41,21 @@ def _home() -> Path:
     return Path(os.environ.get("GPUYARD_HOME", "~/.local")).expanduser().resolve()
 
 
+def _message(c: ctypes.CDLL) -> str:
+    return str(c.gpuyard_last_error(), errors="replace")
+
+
 def _check(c: ctypes.CDLL, code: int) -> None:
     if code != 0:
-        message = c.gpuyard_last_error().decode(errors="replace")
-        raise MemoryError(message) if code == _ERROR_OUT_OF_MEMORY else Error(message)
+        raise Error(_message(c))
 
 
 @functools.cache
 def library() -> ctypes.CDLL:
     """Loads and opens the C library, which stays open until the interpreter has freed its last object."""
-    c = ctypes.CDLL(str(_home() / "lib/libgpuyard.so"))
+    c = ctypes.CDLL(f"{_home()}/{_LIBRARY}")
     c.gpuyard_last_error.restype = c_char_p
-    c.gpuyard_alloc.argtypes = [c_int, c_size_t, c_void_p, c_void_p]
-    c.gpuyard_used_on.argtypes = c.gpuyard_free.argtypes = [c_int, c_void_p, c_void_p]
-    c.gpuyard_forget_queue.argtypes = [c_int, c_void_p]
+    c.gpuyard_used_on.argtypes = [c_int, c_void_p, c_void_p]
     _check(c, c.gpuyard_open(None))
     ctypes.pythonapi.Py_AtExit(c.gpuyard_close)
     return c
@@ -63,97 +69,107 @@ def query(what: int, device: int = 0) -> int:
 
 
 @functools.cache
-def _cuda_devices() -> dict[int, int]:
-    """Maps CUDA's number for each open card to gpuyard's."""
+def _ordinals() -> list[int]:
+    """Gives CUDA's number for each of gpuyard's devices, or -1."""
     devices = range(library().gpuyard_device_count())
-    found = {query(ORDINAL, d): d for d in reversed(devices) if query(BACKEND, d) == _BACKEND_CUDA}
-    if not found:
+    ordinals = [query(ORDINAL, d) if query(BACKEND, d) == _BACKEND_CUDA else -1 for d in devices]
+    if max(ordinals) < 0:
         raise Error("gpuyard: the configuration opens no CUDA device; see devctl list")
-    return found
+    return ordinals
+
+
+def _load_hooks(path: str) -> ctypes.CDLL:
+    ordinals, hooks = _ordinals(), ctypes.CDLL(path)
+    hooks.set_ordinals((c_int * len(ordinals))(*ordinals), len(ordinals))
+    return hooks
+
+
+def _address(function: ctypes._NamedFuncPointer) -> int | None:
+    return ctypes.cast(function, c_void_p).value
 
 
 def use_in_torch() -> None:
-    """Makes PyTorch allocate from gpuyard. It raises torch.OutOfMemoryError as before.
-
-    Only C++ can throw through PyTorch's hook, so the first call on a machine compiles torch_hooks.cpp.
-    """
+    """Makes PyTorch allocate from gpuyard. The first call on a machine takes some seconds, to compile the hooks."""
     import torch.utils.cpp_extension
 
-    devices, home = _cuda_devices(), _home()
+    library()
     path = torch.utils.cpp_extension.load(
-        "gpuyard_torch_hooks",
-        [str(Path(__file__).with_name("torch_hooks.cpp"))],
+        "gpuyard_hooks",
+        [_HOOKS],
         extra_cflags=["-O2"],
-        extra_include_paths=[str(home / "include")],
-        extra_ldflags=[shlex.quote(str(home / "lib/libgpuyard.so"))],
+        extra_include_paths=[f"{_home()}/include"],
+        extra_ldflags=[shlex.quote(f"{_home()}/{_LIBRARY}")],
         is_python_module=False,
     )
-    hooks = ctypes.CDLL(path)
-    for ordinal, device in devices.items():
-        hooks.add_device(ordinal, device)
-    pluggable = torch.cuda.memory.CUDAPluggableAllocator(path, "allocate", "release")
+    hooks, pluggable = _load_hooks(path), torch.cuda.memory.CUDAPluggableAllocator(path, "allocate", "release")
     allocator = pluggable.allocator()
-    allocator.set_record_stream_fn(ctypes.cast(hooks.record_stream, c_void_p).value)
-    allocator.set_reset_fn(ctypes.cast(hooks.empty_cache, c_void_p).value)
-    allocator.set_begin_allocate_to_pool(ctypes.cast(hooks.refuse_capture, c_void_p).value)
+    allocator.set_record_stream_fn(_address(hooks.record_stream))
+    allocator.set_reset_fn(_address(hooks.empty_cache))
+    allocator.set_begin_allocate_to_pool(_address(hooks.refuse_capture))
     torch.cuda.memory.change_current_allocator(pluggable)
 
 
+@functools.cache
+def _cupy_hooks() -> ctypes.CDLL:
+    library()
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["-O2", "-shared", "-fPIC", f"-I{_home()}/include", "-o", f"{folder}/hooks.so"]
+        subprocess.run([os.environ.get("CXX", "c++"), *flags, _HOOKS, f"{_home()}/{_LIBRARY}"], check=True)
+        hooks = _load_hooks(f"{folder}/hooks.so")
+    hooks.new_queue.restype = c_void_p
+    hooks.new_queue.argtypes = hooks.drop_queue.argtypes = [c_void_p]
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_queues))  # so that the streams outlive every array at exit
+    return hooks
+
+
 class _Queue:
-    """Keeps CuPy from destroying a stream until gpuyard has let go of it."""
+    """Allocates on one of CuPy's streams, and keeps that from being destroyed until gpuyard has let go of it."""
 
-    def __init__(self, device: int, stream: cupy.cuda.Stream) -> None:
-        self.device, self.stream, c = device, stream, library()
-        weakref.finalize(self, lambda: c.gpuyard_forget_queue(device, stream.ptr))
-
-
-class _CuPyAllocator:
-    def __init__(self) -> None:
+    def __init__(self, stream: cupy.cuda.Stream) -> None:
         import cupy
 
-        self.c, self.devices, self.current_stream = library(), _cuda_devices(), cupy.cuda.get_current_stream
-        # A stream is kept while it has memory, or is among the newest, since letting go of one waits for its work.
-        self.queues: weakref.WeakValueDictionary[tuple[int, int], _Queue] = weakref.WeakValueDictionary()
-        self.newest: deque[_Queue] = deque(maxlen=64)
-        self.users: dict[int, list[_Queue]] = {}
-
-    def queue(self, ordinal: int, stream: cupy.cuda.Stream) -> _Queue:
-        queue = self.queues.get((ordinal, stream.ptr))
-        if queue is None:
-            if ordinal not in self.devices:
-                raise Error(f"gpuyard: the configuration does not open cuda:{ordinal}")
-            queue = self.queues[ordinal, stream.ptr] = _Queue(self.devices[ordinal], stream)
-            self.newest.append(queue)
-        return queue
-
-    def allocate(self, size: int, ordinal: int) -> int:
-        queue, memory = self.queue(ordinal, self.current_stream(ordinal)), c_void_p()
-        _check(self.c, self.c.gpuyard_alloc(queue.device, size, queue.stream.ptr, byref(memory)))
-        self.users[memory.value or 0] = [queue]
-        return memory.value or 0
-
-    def release(self, memory: int, ordinal: int) -> None:
-        users = self.users.pop(memory)
-        code = self.c.gpuyard_free(users[0].device, memory, users[0].stream.ptr)
-        if code not in (_ERROR_NOT_OPEN, _ERROR_FORKED):
-            _check(self.c, code)
+        hooks = _cupy_hooks()
+        self.stream, self.handle = stream, hooks.new_queue(stream.ptr)
+        self.recorded: weakref.WeakValueDictionary[int, cupy.ndarray] = weakref.WeakValueDictionary()
+        functions = _address(hooks.allocate), _address(hooks.release)
+        self.malloc = cupy.cuda.CFunctionAllocator(self.handle, *functions, None).malloc
 
 
-_cupy_allocator = functools.cache(_CuPyAllocator)
+_queues: dict[int, _Queue] = {}  # by stream, oldest first
+_queues_lock = threading.RLock()
+
+
+def _add_queue(stream: cupy.cuda.Stream) -> _Queue:
+    """Also lets go of the streams that have no arrays, but for the newest, since that waits for their work."""
+    for key, old in list(_queues.items())[:-_KEPT_STREAMS]:
+        if not old.recorded and _cupy_hooks().drop_queue(old.handle):
+            del _queues[key]
+    return _queues.setdefault(stream.ptr, _Queue(stream))
 
 
 def use_in_cupy() -> None:
-    """Makes CuPy allocate from gpuyard. When memory runs out it raises MemoryError."""
+    """Makes CuPy allocate from gpuyard."""
     import cupy
 
-    ours = _cupy_allocator()
-    cupy.cuda.set_allocator(cupy.cuda.PythonFunctionAllocator(ours.allocate, ours.release).malloc)
+    hooks, current_stream = _cupy_hooks(), cupy.cuda.get_current_stream
+
+    def allocate(size: int) -> cupy.cuda.MemoryPointer:
+        stream = current_stream()
+        with _queues_lock:
+            memory = (_queues.get(stream.ptr) or _add_queue(stream)).malloc(size)
+        if memory.ptr or size == 0:
+            return memory
+        full = hooks.last_code() == _ERROR_OUT_OF_MEMORY
+        error = cupy.cuda.memory.OutOfMemoryError(size, 0) if full else Error()
+        error.args = (_message(library()),)
+        raise error
+
+    cupy.cuda.set_allocator(allocate)
 
 
 def record_stream(array: cupy.ndarray, stream: cupy.cuda.Stream) -> None:
     """Says that another stream than the one that made a CuPy array uses it, as PyTorch's record_stream does."""
-    ours, memory = _cupy_allocator(), array.data.mem.ptr
-    queue = ours.queue(array.device.id, stream)
-    _check(ours.c, ours.c.gpuyard_used_on(queue.device, memory, stream.ptr))
-    if memory in ours.users and queue not in ours.users[memory]:
-        ours.users[memory].append(queue)
+    c, whole = library(), array if array.base is None else array.base
+    with _queues_lock:
+        (_queues.get(stream.ptr) or _add_queue(stream)).recorded[id(whole)] = whole
+    _check(c, c.gpuyard_used_on(_ordinals().index(array.device.id), array.data.mem.ptr, stream.ptr))
