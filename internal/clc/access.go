@@ -34,6 +34,18 @@ func (p *parser) load(place expr) expr {
 	return p.apply(place.typ, body, untypedAddress(place))
 }
 
+// loadWhole reads a vector of settings in one instruction, as NVIDIA's OpenCL does. Read one by one, the components
+// that a condition tests would each need a load and a branch. The empty asm stops the compiler splitting the load.
+func (p *parser) loadWhole(vector expr) expr {
+	size := vector.typ.size()
+	if size != 8 && size != 16 || vector.typ.indirect() {
+		return vector
+	}
+	words := joinLanes(vectorOf(uintType, size/4), `"+r"(w@)`, ", ")
+	return p.apply(vector.typ, fmt.Sprintf(`clc_uint%d w; memcpy(&w, &a, sizeof a); asm("" : %s); `+
+		"memcpy(&a, &w, sizeof a); return a;", size/4, words), vector)
+}
+
 // store spells a statement that writes a value of an object's own type to it.
 func (p *parser) store(place, value expr) string {
 	if !place.typ.indirect() {

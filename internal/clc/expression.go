@@ -13,6 +13,8 @@ type expr struct {
 	literal *string  // the text of a string that it is, or that it always points at
 	swizzle *swizzle // set if it selects components of a vector
 	low     string   // if set, a cheaper way to the low 32 bits
+	// setting means that it is in a struct that a constant pointer points at.
+	setting bool
 }
 
 // read gives the expression as a value.
@@ -24,6 +26,8 @@ func (p *parser) read(e expr) expr {
 		refuseHalf(p.peek())
 	case e.lvalue && e.typ.indirect() && !e.selectsMany() && !p.static:
 		e = p.load(e)
+	case e.swizzle != nil && e.swizzle.of.setting && !e.selectsMany() && !p.static:
+		e.text = laneOf(p.loadWhole(e.swizzle.of).text, e.swizzle.lanes[0])
 	}
 	e.typ, e.lvalue, e.swizzle = e.typ.unqualified(), false, nil
 	return e
@@ -174,7 +178,9 @@ func (p *parser) postfix(e expr) expr {
 			e = p.member(e, p.name())
 		case p.accept("->"):
 			e = p.read(e)
-			e = p.member(expr{text: "(*" + e.text + ")", typ: pointee(t, e.typ), lvalue: true}, p.name())
+			target := expr{text: "(*" + e.text + ")", typ: pointee(t, e.typ), lvalue: true}
+			target.setting = target.typ.kind == recordKind && target.typ.space == constantSpace
+			e = p.member(target, p.name())
 		case t.is("++") || t.is("--"):
 			e = p.step(p.next(), e, false)
 		default:
@@ -204,7 +210,7 @@ func (p *parser) member(e expr, name token) expr {
 		return p.components(e, name)
 	}
 	for _, f := range e.typ.pathTo(name) {
-		e = expr{text: e.text + "." + f.cuda, typ: f.typ.with(e.typ.qualifiers), lvalue: e.lvalue}
+		e = expr{text: e.text + "." + f.cuda, typ: f.typ.with(e.typ.qualifiers), lvalue: e.lvalue, setting: e.setting}
 	}
 	return e
 }

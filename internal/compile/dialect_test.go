@@ -30,7 +30,7 @@ func layoutSnippets() []snippet {
 		expect(`Mixed m[2] = {[1] = {.n = seven}}; m[zero] = MIXED; I(m[0].v.w); I(m[0].n + m[one].n); I(m[0].r);
 			I(m[0].z);`, 2, 10, 4, 5),
 		expect(`volatile struct Inner a = {one, two}, b; b = a; struct Inner c = b; I(c.hi);`, 2),
-		expect(`Either e = {.pair = w.xy}; I(e.pair.y); F(either(one));`, -2, 2.5),
+		expect(`Either e = {.pair = w.xy}; I(e.pair.y); F(either(one)); F(origin_z(&WIDE));`, -2, 2.5, 3.),
 		expect(`enum __attribute__((packed)) Small { S = 200 }; enum Top { T = 0x80000000 };
 			enum Both { N = -1, P = T };
 			I(sizeof(enum Small)); I(sizeof T); I(T > 0); I(sizeof(enum Both)); I(sizeof N);`, 1, 4, 1, 8, 4),

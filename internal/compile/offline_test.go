@@ -153,6 +153,12 @@ func TestNVRTCTakesTranslations(t *testing.T) {
 		require.NoError(t, err, ptx)
 		assert.NotRegexp(t, `(ld|st)\.global\.(v\d|.8|.64)`, ptx)
 	})
+	t.Run("a vector in a constant struct is loaded whole", func(t *testing.T) {
+		ptx, err := compile(t, `typedef struct { float4 limit; } Limits;
+			kernel void k(global float *p, constant Limits *l) { if (*p < l->limit.x && p[1] < l->limit.z) *p = 0; }`)
+		require.NoError(t, err, ptx)
+		assert.Len(t, regexp.MustCompile(`ld\.global\.v4`).FindAllString(ptx, -1), 1)
+	})
 	t.Run("its own errors name the user's line", func(t *testing.T) {
 		log, err := compile(t, "kernel void k() {\n  int i;\n  break;\n}")
 		require.Error(t, err)

@@ -50,16 +50,25 @@ func halfProbes() (probes []probe) {
 func quickProbes() []probe {
 	powers := []int{2, 4, 8, 16}
 	return append(halfProbes(),
-		probe{integers, "mad_sat(a, b, c); ctz(a)", -1, nil},
+		probe{"char uchar short ushort int uint ulong", "mad_sat(a, b, c)", -1, nil},
+		probe{integers, "ctz(a)", -1, nil},
 		probe{integers, "shuffle(a, m); shuffle2(a, b, m)", -1, powers},
 		probe{reals, "shuffle(a, m); shuffle2(a, b, m)", 0, powers},
 		probe{"int", "shuffle(a.lo, m); shuffle2((int16)(a, b), (int16)(c, a), m)", -1, []int{8}},
 		probe{"uint ulong", "nan(a)", 0, nil},
 		probe{reals, "remquo(a, b, &i)", 0, nil},
 		probe{reals, "(r = remquo(a, b, &i), i % 128 * convert_int$N((r == r) & 1))", -1, nil},
-		probe{reals, "lgamma_r(fabs(a) + 3, &i); rootn(a, i)", 32, nil},
-		probe{reals, "(lgamma_r(a, &i), i * convert_int$N((a > 0 | a != floor(a)) & isfinite(a) & 1))", -1, nil},
+		probe{reals, "lgamma_r(fabs(a) + 3, &i); rootn(fabs(a), i)", 32, nil},
 	)
+}
+
+// disputedProbes has those that NVIDIA's OpenCL gets wrong, by the specification and by PoCL.
+func disputedProbes() []probe {
+	return []probe{
+		{"long", "mad_sat(a, b, c)", -1, nil},
+		{reals, "rootn(a, i)", 32, nil},
+		{reals, "(lgamma_r(a, &i), i * convert_int$N((a > 0 | a != floor(a)) & isfinite(a) & 1))", -1, nil},
+	}
 }
 
 // libraryProbes has the rest of the specification's functions of numbers.
@@ -192,6 +201,16 @@ func (d device) runSeeded(t *testing.T, src Source, groups, results int) []byte 
 	})
 }
 
+// openReference opens the first OpenCL device that is a GPU, or the first that is not.
+func openReference(t *testing.T, gpu bool) device {
+	driver := loadOpenCL(t)
+	at := slices.IndexFunc(driver.Devices(), func(info backend.DeviceInfo) bool { return info.GPU == gpu })
+	if at < 0 {
+		t.Skipf("OpenCL has no device for which GPU is %v", gpu)
+	}
+	return open(t, driver, driver.Devices()[at])
+}
+
 func TestTheLibrarysFunctionsTranslateForEveryType(t *testing.T) {
 	src, _ := seeded(libraryProbes())
 	require.NoError(t, translate(t, src).Kernels[0].Refusal)
@@ -200,9 +219,8 @@ func TestTheLibrarysFunctionsTranslateForEveryType(t *testing.T) {
 func TestBuiltInsOnACPUDoubleOfCUDAAgreeWithOpenCL(t *testing.T) {
 	t.Parallel()
 	const groups = 32
-	src, results := seeded(quickProbes())
-	driver := loadOpenCL(t)
-	theirs := open(t, driver, driver.Devices()[0]).runSeeded(t, src, groups, len(results))
+	src, results := seeded(append(quickProbes(), disputedProbes()...))
+	theirs := openReference(t, false).runSeeded(t, src, groups, len(results))
 	compareSeeded(t, results, runOnCPUDouble(t, translate(t, src), fmt.Sprintf(
 		"run([](auto out, auto) { k_cl(out); }, {%d, 1, 1}, {%d, 1, 1}, %d);", groups, seededItems, len(theirs)/8),
 	), theirs)
@@ -210,20 +228,18 @@ func TestBuiltInsOnACPUDoubleOfCUDAAgreeWithOpenCL(t *testing.T) {
 
 func TestBuiltInsOnCUDAAgreeWithOpenCL(t *testing.T) {
 	const groups = 128
-	for i, probes := range slices.Collect(slices.Chunk(append(quickProbes(), libraryProbes()...), 4)) {
-		t.Run(fmt.Sprint(i), func(t *testing.T) {
+	try := func(name string, probes []probe, onGPU bool) {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			src, results := seeded(probes)
 			onCUDA(t, func(t *testing.T, d device) {
-				ours := d.runSeeded(t, src, groups, len(results))
-				driver := loadOpenCL(t)
-				at := slices.IndexFunc(driver.Devices(), func(info backend.DeviceInfo) bool { return info.GPU })
-				if at < 0 {
-					t.Skip("OpenCL has no GPU")
-				}
-				theirs := open(t, driver, driver.Devices()[at]).runSeeded(t, src, groups, len(results))
-				compareSeeded(t, results, ours, theirs)
+				compareSeeded(t, results, d.runSeeded(t, src, groups, len(results)),
+					openReference(t, onGPU).runSeeded(t, src, groups, len(results)))
 			})
 		})
+	}
+	try("disputed", disputedProbes(), false)
+	for i, probes := range slices.Collect(slices.Chunk(append(quickProbes(), libraryProbes()...), 4)) {
+		try(fmt.Sprint(i), probes, true)
 	}
 }

@@ -56,6 +56,8 @@ OVERLOAD which(float a) { return 2; }
 OVERLOAD which(global const int *a) { return 3; }
 OVERLOAD which(local int *a) { return 4; }
 OVERLOAD abs(struct Inner a) { return a.lo + a.hi; }
+float origin_z(constant Wide *wide) { return wide->origin.z; }
+constant Wide WIDE = {(float4)(1, 2, 3, 4)};
 float either(int at) { return EITHERS[at].real; }
 constant Either EITHERS[] = {{1}, {.real = 2.5f}};
 constant int ROWS = 2;
