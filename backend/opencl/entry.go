@@ -60,7 +60,7 @@ func (c *context) compileWithEntries(in *invocation) (*program, error) {
 		p, err = c.compile(in, in.text+entriesHeading+entries, strings.TrimPrefix(in.options, argumentInfo))
 	}
 	// Where commands name slabs, a kernel with no entry would get sub-buffers, which that driver can corrupt.
-	if _, refused := errors.AsType[*backend.BuildError](err); refused && !c.device.namesSlabs {
+	if err != nil && !c.device.namesSlabs {
 		return plain, nil
 	}
 	_ = plain.Close() // it fails only on a lost context, which the next call reports

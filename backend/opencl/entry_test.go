@@ -31,7 +31,7 @@ func TestNamingSlabsKeepsTheContract(t *testing.T) {
 
 func TestAnEntryPassesOnEveryKindOfParameter(t *testing.T) {
 	double, r := interpose(t), open(t, slabDevice(t))
-	built, err := r.Build(backend.Source{Text: `
+	programs := r.builtAndLoaded(`
 		struct Pair { uint a, b; };
 		kernel void nothing(void) {}
 		kernel void only_constant(constant uint *table) {}
@@ -44,15 +44,7 @@ func TestAnEntryPassesOnEveryKindOfParameter(t *testing.T) {
 			own[i] = i ? in->y : in->x;
 			barrier(CLK_LOCAL_MEM_FENCE);
 			out[i] += scratch[1 - i] + own[1 - i] + p.b + (null ? 1000 : 0);
-		}`})
-	r.ok(err)
-	r.afterWork(built.Close)
-	image, err := built.Binary()
-	r.ok(err)
-	loaded, err := r.Load(image)
-	r.ok(err)
-	r.afterWork(loaded.Close)
-
+		}`)
 	unit := r.info.Alignment
 	slab := r.zeroes(4 * unit)
 	buffer := func(n int64, values ...uint32) backend.Arg {
@@ -60,7 +52,7 @@ func TestAnEntryPassesOnEveryKindOfParameter(t *testing.T) {
 		r.ok(r.queue.Write(windowOf(slab, n*unit, 8), content))
 		return backend.Arg{Kind: backend.ArgBuffer, Ref: windowOf(slab, n*unit, 8), Size: 8}
 	}
-	for _, p := range []backend.Program{built, loaded} {
+	for _, p := range programs {
 		launch := func(name string, items int, args ...backend.Arg) {
 			k, err := p.Kernel(name)
 			r.ok(err)

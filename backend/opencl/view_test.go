@@ -45,8 +45,8 @@ func line(k backend.Kernel, groups, group int, args ...backend.Arg) *backend.Lau
 	return &backend.Launch{Kernel: k, Dims: 1, Groups: [3]int{groups, 1, 1}, Group: [3]int{group, 1, 1}, Args: args}
 }
 
-// builtAndLoaded gives a kernel from its source, and the same from its program's binary.
-func (r *rig) builtAndLoaded(text, name string) (kernels []backend.Kernel) {
+// builtAndLoaded gives a program from its source, and the same from its binary.
+func (r *rig) builtAndLoaded(text string) []backend.Program {
 	built, err := r.Build(backend.Source{Text: text})
 	r.ok(err)
 	r.afterWork(built.Close)
@@ -55,12 +55,7 @@ func (r *rig) builtAndLoaded(text, name string) (kernels []backend.Kernel) {
 	loaded, err := r.Load(image)
 	r.ok(err)
 	r.afterWork(loaded.Close)
-	for _, p := range []backend.Program{built, loaded} {
-		k, err := p.Kernel(name)
-		r.ok(err)
-		kernels = append(kernels, k)
-	}
-	return kernels
+	return []backend.Program{built, loaded}
 }
 
 // Many groups run at once, so that a local array which they shared would show.
@@ -68,7 +63,7 @@ func TestAKernelWithLocalArraysTakesAnyView(t *testing.T) {
 	const groups, group, n = 1024, 32, 1024 * 32
 	r := open(t, chosen(t))
 	in := r.holding(counting(n + 2000))
-	for _, k := range r.builtAndLoaded(`
+	for _, p := range r.builtAndLoaded(`
 		kernel void mirror(global uint *out, global const uint *restrict in, constant uint *plus, local uint *given) {
 			local uint own[32];
 			uint i = get_local_id(0), x = in[get_global_id(0)];
@@ -79,7 +74,9 @@ func TestAKernelWithLocalArraysTakesAnyView(t *testing.T) {
 				barrier(CLK_LOCAL_MEM_FENCE);
 			}
 			out[get_global_id(0)] = x + *plus;
-		}`, "mirror") {
+		}`) {
+		k, err := p.Kernel("mirror")
+		r.ok(err)
 		for _, at := range [][3]int{{33, 1089, 5}, {0, 0, 7}, {1024, 1024, 0}, {1, 0, 1024}} {
 			out, want := r.holding(make([]uint32, n+2000)), make([]uint32, n+2000)
 			r.ok(r.queue.Launch(line(k, groups, group, view(out, at[0], n), view(in, at[1], n), view(in, at[2], 1),
