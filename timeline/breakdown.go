@@ -66,7 +66,8 @@ type Loss struct {
 	ShortKernels time.Duration `json:"short_kernels_ns"`
 
 	// Name, Queue and Region describe the spans: the call in which the host waited, the queue that a queue waited for,
-	// a copy's direction, or a pool. Any may be empty. Count is how many there are, or how many kernels were launched.
+	// a copy's direction, or a pool. Any may be empty, and Name may join several with "and". Count is how many spans
+	// there are, or how many kernels were launched.
 	Name   string `json:"name"`
 	Queue  string `json:"queue"`
 	Region string `json:"region"`

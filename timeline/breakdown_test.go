@@ -86,6 +86,11 @@ func TestPlantedFaultsAreTheLargestLoss(t *testing.T) {
 				on(0, KindHostWait, 3, 45).named("Download"), on(0, KindDownload, 34, 40).moving(8).submitted(4)),
 			Loss{Reason: ReasonHostWait, Time: 262 * us, Name: "Download", Queue: "compute", Region: "dot", Count: 10},
 		},
+		"a sum that also goes back to the device": {
+			plant(50, on(0, KindKernel, 0, 20).submitted(0), on(0, KindHostWait, 3, 35).named("Download"),
+				on(0, KindHostWait, 35, 50).named("Upload")),
+			Loss{Reason: ReasonHostWait, Time: 270 * us, Name: "Download and Upload", Queue: "compute", Count: 19},
+		},
 		"work on the host": {
 			plant(1000, on(0, KindRegion, 0, 900).named("all"), on(0, KindRegion, 10, 600).named("output"),
 				on(0, KindKernel, 600, 1000).submitted(600)),

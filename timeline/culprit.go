@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sort"
+	"strings"
 	"time"
 )
 
@@ -47,12 +48,17 @@ func (l *Loss) findCulprit(parts []part) {
 	if blamed[culprit] == 0 || l.Reason == ReasonHostBusy && blamed[culprit] < l.Time/2 {
 		return
 	}
-	l.Name, l.Queue, l.Region = culprit.name, culprit.queue, culprit.region
+	// Spans in one place that take nearly as much blame belong together, as the two calls of a round trip do.
+	shares := func(who suspect) bool {
+		return who.queue == culprit.queue && who.region == culprit.region && 2*blamed[who] >= blamed[culprit]
+	}
+	names := map[string]bool{}
 	for _, who := range counted {
-		if who == culprit {
-			l.Count++
+		if shares(who) {
+			l.Count, names[who.name] = l.Count+1, true
 		}
 	}
+	l.Name, l.Queue, l.Region = strings.Join(slices.Sorted(maps.Keys(names)), " and "), culprit.queue, culprit.region
 }
 
 // suspects returns the spans that could be behind a reason.
