@@ -14,6 +14,10 @@ KEPT: list[object] = []
 
 
 class Library(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+
     def test_errors_are_exceptions(self) -> None:
         self.assertEqual(gpuyard.query(gpuyard.LIVE_BYTES, 1), 0)
         self.assertRaisesRegex(gpuyard.Error, "no device 2", gpuyard.query, gpuyard.LIVE_BYTES, 2)
