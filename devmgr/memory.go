@@ -50,8 +50,7 @@ func (s *source) Reserve(size int64) (bufpool.Region, error) {
 	if d.manager.cfg.Pool.Growth == config.GrowthPages {
 		return nil, &addressError{err}
 	}
-	d.manager.warn(fmt.Sprintf("%s grows by slabs, because the process cannot reserve %s of addresses (see ulimit -v)",
-		d, bufpool.FormatBytes(size)))
+	d.manager.warn(fmt.Sprintf("%s grows by slabs, because the process has too few addresses (see ulimit -v)", d))
 	return nil, classifyShortage(err)
 }
 

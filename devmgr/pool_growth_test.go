@@ -88,7 +88,7 @@ func TestARefusalKeepsTheIdleMemory(t *testing.T) {
 		allocate[byte](l, l.q, 24*mib)
 		l.ok(hole.Free())
 		before := l.d.Stats()
-		l.outOfMemory(errorOf(devmgr.Alloc[byte](l.q, 48*mib)))
+		refusal(l, errorOf(devmgr.Alloc[byte](l.q, 48*mib)), devmgr.ErrOutOfMemory)
 		assert.Equal(l, before, l.d.Stats())
 	}, poolMax(64*mib))
 }
