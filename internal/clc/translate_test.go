@@ -130,6 +130,12 @@ func TestConstantsMayBeMadeSinglePrecision(t *testing.T) {
 	assert.NoError(t, err)
 }
 
+func TestAGenericSelectionGoesByTheValuesType(t *testing.T) {
+	_, err := Translate(Input{Text: inKernel(`_Static_assert(_Generic(v.x, int: 1, float: 2, default: 3) == 2 &&
+		_Generic(out, local int *: 1, global int *: 2) == 2 && _Generic(v, default: 3, float: 1) == 3);`)})
+	assert.NoError(t, err)
+}
+
 // FuzzReaders wants an answer or an *Error, never a panic or a hang, and one signature from both readers of OpenCL C.
 func FuzzReaders(f *testing.F) {
 	for statement := range refusals {

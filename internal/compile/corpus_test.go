@@ -167,6 +167,7 @@ func matches(want any, word uint64) (got any, ok bool) {
 }
 
 func TestTheCorpusIsRightOnEveryDevice(t *testing.T) {
+	t.Parallel()
 	src, trials := corpus()
 	input := make([]byte, 0, 4*corpusWords)
 	for i := range uint32(corpusWords) {

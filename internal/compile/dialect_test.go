@@ -53,8 +53,7 @@ func dialectSnippets() []snippet {
 		expect(`I(which((short)one)); I(which(third)); I(which(in)); I(which(first)); I((abs((struct Inner){1, two})));
 			I(abs(-seven));`, 1, 2, 3, 4, 3, 7),
 		expect(`__typeof__(v.xy) a = v.zw; F(a.y); I(({ int n = seven; if (one) n++; n * 2; }));
-			I(_Generic(third, int: 1, float: 2, default: 3)); _Static_assert(sizeof a == 8, "");
-			if (__builtin_expect(seven, 0)) I(1);`, 4., 16, 2, 1),
+			_Static_assert(sizeof a == 8, ""); if (__builtin_expect(seven, 0)) I(1);`, 4., 16, 1),
 		expect(`typedef int Three __attribute__((ext_vector_type(3))); Three t = w.xyz; I(sizeof t); I(t.z);
 			int a$ = one, größe = two; I(a$ + größe);`, 16, 3, 3),
 		expect(`I(ilogb(0.0f * one) == FP_ILOGB0); I(ilogb(NAN * one) == FP_ILOGBNAN);`, 1, 1),

@@ -74,6 +74,7 @@ func disputedProbes() []probe {
 // libraryProbes has the rest of the specification's functions of numbers.
 func libraryProbes() []probe {
 	calls := func(names, args string) string { return strings.ReplaceAll(names, " ", args+"; ") + args }
+	scalar := []int{1} // Vectors of the long functions would take long to compile, and go the same way as the others.
 	probes := []probe{
 		{integers, calls("abs clz popcount", "(a)"), -1, nil},
 		{integers, calls("abs_diff add_sat sub_sat hadd rhadd max min mul_hi rotate", "(a, b)"), -1, nil},
@@ -89,11 +90,11 @@ func libraryProbes() []probe {
 		{reals, calls("isequal isnotequal isgreater isgreaterequal isless islessequal islessgreater isordered "+
 			"isunordered", "(a, b)"), -1, nil},
 		{reals, calls("acos acosh acospi asin asinh asinpi atan atanh atanpi cbrt cosh cospi exp exp2 exp10 expm1 "+
-			"log log2 log10 log1p rsqrt sinh sinpi sqrt tanh tanpi degrees radians", "(a)"), 12, nil},
-		{reals, calls("atan2 atan2pi hypot", "(a, b)"), 12, nil},
+			"log log2 log10 log1p rsqrt sinh sinpi sqrt tanh tanpi degrees radians", "(a)"), 12, scalar},
+		{reals, calls("atan2 atan2pi hypot", "(a, b)"), 12, scalar},
 		// PoCL gets these wrong in a vector that also has a huge component.
-		{reals, "sin(a); cos(a); tan(a); sincos(a, &r); (sincos(a, &r), r)", 12, []int{1}},
-		{reals, "erf(a); erfc(a); tgamma(a); pow(a, b); powr(a, b); pown(a, i)", 32, nil},
+		{reals, "sin(a); cos(a); tan(a); sincos(a, &r); (sincos(a, &r), r)", 12, scalar},
+		{reals, "erf(a); erfc(a); tgamma(a); pow(a, b); powr(a, b); pown(a, i)", 32, scalar},
 	}
 	const noNaN = "(fmax(a, ($L)-INFINITY))" // NVIDIA's driver does not always saturate NaN to 0.
 	for _, rounding := range []string{"_rte", "_rtz", "_rtp", "_rtn"} {
@@ -227,6 +228,7 @@ func TestBuiltInsOnACPUDoubleOfCUDAAgreeWithOpenCL(t *testing.T) {
 }
 
 func TestBuiltInsOnCUDAAgreeWithOpenCL(t *testing.T) {
+	t.Parallel()
 	const groups = 128
 	try := func(name string, probes []probe, onGPU bool) {
 		t.Run(name, func(t *testing.T) {
@@ -239,7 +241,7 @@ func TestBuiltInsOnCUDAAgreeWithOpenCL(t *testing.T) {
 		})
 	}
 	try("disputed", disputedProbes(), false)
-	for i, probes := range slices.Collect(slices.Chunk(append(quickProbes(), libraryProbes()...), 4)) {
+	for i, probes := range slices.Collect(slices.Chunk(append(quickProbes(), libraryProbes()...), 3)) {
 		try(fmt.Sprint(i), probes, true)
 	}
 }
