@@ -108,7 +108,7 @@ func (r *runner) begin(c *command) error {
 				c.locate(i, &place)
 			}
 		}
-		if stamp.End(); err == nil && len(waits) == 0 {
+		if err == nil && len(waits) == 0 {
 			return nil
 		}
 		if err = r.giveWay(waits, err); err != nil {
@@ -130,7 +130,7 @@ func (r *runner) beginHeld(holds []bufpool.Hold, commands int) (bufpool.Mark, er
 		for _, h := range holds {
 			_, waits = stamp.UseHeld(h, waits)
 		}
-		if stamp.End(); len(waits) == 0 {
+		if len(waits) == 0 {
 			return at, nil
 		}
 		if err = r.giveWay(waits, nil); err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/gpuyard/gpuyard/internal/race"
 	"github.com/gpuyard/gpuyard/timeline"
@@ -14,6 +15,9 @@ import (
 // shortWayLimit is the largest transfer that is left to the driver when the queue is idle. Up to about this size,
 // waking other goroutines costs more than they save.
 const shortWayLimit = 4 << 20
+
+// laneGrace is how far a cancelled upload to another device may overrun its deadline.
+const laneGrace = 10 * time.Millisecond
 
 // Upload copies src to dst, which has the same length, in q's order. The caller may change src as soon as Upload
 // returns. It blocks while the bytes are copied out of src, and for a large upload that means waiting for q's earlier
@@ -118,11 +122,19 @@ func (t *transfer) runUntilCancelled() error {
 	case err := <-result:
 		return err
 	case <-t.ctx.Done():
-		lent.loan.mu.Lock()
-		defer lent.loan.mu.Unlock()
-		lent.loan.ended = true
-		return t.ctx.Err()
 	}
+	lent.loan.mu.Lock()
+	lent.loan.ended = true
+	lent.loan.mu.Unlock()
+	if t.op == opWrite && !t.queue.device.reaches(t.buffer) {
+		// A piece for another device goes to a lane, and the queue is made to follow it only a moment later. The
+		// caller's next command must not come in between.
+		select {
+		case <-result:
+		case <-time.After(laneGrace):
+		}
+	}
+	return t.ctx.Err()
 }
 
 // run leaves a short transfer on an idle queue to the driver, and sends any other through pinned chunks. A timeline
