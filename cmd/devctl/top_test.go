@@ -67,7 +67,7 @@ func startHeatJob(t *testing.T, env ...string) *exec.Cmd {
 		for _, socket := range sockets {
 			if socket.PID == job.Process.Pid {
 				reply, err := socket.Ask(t.Context(), inspection.TopicStats)
-				return err == nil && reply.Devices[1].Stats.Device.Allocations > 100
+				return err == nil && reply.Steps > 100
 			}
 		}
 		return false
@@ -123,7 +123,7 @@ func TestTopShowsARunningJob(t *testing.T) {
 
 	followTop(t)(func(s topSample) bool {
 		d := s.Processes[0].Devices[0]
-		return d.HitRate != nil && *d.HitRate == 1 && *d.CallRate > 0
+		return d.Busy != nil && *d.CallRate > 0 && *s.Processes[0].StepRate > 0
 	})
 }
 
