@@ -49,6 +49,15 @@ linters:
           files: ["**/{devmgr,group,ops}/*.go", "**/internal/{race,record,stream}/*.go", "!$test"]
           deny:
             - {pkg: github.com/gpuyard/gpuyard/backend/, desc: "ask a device what it can do, through internal/driver"}
+        public-only:
+          files: ["**/capi/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - C
+            - github.com/gpuyard/gpuyard/config$
+            - github.com/gpuyard/gpuyard/devmgr$
+            - github.com/gpuyard/gpuyard/inspect$
         cli-only:
           files: ["$all", "!**/cmd/**"]
           deny:
