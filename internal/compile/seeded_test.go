@@ -66,7 +66,7 @@ func quickProbes() []probe {
 func disputedProbes() []probe {
 	return []probe{
 		{"long", "mad_sat(a, b, c)", -1, nil},
-		{reals, "rootn(a, i)", 32, nil},
+		{reals, "rootn(a, i)", 32, []int{1}}, // Some versions of PoCL overflow in a vector of doubles.
 		{reals, "(lgamma_r(a, &i), i * convert_int$N((a > 0 | a != floor(a)) & isfinite(a) & 1))", -1, nil},
 	}
 }
