@@ -45,7 +45,7 @@ type step struct {
 func (p *Pool) newLayout(s *segment, bytes span, size int64) *layout {
 	page, limit := p.options.PageSize, p.options.Limit
 	largest := max(limit/chunkShare, min(minChunk, limit/coarseShare))
-	if size < 2*page {
+	if size < page {
 		largest = limit / chunkShare / 2
 	}
 	grown, doubling := s.arena.reserved, int64(minAhead)
