@@ -27,6 +27,8 @@ Work = Callable[[bool], Generator[float, None, Outcome]]
 def _serve(work: Work, allocator: str) -> None:
     """Does a round for each line of input, and answers with a line of JSON."""
     rounds = work(allocator == "gpuyard")
+    next(rounds)  # it includes start-up, so it is not timed and need not wait its turn
+    print("0", flush=True)
     for _ in sys.stdin:
         try:
             print(json.dumps(next(rounds)), flush=True)
@@ -35,9 +37,8 @@ def _serve(work: Work, allocator: str) -> None:
             return
 
 
-def _ask(child: subprocess.Popen[str]) -> float | Outcome:
-    assert child.stdin and child.stdout
-    print(file=child.stdin, flush=True)
+def _answer(child: subprocess.Popen[str]) -> float | Outcome:
+    assert child.stdout
     answer = json.loads(child.stdout.readline() or sys.exit("a run failed"))
     return Outcome(**answer) if isinstance(answer, dict) else float(answer)
 
@@ -52,9 +53,12 @@ def _compare(module: str) -> None:
     }
     times: dict[str, list[float]] = {name: [] for name in ALLOCATORS}
     outcomes: dict[str, Outcome] = {}
+    for child in children.values():
+        _answer(child)
     while not outcomes:
         for name, child in children.items():
-            answer = _ask(child)
+            print(file=child.stdin, flush=True)
+            answer = _answer(child)
             if isinstance(answer, Outcome):
                 outcomes[name] = answer
             else:
