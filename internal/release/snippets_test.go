@@ -26,7 +26,7 @@ const guide = "docs/guide.md"
 func readmeProgram(t *testing.T) string {
 	t.Helper()
 	blocks := code(t, "README.md", "go")
-	require.Len(t, blocks, 1)
+	require.NotEmpty(t, blocks)
 	return blocks[0]
 }
 
@@ -104,8 +104,11 @@ func importsOf(t *testing.T, source string) importer {
 func TestTheOtherPagesSnippetsTypeCheck(t *testing.T) {
 	prelude := read(t, "internal/release/testdata/surroundings.go")
 	imports := importsOf(t, prelude)
-	for _, page := range slices.DeleteFunc(docs(t), func(page string) bool { return page == guide }) {
+	for _, page := range append(docs(t), "README.md") {
 		for i, snippet := range code(t, page, "go") {
+			if page == guide || snippet == readmeProgram(t) {
+				continue // these are run
+			}
 			if _, declared, ok := strings.Cut("\n"+snippet, "\nfunc "); ok {
 				snippet = "_ = func" + declared[strings.Index(declared, "("):]
 			}

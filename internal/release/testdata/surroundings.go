@@ -39,6 +39,7 @@ var (
 	now, next                   *group.Array[float64]
 	total                       group.Buffers[float64]
 	updateInterior, updateEdges func(i int, q *devmgr.Queue) error
+	update                      func(i int, q *devmgr.Queue) error
 	reduceWithNCCL              func([]devmgr.Native) error
 
 	sendAndWait   func(address uintptr, n int) error
