@@ -108,7 +108,7 @@ func (s *Stream) submitWait(t task, cause timeline.Cause) error {
 		err = s.native.Wait(t.checkpoint.event)
 		t.release()
 	} else {
-		err = s.gateLocked(t)
+		err = s.gateLocked(t, &span)
 	}
 	span.End(err)
 	switch {

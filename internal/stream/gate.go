@@ -6,7 +6,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/record"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
@@ -28,8 +30,9 @@ func (t task) release() {
 // gates holds a task for each of a stream's gates that is shut. A goroutine does them in order, while there are any.
 type gates struct {
 	opener   sync.WaitGroup
-	open     func()       // the stream's openGates, bound once so that starting it makes no garbage
-	fallible atomic.Int64 // tasks that may yet fail the stream
+	open     func()        // the stream's openGates, bound once so that starting it makes no garbage
+	marker   backend.Event // 0 until a gate is first timed; the submit lock guards it
+	fallible atomic.Int64  // tasks that may yet fail the stream
 
 	// mu guards the fields below. Those of tasks before first are done; the others' gates are shut.
 	mu    sync.Mutex
@@ -47,20 +50,57 @@ func (s *Stream) EndOnHost(span timeline.Span, run func()) error {
 	}
 	if err == nil {
 		pending := s.timeline.Begin(span)
-		err = s.gateLocked(t)
+		err = s.gateLocked(t, &pending)
 		pending.End(err)
 	}
 	return s.EndMarked(err)
 }
 
 // gateLocked holds the stream's later work until t is done. It takes over t's checkpoint. The caller holds the submit
-// lock.
-func (s *Stream) gateLocked(t task) error {
-	if err := s.native.Gate(); err != nil {
+// lock, and has just begun the span.
+//
+// No driver call may come between shutting a gate and handing over its task. Another thread can be waiting for the
+// whole device with the driver's lock held, as CUDA does to destroy a graph, and then nobody would open the gate. A
+// timed gate would end in such a call, so the span is timed by a marker on either side.
+func (s *Stream) gateLocked(t task, span *record.Pending) error {
+	err := s.markLocked(span)
+	if err == nil {
+		err = s.native.Gate()
+	}
+	if err != nil {
 		t.release()
 		return err
 	}
-	g := &s.gates
+	s.gates.add(t)
+	span.Extend()
+	if err := s.markLocked(span); err != nil {
+		return s.Fail(err) // even a refusal, since the gate is there
+	}
+	return nil
+}
+
+// markLocked gives a span's timer a command that does nothing, if the span is being recorded.
+func (s *Stream) markLocked(span *record.Pending) (err error) {
+	if !span.Recorded() {
+		return nil
+	}
+	if s.gates.marker == 0 {
+		if s.gates.marker, err = s.device.Driver.NewEvent(); err != nil {
+			return err
+		}
+	}
+	return s.native.Record(s.gates.marker)
+}
+
+// releaseMarker is for a stream that takes no more submissions.
+func (s *Stream) releaseMarker() error {
+	if s.gates.marker == 0 {
+		return nil
+	}
+	return s.device.Driver.ReleaseEvent(s.gates.marker)
+}
+
+func (g *gates) add(t task) {
 	if t.need == onResult {
 		g.fallible.Add(1)
 	}
@@ -70,7 +110,6 @@ func (s *Stream) gateLocked(t task) error {
 		g.opener.Add(1)
 		go g.open()
 	}
-	return nil
 }
 
 // openGates never takes the submit lock, whose holder may be blocked behind one of the gates.

@@ -182,7 +182,7 @@ func (s *Stream) Close() error {
 	s.clock.Stop()
 	s.past.forget()
 	s.gates.opener.Wait()
-	err = errors.Join(err, s.closeRing(), s.native.Close())
+	err = errors.Join(err, s.closeRing(), s.releaseMarker(), s.native.Close())
 	s.device.forget(s)
 	return err
 }
