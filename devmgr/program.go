@@ -50,6 +50,7 @@ type Program struct {
 	built  *compile.Program
 	goes   map[string]GoKernel
 
+	// mu guards the fields below, and is held while the driver finds a kernel or a variable.
 	mu        sync.Mutex
 	kernels   map[string]*Kernel
 	variables map[uintptr]rawBuffer // by address
@@ -110,7 +111,7 @@ func (d *Device) build(src Source) (*Program, error) {
 
 // programs holds a manager's builds. Devices that share a context share them, but for those that have variables.
 type programs struct {
-	mu     sync.Mutex
+	mu     sync.Mutex // guards builds; no lock is taken under it
 	builds map[buildKey]*build
 }
 
