@@ -268,11 +268,7 @@ func TestAnUnusableCUDAIsExplainedAndNeverReplacedInSilence(t *testing.T) {
 			testrig.Config(t, testrig.PoCL)
 			m := testrig.Open(t, configured(t, ""))
 			assert.Equal(t, config.BackendOpenCL, m.Devices()[0].Info().Backend)
-			if o.Absent {
-				assert.Regexp(t, `^[^\n]*devctl doctor[^\n]*$`, strings.Join(m.Notes(), "\n"), "one line will do")
-			} else {
-				assert.Contains(t, m.Notes(), status.Problem)
-			}
+			assert.Contains(t, m.Notes(), status.Problem)
 		})
 	}
 }

@@ -57,6 +57,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -113,10 +114,14 @@ func Load() (backend.Driver, error) {
 func newDriver() (*driver, error) {
 	library, err := dl.Open("libcuda.so.1")
 	if err != nil {
-		return nil, &backend.Error{
-			Backend: backend.CUDA, Call: loading, Cause: err.Error(), Class: errors.Join(backend.ErrUnavailable, backend.ErrNotFound),
+		e := &backend.Error{
+			Backend: backend.CUDA, Call: loading, Cause: err.Error(), Class: backend.ErrUnavailable,
 			Hint: "install NVIDIA's driver; in a container, pass the GPU in (docker run --gpus all)",
 		}
+		if strings.Contains(e.Cause, "No such file") { // the loader gives only words
+			e.Class = errors.Join(backend.ErrUnavailable, backend.ErrNotFound)
+		}
+		return nil, e
 	}
 	missing := bindDriver(library)
 	r := C.driver_version()
