@@ -187,11 +187,6 @@ func (q *queue) Write(dst backend.Ref, src []byte) error {
 		C.write_bytes(q.current, t.wanted(), to.side, bytesOf(src), C.size_t(len(src))))
 }
 
-// readByte blocks until it has read a buffer's first byte, and drops that.
-func readByte(queue C.cl_command_queue, buffer C.cl_mem) C.cl_int {
-	return C.read_bytes(queue, 0, C.side{buffer: buffer}, new(C.uchar), 1).status
-}
-
 func (q *queue) Read(dst []byte, src backend.Ref) error {
 	t, from, err := q.beginAt(src, backend.Pitch{})
 	if err != nil {

@@ -2,14 +2,12 @@
 
 package opencl
 
-// NVIDIA's driver crashes or loses data unless sub-buffers that overlap are destroyed in the reverse order of their
-// first use. Our own commands name slabs there, but a foreign library needs a sub-buffer, and a pool hands the same
-// bytes out under ever new bounds. So those sub-buffers follow three rules:
+// NVIDIA's driver crashes or loses data if a sub-buffer is destroyed before a newer one that overlaps it. Our own
+// commands name slabs there, but a foreign library needs a sub-buffer, and a pool hands the same bytes out under ever
+// new bounds. So those sub-buffers follow two rules:
 //
-//   - Before one is made, those that it overlaps are destroyed, as far as nobody wants them. Releasing is not enough,
-//     since the driver keeps one for as long as a gate holds its commands back.
-//   - If some remain, they and the new one are used at once, so that their order does not depend on the library.
 //   - One is released only when all newer ones that overlap it have been destroyed.
+//   - None is made over one that is released and not yet destroyed, as it is while a gate holds its commands back.
 
 /*
 #include "api.h"
@@ -34,7 +32,6 @@ type handout struct {
 
 	// The lock of handouts guards these.
 	holders  int
-	used     bool // by this package
 	released bool
 }
 
@@ -142,7 +139,7 @@ func (c *context) handOut(e extent) (handle uintptr, release func(), err error) 
 	var o *handout
 	if at := slices.IndexFunc(around, func(o *handout) bool { return o.extent == e }); at >= 0 {
 		o = around[at]
-	} else if o, err = c.addHandoutLocked(e, around); err != nil {
+	} else if o, err = c.addHandoutLocked(e); err != nil {
 		return 0, nil, err
 	}
 	o.holders++
@@ -153,21 +150,12 @@ func (c *context) handOut(e extent) (handle uintptr, release func(), err error) 
 	}, nil
 }
 
-func (c *context) addHandoutLocked(e extent, beneath []*handout) (o *handout, err error) {
-	for _, older := range beneath {
-		if err := c.useLocked(older); err != nil {
-			return nil, err
-		}
-	}
+func (c *context) addHandoutLocked(e extent) (o *handout, err error) {
 	o = &handout{extent: e, destroyed: make(chan struct{})}
 	if o.handle, err = c.createWindow(e); err != nil {
 		return nil, err
 	}
-	err = onDestruction(o.handle, C.gpuyardHandoutDestroyed, cgo.NewHandle(o.destroyed))
-	if err == nil && len(beneath) != 0 {
-		err = c.useLocked(o)
-	}
-	if err != nil {
+	if err := onDestruction(o.handle, C.gpuyardHandoutDestroyed, cgo.NewHandle(o.destroyed)); err != nil {
 		o.release()
 		return nil, err
 	}
@@ -176,14 +164,4 @@ func (c *context) addHandoutLocked(e extent, beneath []*handout) (o *handout, er
 	}
 	c.handouts.byMemory[e.memory] = append(c.handouts.byMemory[e.memory], o)
 	return o, nil
-}
-
-// useLocked reads a byte on a queue that waits for no other.
-func (c *context) useLocked(o *handout) error {
-	if o.used {
-		return nil
-	}
-	err := check("clEnqueueReadBuffer", readByte(c.service, o.handle))
-	o.used = err == nil
-	return err
 }

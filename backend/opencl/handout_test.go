@@ -56,12 +56,10 @@ func (l lender) expect(units ...byte) {
 	assert.True(l, bytes.Equal(want, l.read(l.slab, len(want))), "want %v", units)
 }
 
-func TestHandoutsThatOverlapAreUsedInOrderAndGoInReverse(t *testing.T) {
+func TestHandoutsThatOverlapGoNewestFirst(t *testing.T) {
 	l := newLender(t)
 	outer, releaseOuter := l.lend(2, 4)
-	assert.Zero(t, l.calls("clEnqueueReadBuffer"), "one on its own needs no order")
 	inner, releaseInner := l.lend(3, 1)
-	assert.Equal(t, 2, l.calls("clEnqueueReadBuffer"))
 	l.fill(inner, 1, 2)
 	l.fill(outer, 4, 1)
 	releaseOuter()
