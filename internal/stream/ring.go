@@ -205,7 +205,9 @@ func (s *Stream) takeCheckpoint(seq uint64) (c *checkpoint, err error) {
 	} else {
 		// A ring grows whenever the caller gets further ahead than before, which may be long after warm-up.
 		if len(r.unused) == 0 {
-			r.unused = make([]checkpoint, max(len(r.pending), 1))
+			more := max(len(r.pending), 2*ringStart)
+			r.unused = make([]checkpoint, more)
+			r.pending, r.spare = slices.Grow(r.pending, more), slices.Grow(r.spare, len(r.pending)+more)
 		}
 		c, r.unused = &r.unused[0], r.unused[1:]
 		c.stream = s
