@@ -55,10 +55,12 @@ func (r *runner) close() error {
 }
 
 func (r *runner) latest() bufpool.Mark {
+	m := r.stream.Latest()
 	if r.stream.Native().Adopted() {
-		return r.stream.Outside()
+		m = r.stream.Outside()
 	}
-	return r.stream.Latest()
+	m.Seq = max(m.Seq, r.stream.Announced())
+	return m
 }
 
 func (r *runner) follow(m bufpool.Mark, cause timeline.Cause) error { return r.stream.Follow(m, cause) }
@@ -98,7 +100,9 @@ func (r *runner) begin(c *command) error {
 		if err != nil {
 			return err
 		}
-		if c.ctx != nil {
+		if c.ctx != nil && c.ctx.Done() != nil {
+			// In this order, a caller that has seen the context end finds the command either withdrawn or counted.
+			r.stream.Announce()
 			err = c.ctx.Err()
 		}
 		stamp, waits := bufpool.Stamp{Mark: at}, room[:0]

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
 func TestStagedCopiesShareThePinnedBudget(t *testing.T) {
@@ -120,6 +121,26 @@ func TestATransferThatIsCutShortLeavesItsSliceAndLaterWorkAlone(t *testing.T) {
 			assert.EqualValues(l, pinnedInUse, l.d.Stats().Pinned.Live)
 		}, pinnedMax(16*mib))
 	}
+}
+
+func TestAPieceThatIsWithTheDriverWhenItsUploadIsCancelledCountsAsSubmitted(t *testing.T) {
+	ctx, cancel := context.WithCancel(background)
+	defer cancel()
+	gate := make(chan struct{})
+	l := newLabWith(t, testrig.Config(t, testrig.Host), func(call devmgr.DriverCall) error {
+		if call.Name == "Copy" && ctx.Err() == nil {
+			cancel()
+			<-gate
+		}
+		return nil
+	})
+	b := allocate[uint32](l, l.q, 1)
+	assert.ErrorIs(t, devmgr.UploadContext(ctx, l.q, b, []uint32{1}), context.Canceled)
+	assert.NoError(t, errors.Join(l.side.After(l.q), devmgr.Fill(l.side, b, 2)))
+	l.timesOut("Sync behind the piece", l.side.Sync)
+	close(gate)
+	l.ok(l.q.Close())
+	assert.Equal(t, []uint32{2}, contents(l, l.side, b))
 }
 
 func TestATransferRefusesAContextThatIsNilOrHasEnded(t *testing.T) {

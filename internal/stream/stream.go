@@ -25,6 +25,7 @@ type Stream struct {
 	submitted atomic.Uint64 // changes only under submit
 	promised  atomic.Uint64 // the highest number that Outside has given; it changes under no lock
 	lastBatch atomic.Uint64 // likewise; the last submission that held any number of commands
+	announced atomic.Uint64 // likewise; the last submission that Announce was called in
 	unmarked  int           // submissions since the last checkpoint
 	stopped   bool
 
@@ -92,6 +93,13 @@ func (s *Stream) Clock() *bufpool.Clock { return s.clock }
 
 // Latest names the last submission that has ended. It takes no lock.
 func (s *Stream) Latest() bufpool.Mark { return bufpool.Mark{Clock: s.clock, Seq: s.submitted.Load()} }
+
+// Announce has the submission in progress count as submitted from now on. It is for one whose caller may return before
+// it ends, and go on to order other work after this stream's. The caller holds the submit lock.
+func (s *Stream) Announce() { s.announced.Store(s.submitted.Load() + 1) }
+
+// Announced is the last submission that was announced, whether or not it has ended. It takes no lock.
+func (s *Stream) Announced() uint64 { return s.announced.Load() }
 
 // Idle reports whether every submission that has ended is known to be complete. It calls no driver.
 func (s *Stream) Idle() bool { return s.clock.Done() >= s.last() }
