@@ -56,6 +56,8 @@ func openLedger(d *Device) (*ledger, error) {
 		if l.file, _, err = outfile.Create(name, l.warn); err != nil {
 			return nil, fmt.Errorf("pool.log: %w", err)
 		}
+		l.mu.Lock() // the timer may fire before it is stored
+		defer l.mu.Unlock()
 		l.log, l.flusher = trace.NewWriter(l.file), time.AfterFunc(outfile.FlushEvery, l.flush)
 	}
 	return l, nil
