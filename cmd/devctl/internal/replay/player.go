@@ -49,10 +49,10 @@ type player struct {
 func newPlayer(cfg config.Config, t trace.Trace, opts ...devmgr.Option) (*player, error) {
 	cfg.Pool.Log, cfg.Timeline.File = "", ""
 	cfg.Queues = config.Default().Queues // the job's own could leave no room for the streams'
-	var first config.Selector
 	if cfg.Backend == config.BackendHost && cfg.Pool.Growth == config.GrowthAuto {
 		cfg.Pool.Growth = config.GrowthPages // falling back on slabs would say nothing of the card that it stands for
 	}
+	var first config.Selector
 	if len(cfg.Devices.List) != 0 {
 		first = cfg.Devices.List[0]
 	}

@@ -95,7 +95,7 @@ func TestATraceThatDoesNotFitNamesItsEventAndLeaksNothing(t *testing.T) {
 }
 
 func TestASystemThatCannotSimulateTheCardGivesNoVerdict(t *testing.T) {
-	_, err := Run(t.Context(), card(1<<49), parse(t, header+"alloc,1,100,0\n"), 1, quiet)
+	_, err := Run(t.Context(), card(1<<49), parse(t, header+"alloc,1,100000000,0\n"), 1, quiet)
 	assert.ErrorContains(t, err, "too few addresses")
 }
 
