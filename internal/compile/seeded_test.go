@@ -58,7 +58,8 @@ func quickProbes() []probe {
 		probe{"uint ulong", "nan(a)", 0, nil},
 		probe{reals, "remquo(a, b, &i)", 0, nil},
 		probe{reals, "(r = remquo(a, b, &i), i % 128 * convert_int$N((r == r) & 1))", -1, nil},
-		probe{reals, "lgamma_r(fabs(a) + 3, &i); rootn(fabs(a), i)", 32, nil},
+		// rootn goes first, because lgamma_r overwrites i, and NVIDIA's driver gets that sign wrong.
+		probe{reals, "rootn(fabs(a), i); lgamma_r(fabs(a) + 3, &i)", 32, nil},
 	)
 }
 
