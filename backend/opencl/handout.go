@@ -8,6 +8,9 @@ package opencl
 //
 //   - One is released only when all newer ones that overlap it have been destroyed.
 //   - None is made over one that is released and not yet destroyed, as it is while a gate holds its commands back.
+//
+// The rules are not enough for one that is released while its commands are running on the card: the driver reports it
+// destroyed, and may still crash at a later release.
 
 /*
 #include "api.h"
