@@ -90,6 +90,7 @@ int gpuyard_used_on(int device, void *memory, void *queue);
 
 /* Gives device or pinned memory back to the pool, without waiting. Work may still be in flight on this queue, on the
  * one that the memory was allocated on, and on all that gpuyard_used_on named: the next owner waits if it must.
+ * NVIDIA's OpenCL driver is the exception: it can crash unless the work on device memory is complete first.
  * Freeing NULL does nothing. The memory is freed even if the result is GPUYARD_ERROR_OVERRUN. */
 int gpuyard_free(int device, void *memory, void *queue);
 
