@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"sync/atomic"
 
+	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/geometry"
 )
 
@@ -77,10 +78,10 @@ func allocOp(pinned bool) string {
 func checkCount(n int, element reflect.Type) error {
 	switch {
 	case n < 0:
-		return invalid(fmt.Sprintf("the length %d is negative", n))
+		return errclass.Invalidf("the length %d is negative", n)
 	case n > 0:
 		return fmt.Errorf("%w: %w", ErrOutOfMemory,
-			invalid(fmt.Sprintf("%d elements of %s are more than any memory holds", n, element)))
+			errclass.Invalidf("%d elements of %s are more than any memory holds", n, element))
 	}
 	return nil
 }

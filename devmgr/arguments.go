@@ -8,6 +8,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
 // words is how Go lays out an empty interface. Type assertions cannot name every Buffer[T], and calling a method would
@@ -39,8 +40,8 @@ func (c *command) layOut(args []any) error {
 		}
 	}
 	if k.known && len(params) != len(k.params) {
-		return invalid(fmt.Sprintf("it takes %s and was given %d",
-			english.Plural(len(k.params), "argument", ""), len(params)))
+		return errclass.Invalidf("it takes %s and was given %d",
+			english.Plural(len(k.params), "argument", ""), len(params))
 	}
 	for i := range params {
 		p := &k.anyParam
@@ -144,15 +145,15 @@ func (c *command) setLocalMemory(args []any) error {
 			l.Shared = bytes
 			total += bytes
 		case bytes < 0 || bytes > most || k.cudaNative:
-			return fmt.Errorf("%s: %w", k.describeParam(i), invalid(fmt.Sprintf(
-				"LocalMemory(%d) must be 0 to %d bytes, and comes last for a native CUDA kernel", bytes, most)))
+			return fmt.Errorf("%s: %w", k.describeParam(i), errclass.Invalidf(
+				"LocalMemory(%d) must be 0 to %d bytes, and comes last for a native CUDA kernel", bytes, most))
 		default:
 			l.Args[i].Size = max(bytes, 1) // drivers refuse 0
 			total += l.Args[i].Size
 		}
 	}
 	if room := most - k.info.LocalMemory; l.Shared < 0 || total != 0 && total > room {
-		return invalid(fmt.Sprintf("it is given %d bytes of local memory, and a group has room for %d", total, room))
+		return errclass.Invalidf("it is given %d bytes of local memory, and a group has room for %d", total, room)
 	}
 	return nil
 }
@@ -182,7 +183,7 @@ func (d *Device) checkArgument(w rawBuffer) error {
 	case w.isPinned() && (!d.plan.Info.Unified || !d.driver.SharesEvents(owner.driver)):
 		return invalid("this device's kernels cannot address that pinned buffer; copy it to device memory")
 	case !w.isPinned() && owner != d:
-		return invalid(fmt.Sprintf("the buffer is on %s; copy it to this device", owner))
+		return errclass.Invalidf("the buffer is on %s; copy it to this device", owner)
 	}
 	return nil
 }
@@ -195,8 +196,8 @@ func (d *Device) checkVectors(w rawBuffer, size int) error {
 		alignment = min(alignment, 16) // CUDA has no wider load that needs more
 	}
 	if w.offset()%alignment != 0 {
-		return invalid(fmt.Sprintf("the view starts %d bytes into its buffer, and these vectors must lie at multiples "+
-			"of %d; take a pointer to scalars instead", w.offset(), alignment))
+		return errclass.Invalidf("the view starts %d bytes into its buffer, and these vectors must lie at multiples "+
+			"of %d; take a pointer to scalars instead", w.offset(), alignment)
 	}
 	return nil
 }

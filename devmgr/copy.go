@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/geometry"
 	"github.com/gpuyard/gpuyard/internal/race"
 )
@@ -39,7 +40,7 @@ func CopyBox[T any](q *Queue, dst, src Buffer[T], s Shape) error {
 
 func checkLengths(dst, src int) error {
 	if dst != src {
-		return invalid(fmt.Sprintf("the destination has %d elements and the source %d; slice one to fit", dst, src))
+		return errclass.Invalidf("the destination has %d elements and the source %d; slice one to fit", dst, src)
 	}
 	return nil
 }
@@ -66,7 +67,7 @@ func (q *Queue) copy(dst, src rawBuffer, box backend.Box) error {
 	written, read := geometry.ExtentOf(dst.offset(), box, box.Dst), geometry.ExtentOf(src.offset(), box, box.Src)
 	switch {
 	case to != q.device && from != q.device:
-		return invalid(fmt.Sprintf("the buffers are on %s and %s; use a queue of one of those", to, from))
+		return errclass.Invalidf("the buffers are on %s and %s; use a queue of one of those", to, from)
 	case dst.handle == src.handle && written.Overlaps(read):
 		return invalid("the source and the destination overlap")
 	}

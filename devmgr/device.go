@@ -11,6 +11,7 @@ import (
 	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/internal/driver"
+	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/selection"
 	"github.com/gpuyard/gpuyard/internal/stream"
 )
@@ -95,8 +96,8 @@ func (d *Device) Queue(name string) (*Queue, error) {
 		}
 		names = append(names, fmt.Sprintf("%q", q.Name()))
 	}
-	return nil, d.wrap("Queue", invalid(fmt.Sprintf("there is no queue %q, only [%s]; add it to queues in the "+
-		"configuration, or call NewQueue", name, strings.Join(names, ", "))))
+	return nil, d.wrap("Queue", errclass.Invalidf("there is no queue %q, only [%s]; add it to queues in the "+
+		"configuration, or call NewQueue", name, strings.Join(names, ", ")))
 }
 
 // QueueOptions describes a queue to make.
@@ -137,8 +138,8 @@ func (d *Device) addQueue(native *driver.Queue, o QueueOptions) (*Queue, error) 
 	}
 	d.mu.Unlock()
 	if full {
-		return nil, errors.Join(invalid(fmt.Sprintf("a device may have %d queues open; share or close them",
-			config.MaxQueues)), q.runner.close())
+		return nil, errors.Join(errclass.Invalidf("a device may have %d queues open; share or close them",
+			config.MaxQueues), q.runner.close())
 	}
 	return q, nil
 }

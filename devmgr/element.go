@@ -1,10 +1,11 @@
 package devmgr
 
 import (
-	"fmt"
 	"reflect"
 	"sync"
 	"unsafe"
+
+	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
 // elementFaults holds, for each struct or array type seen, why a device cannot hold it, or nil.
@@ -19,9 +20,9 @@ func checkElement(t reflect.Type) error {
 	if !ok {
 		var fault error
 		if hasPointers(t) {
-			fault = invalid(fmt.Sprintf("the type %s holds pointers; use numbers, and arrays and structs of them", t))
+			fault = errclass.Invalidf("the type %s holds pointers; use numbers, and arrays and structs of them", t)
 		} else if t.Size() == 0 {
-			fault = invalid(fmt.Sprintf("the type %s has no size", t))
+			fault = errclass.Invalidf("the type %s has no size", t)
 		}
 		known, _ = elementFaults.LoadOrStore(t, fault)
 	}

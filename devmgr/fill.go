@@ -3,10 +3,10 @@ package devmgr
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"unsafe"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/race"
 )
 
@@ -27,7 +27,7 @@ func (q *Queue) fillForUser(dst rawBuffer, element []byte) error {
 		return err
 	}
 	if owner := dst.device(); owner != q.device && !dst.isPinned() {
-		return invalid(fmt.Sprintf("the buffer is on %s; use a queue of that device", owner))
+		return errclass.Invalidf("the buffer is on %s; use a queue of that device", owner)
 	}
 	if q.checksRaces() {
 		return q.checked([]race.Access{dst.access(true)}, func() error { return q.fill(dst, element) })

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/race"
 	"github.com/gpuyard/gpuyard/internal/record"
 	"github.com/gpuyard/gpuyard/internal/stream"
@@ -73,7 +74,7 @@ func (q *Queue) exposeAny(b AnyBuffer) (exposure, error) {
 		return exposure{}, err
 	}
 	if w.size != 0 && !w.isPinned() && w.device() != q.device {
-		return exposure{}, invalid(fmt.Sprintf("it is on %s", w.device()))
+		return exposure{}, errclass.Invalidf("it is on %s", w.device())
 	}
 	return w.expose()
 }
@@ -153,8 +154,8 @@ func (w rawBuffer) expose() (e exposure, err error) {
 	}
 	d := w.device()
 	if d.plan.Info.OpaqueMemory && !w.isPinned() && w.offset()%d.info.Alignment != 0 {
-		return e, invalid(fmt.Sprintf("the view starts %d bytes into its buffer, and a cl_mem needs an alignment of "+
-			"%d bytes; hand out the whole buffer and an offset", w.offset(), d.info.Alignment))
+		return e, errclass.Invalidf("the view starts %d bytes into its buffer, and a cl_mem needs an alignment of "+
+			"%d bytes; hand out the whole buffer and an offset", w.offset(), d.info.Alignment)
 	}
 	hold, place, err := w.handle.Hold()
 	if err != nil {

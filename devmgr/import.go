@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/geometry"
 	"github.com/gpuyard/gpuyard/internal/stream"
 )
@@ -42,12 +43,12 @@ func (d *Device) importMemory(element reflect.Type, native uintptr, n int, relea
 	case err != nil:
 		return rawBuffer{}, err
 	case overflow != 0 || size >= geometry.MaxBytes:
-		return rawBuffer{}, invalid(fmt.Sprintf("no memory holds %d elements of %s", n, element))
+		return rawBuffer{}, errclass.Invalidf("no memory holds %d elements of %s", n, element)
 	case n == 0:
 		release()
 		return rawBuffer{}, nil
 	case !d.plan.Info.OpaqueMemory && native%uintptr(element.Align()) != 0:
-		return rawBuffer{}, invalid(fmt.Sprintf("the address %#x is not aligned for %s", native, element))
+		return rawBuffer{}, errclass.Invalidf("the address %#x is not aligned for %s", native, element)
 	}
 	start, letGo, err := d.driver.Import(native, int64(size))
 	if err != nil {

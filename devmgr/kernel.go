@@ -2,11 +2,11 @@ package devmgr
 
 import (
 	"errors"
-	"fmt"
 	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/internal/compile"
+	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
 // Kernel is an entry point of a program. Any number of goroutines may launch it at once, on its device's queues.
@@ -95,13 +95,13 @@ func (k *Kernel) residentGroups(items int, local int64) (int, error) {
 	}
 	module, ok := k.built.Module()
 	if !ok {
-		return 0, invalid(fmt.Sprintf("the %s backend has no cooperative launches; "+
-			"split the kernel where its groups wait for each other", k.device.info.Backend))
+		return 0, errclass.Invalidf("the %s backend has no cooperative launches; "+
+			"split the kernel where its groups wait for each other", k.device.info.Backend)
 	}
 	room := k.device.info.LocalMemory - k.info.LocalMemory
 	if items < 1 || items > k.info.MaxGroupItems || local < 0 || local > room {
-		return 0, invalid(fmt.Sprintf("a group of this kernel has 1 to %d items and 0 to %d bytes of local memory, "+
-			"not %d and %d", k.info.MaxGroupItems, room, items, local))
+		return 0, errclass.Invalidf("a group of this kernel has 1 to %d items and 0 to %d bytes of local memory, "+
+			"not %d and %d", k.info.MaxGroupItems, room, items, local)
 	}
 	calls := &k.device.manager.calls
 	if err := calls.enter(); err != nil {
@@ -126,8 +126,8 @@ func (k *Kernel) checkResident(l *backend.Launch) error {
 	}
 	most, err := k.residentGroups(items, local)
 	if groups := l.Groups[0] * l.Groups[1] * l.Groups[2]; err == nil && groups > most {
-		return invalid(fmt.Sprintf("the cooperative grid has %d groups of %d items, and only %d can be resident "+
-			"at once; size it by ResidentGroups, and have each item loop", groups, items, most))
+		return errclass.Invalidf("the cooperative grid has %d groups of %d items, and only %d can be resident "+
+			"at once; size it by ResidentGroups, and have each item loop", groups, items, most)
 	}
 	return err
 }

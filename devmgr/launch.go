@@ -3,6 +3,7 @@ package devmgr
 import (
 	"fmt"
 
+	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/geometry"
 )
 
@@ -30,7 +31,7 @@ func (q *Queue) Launch(k *Kernel, g Grid, args ...any) error {
 
 func (q *Queue) launch(k *Kernel, g *Grid, args []any) error {
 	if k.device != q.device {
-		return invalid(fmt.Sprintf("it was built for %s; build it for each device", k.device))
+		return errclass.Invalidf("it was built for %s; build it for each device", k.device)
 	}
 	c := k.newCommand()
 	var err error

@@ -3,9 +3,9 @@ package devmgr
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/stream"
 )
 
@@ -82,7 +82,7 @@ func (b *NativeBuffer) checkUser(q *Queue) error {
 	case q.capturing() != nil:
 		return errNotCapturable
 	case q.device != b.raw.device():
-		return invalid(fmt.Sprintf("the queue is on %s", q.device))
+		return errclass.Invalidf("the queue is on %s", q.device)
 	}
 	return nil
 }

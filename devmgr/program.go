@@ -13,6 +13,7 @@ import (
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/internal/compile"
 	"github.com/gpuyard/gpuyard/internal/driver"
+	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
 // Source is one program, in as many forms as its author has. A device takes the first that it can: on CUDA a cubin,
@@ -90,7 +91,7 @@ func (d *Device) build(src Source) (*Program, error) {
 	}
 	for name, k := range src.Go {
 		if err := k.check(); err != nil {
-			return nil, invalid(fmt.Sprintf("the Go kernel %q: %v", name, err))
+			return nil, errclass.Invalidf("the Go kernel %q: %v", name, err)
 		}
 		full.Go[name] = k.forBackend()
 	}

@@ -6,6 +6,7 @@ import (
 	"runtime"
 
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/geometry"
 	"github.com/gpuyard/gpuyard/internal/race"
 	"github.com/gpuyard/gpuyard/timeline"
@@ -67,7 +68,7 @@ func (q *Queue) checkOutsideCapture() error {
 		var frame runtime.Frame
 		switch frame, more = frames.Next(); frame.Entry {
 		case reflect.ValueOf(inGroupCapture).Pointer():
-			return invalid(fmt.Sprintf("the command at %s "+advice, takeStack(), q.runner.stream))
+			return errclass.Invalidf("the command at %s "+advice, takeStack(), q.runner.stream)
 		case reflect.ValueOf(inQueueCapture).Pointer():
 			q.device.manager.warn(fmt.Sprintf("the command at %s "+advice, takeStack(), q.runner.stream))
 			return nil

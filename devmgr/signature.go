@@ -9,6 +9,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/internal/compile"
+	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
 const pointerSize = 8
@@ -108,7 +109,7 @@ var kindNames = map[backend.ArgKind]string{
 
 func (p *param) check(a *argType) error {
 	if p.Kind != 0 && p.Kind != a.kind && (!p.orLocal || a.kind != backend.ArgLocal) {
-		return invalid(fmt.Sprintf("it takes %s, not %s (%s)", kindNames[p.Kind], kindNames[a.kind], a.goType))
+		return errclass.Invalidf("it takes %s, not %s (%s)", kindNames[p.Kind], kindNames[a.kind], a.goType)
 	}
 	switch a.kind {
 	case backend.ArgValue:
@@ -141,15 +142,15 @@ func (p *param) checkValue(t reflect.Type) error {
 // checkBuffer lets bytes, and the 16-bit integers that stand in for half floats, pass as anything of their size.
 func (p *param) checkBuffer(element reflect.Type) error {
 	if p.Kind == 0 && p.Size != 0 && p.Size != pointerSize {
-		return invalid(fmt.Sprintf("it takes a value of %d bytes, not a Buffer", p.Size))
+		return errclass.Invalidf("it takes a value of %d bytes, not a Buffer", p.Size)
 	}
 	class, size := classOf(element), int(element.Size())
 	if !isScalar(class) || !isScalar(p.Class) || size == 1 || p.ElemSize <= 1 ||
 		size == p.ElemSize && (class == p.Class || size == 2) {
 		return nil
 	}
-	return invalid(fmt.Sprintf("a Buffer[%s] would be misread; use a Buffer[%s], or Cast if that is meant",
-		element, goScalar(p.Class, p.ElemSize)))
+	return errclass.Invalidf("a Buffer[%s] would be misread; use a Buffer[%s], or Cast if that is meant",
+		element, goScalar(p.Class, p.ElemSize))
 }
 
 // checkLayout warns of elements that are not the size of the kernel's, and under debug refuses them. Bytes pass as

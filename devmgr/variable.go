@@ -1,10 +1,10 @@
 package devmgr
 
 import (
-	"fmt"
 	"reflect"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
 // Variable gives a __constant__ or __device__ variable of a CUDA program, by its C++ name, as a buffer that Upload,
@@ -33,8 +33,8 @@ func (p *Program) variable(name string, element reflect.Type) (rawBuffer, error)
 		return rawBuffer{}, invalidIfNotFound(err)
 	}
 	if size%int64(element.Size()) != 0 || address%uintptr(element.Align()) != 0 {
-		return rawBuffer{}, invalid(fmt.Sprintf(
-			"the variable %s has %d bytes, which are not whole, aligned elements of %s", name, size, element))
+		return rawBuffer{}, errclass.Invalidf(
+			"the variable %s has %d bytes, which are not whole, aligned elements of %s", name, size, element)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
