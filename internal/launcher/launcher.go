@@ -103,8 +103,10 @@ func (l launcher) read() (Job, error) {
 		return Job{}, fmt.Errorf("config: %s is %d, yet %s is only %d", l.local, local, l.localSize, size)
 	}
 	// A count that does not fit this process is that of a whole allocation, or of another step.
-	if l.countLocal != nil && l.countLocal() > local {
-		size = l.countLocal()
+	if l.countLocal != nil {
+		if count := l.countLocal(); count > local {
+			size = count
+		}
 	}
 	return Job{Launcher: l.name, Variable: l.local, Rank: rank, Local: local, LocalSize: size, binding: l.binding}, nil
 }
