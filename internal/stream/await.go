@@ -77,7 +77,8 @@ func (s *Stream) waitUntilStopped(ctx context.Context, seq uint64) error {
 }
 
 // await is Await for a caller that holds a checkpoint for the submission. Only the waiter with the earliest submission
-// asks the driver, since each question holds up the driver's other callers. The rest are parked, and take no thread.
+// asks the driver, since each question holds up the driver's other callers. The rest watch the clock for as long as a
+// wait spins, since waking each in turn would take longer than a short copy does. Then they park, and take no thread.
 func (c *checkpoint) await(ctx context.Context, seq uint64) error {
 	s := c.stream
 	w := s.waiters.join(seq)
@@ -86,6 +87,10 @@ func (c *checkpoint) await(ctx context.Context, seq uint64) error {
 		// A wait whose context has ended still succeeds if the work is complete.
 		ended := ctx.Err()
 		if ended == nil && !w.first.Load() && s.clock.Done() < seq && s.failureAt(seq) == nil {
+			if backend.Now()-start < s.device.spin() {
+				yield()
+				continue
+			}
 			select {
 			case <-w.wake:
 			case <-ctx.Done():
@@ -144,15 +149,19 @@ func (c *checkpoint) watch() {
 	}()
 }
 
+// spin is how long a wait polls without a pause.
+func (d *Device) spin() time.Duration {
+	if d.Wait != config.WaitSleep && d.Driver.Info().GPU {
+		return autoSpin
+	}
+	return sleepSpin
+}
+
 // pause comes between two polls of a wait that has lasted so long.
 func (d *Device) pause(waited time.Duration) {
-	spin := sleepSpin
-	if d.Wait == config.WaitAuto && d.Driver.Info().GPU {
-		spin = autoSpin
-	}
 	length := min(max(waited/napShare, minNap), maxNap)
 	switch {
-	case waited < spin || d.Wait == config.WaitSpin:
+	case waited < d.spin() || d.Wait == config.WaitSpin:
 		yield()
 	case nappingThreads.take():
 		nap(length)
