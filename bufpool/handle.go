@@ -151,6 +151,16 @@ func (h Handle) Marks(own, inherited []Mark) (Place, []Mark, []Mark, error) {
 	return h.lease.place(), own, inherited, nil
 }
 
+// Inherit has other queues' later uses of the buffer wait for m, as if an earlier buffer had left that mark. It does
+// nothing to a buffer that is freed.
+func (h Handle) Inherit(m Mark) {
+	if h.lock() == nil {
+		defer h.unlock()
+		left := h.lease.block.stamp(m)
+		left.inherited = max(left.inherited, m.Seq)
+	}
+}
+
 // Hold keeps a buffer's bytes from reuse and from Trim, even after Free. It is safe across goroutines. Its owner
 // releases it once, and does not use it afterwards.
 type Hold struct{ lease *lease }
@@ -198,6 +208,17 @@ func (h Hold) lock() Handle {
 func (h Hold) Inherited(marks []Mark) []Mark {
 	defer h.lock().unlock()
 	return h.lease.appendInherited(marks, nil)
+}
+
+// Pending appends the marks of the buffer's bytes that are not known to be complete, inherited or not.
+func (h Hold) Pending(marks []Mark) []Mark {
+	defer h.lock().unlock()
+	for _, m := range h.lease.block.marks {
+		if m.pending() {
+			marks = append(marks, m.Mark)
+		}
+	}
+	return marks
 }
 
 // Release ends the hold. It never waits, and is safe after the pool's Close.

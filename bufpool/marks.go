@@ -10,12 +10,12 @@ type mark struct {
 
 func (m Mark) pending() bool { return m.Clock.Done() < m.Seq }
 
-// stamp notes a use of a buffer's block.
-func (b *block) stamp(use Mark) {
+// stamp notes a use of a buffer's block, and gives that queue's mark.
+func (b *block) stamp(use Mark) *mark {
 	for i := range b.marks {
 		if m := &b.marks[i]; m.Clock == use.Clock {
 			m.Seq = max(m.Seq, use.Seq)
-			return
+			return m
 		}
 	}
 	// A long-lived buffer must not collect a mark from every queue that has come and gone.
@@ -23,6 +23,7 @@ func (b *block) stamp(use Mark) {
 		b.marks = slices.DeleteFunc(b.marks, func(m mark) bool { return m.Clock.Stopped() })
 	}
 	b.marks = append(b.marks, mark{Mark: use})
+	return &b.marks[len(b.marks)-1]
 }
 
 // passOnMarks turns a buffer's marks into those that its bytes' next buffer inherits, and drops the complete ones.

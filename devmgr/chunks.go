@@ -155,6 +155,9 @@ func (t *chunkedTransfer) move(s *slot, at int64) error {
 		return err
 	}
 	plan := t.queue.device.planCopy(dst, src, backend.Linear(size), RouteLocal)
+	if t.loan != nil && t.op == opWrite && plan.staged != 0 {
+		t.loan.writer.Store(t.allocator)
+	}
 	return t.queue.runCopy(t.ctx, &plan)
 }
 

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/internal/race"
 	"github.com/gpuyard/gpuyard/timeline"
@@ -15,9 +15,6 @@ import (
 // shortWayLimit is the largest transfer that is left to the driver when the queue is idle. Up to about this size,
 // waking other goroutines costs more than they save.
 const shortWayLimit = 4 << 20
-
-// laneGrace is how far a cancelled upload to another device may overrun its deadline.
-const laneGrace = 10 * time.Millisecond
 
 // Upload copies src to dst, which has the same length, in q's order. The caller may change src as soon as Upload
 // returns. It blocks while the bytes are copied out of src, and for a large upload that means waiting for q's earlier
@@ -63,6 +60,8 @@ type sliceLoan struct {
 	// mu is held for reading while one piece is copied to or from the slice, and never while waiting for anything.
 	mu    sync.RWMutex
 	ended bool
+	// writer is the lane that is given the pieces of an upload to another device, from before the first.
+	writer atomic.Pointer[runner]
 }
 
 // touch copies between the slice and other host memory, unless the caller has taken the slice back.
@@ -126,13 +125,9 @@ func (t *transfer) runUntilCancelled() error {
 	lent.loan.mu.Lock()
 	lent.loan.ended = true
 	lent.loan.mu.Unlock()
-	if t.op == opWrite && !t.queue.device.reaches(t.buffer) {
-		// A piece for another device goes to a lane, and the queue is made to follow it only a moment later. The
-		// caller's next command must not come in between.
-		select {
-		case <-result:
-		case <-time.After(laneGrace):
-		}
+	if lane := lent.loan.writer.Load(); lane != nil {
+		// The queue is made to follow a piece only after the lane has it, and may be held back until long after this.
+		t.buffer.handle.Inherit(lane.latest())
 	}
 	return t.ctx.Err()
 }

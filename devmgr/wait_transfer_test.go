@@ -123,24 +123,30 @@ func TestATransferThatIsCutShortLeavesItsSliceAndLaterWorkAlone(t *testing.T) {
 	}
 }
 
-func TestAPieceThatIsWithTheDriverWhenItsUploadIsCancelledCountsAsSubmitted(t *testing.T) {
-	ctx, cancel := context.WithCancel(background)
-	defer cancel()
-	gate := make(chan struct{})
-	l := newLabWith(t, testrig.Config(t, testrig.Host), func(call devmgr.DriverCall) error {
-		if call.Name == "Copy" && ctx.Err() == nil {
-			cancel()
-			<-gate
+func TestAPieceThatIsWithTheDriverWhenItsUploadIsCancelledComesBeforeLaterWork(t *testing.T) {
+	for _, far := range []bool{false, true} {
+		ctx, cancel := context.WithCancel(background)
+		defer cancel()
+		gate := make(chan struct{})
+		l := newLabWith(t, testrig.Config(t, testrig.Host), func(call devmgr.DriverCall) error {
+			if call.Name == "Copy" && ctx.Err() == nil {
+				cancel()
+				<-gate
+			}
+			return nil
+		})
+		later := l.side
+		if far {
+			later = l.far
 		}
-		return nil
-	})
-	b := allocate[uint32](l, l.q, 1)
-	assert.ErrorIs(t, devmgr.UploadContext(ctx, l.q, b, []uint32{1}), context.Canceled)
-	assert.NoError(t, errors.Join(l.side.After(l.q), devmgr.Fill(l.side, b, 2)))
-	l.timesOut("Sync behind the piece", l.side.Sync)
-	close(gate)
-	l.ok(l.q.Close())
-	assert.Equal(t, []uint32{2}, contents(l, l.side, b))
+		b := allocate[uint32](l, later, 1)
+		assert.ErrorIs(t, devmgr.UploadContext(ctx, l.q, b, []uint32{1}), context.Canceled)
+		assert.NoError(t, errors.Join(later.After(l.q), devmgr.Fill(later, b, 2)))
+		l.timesOut("Sync behind the piece", later.Sync)
+		close(gate)
+		l.ok(l.q.Close())
+		assert.Equal(t, []uint32{2}, contents(l, later, b))
+	}
 }
 
 func TestATransferRefusesAContextThatIsNilOrHasEnded(t *testing.T) {
