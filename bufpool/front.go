@@ -50,6 +50,9 @@ func (f *Front) AllocFor(user *Clock, size int64) (Handle, error) {
 		return Handle{}, p.refuse(size)
 	}
 	padded := p.blockSize(size)
+	if p.whole.any.Load() && p.isKeptWhole(padded) {
+		return f.allocWhole(user, size)
+	}
 	if padded > maxSmall && p.segregates {
 		padded = roundUp(padded, largeAlignment)
 	}
@@ -63,12 +66,12 @@ func (f *Front) AllocFor(user *Clock, size int64) (Handle, error) {
 		if b = p.recent; p.parked && b.size == padded && (len(b.marks) == 0 || b.readyFor(user)) {
 			p.parked = false
 		} else {
-			b = p.take(f, user, padded)
+			b = p.take(p.arenaFor(padded), f, user, padded)
 		}
 	default:
 		if b, padded = f.cache.take(user, padded, p.options.Alignment); b == nil {
 			f.visit(f)
-			if b = p.take(f, user, padded); b != nil {
+			if b = p.take(p.arenaFor(padded), f, user, padded); b != nil {
 				p.peakLive = max(p.peakLive, p.live+size)
 			}
 			p.mu.Unlock()
@@ -93,12 +96,17 @@ func (f *Front) allocMissed(r *request) (Handle, error) {
 	if err != nil {
 		return Handle{}, err
 	}
+	return f.deliver(b, r.asked)
+}
+
+// deliver makes a buffer of a block that was taken without the front's lock.
+func (f *Front) deliver(b *block, size int64) (Handle, error) {
 	mu := f.lock(f)
 	if f.pool.closed.Load() {
 		mu.Unlock()
 		return Handle{}, ErrClosed
 	}
-	h, closed := f.lend(mu, b, r.asked), f.closed
+	h, closed := f.lend(mu, b, size), f.closed
 	if mu == &f.own {
 		f.visit(f)
 		f.pool.mu.Unlock()

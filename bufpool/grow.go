@@ -18,6 +18,7 @@ type request struct {
 	front       *Front
 	user        *Clock
 	asked, size int64 // as the caller gave it, and of the block
+	whole       bool  // whether it must fill a slab
 	detour      bool  // whether it grows only to spare its queue a wait, and so takes nothing ahead
 	shortage
 }
@@ -39,7 +40,7 @@ func isShortage(err error) bool { return errors.Is(err, errNoRoom) || errors.Is(
 func (p *Pool) inTheWay(r *request) (work markSet) {
 	p.lock()
 	defer p.mu.Unlock()
-	a := p.arenaFor(r.size)
+	a := p.arenaOf(r)
 	// A loop that polls at every turn never stops calling the driver; spending the detour budget ends that.
 	if !p.heap.mayWait || p.sealed || r.front.spent().polled >= pollLimit && p.isDetour(a, r) {
 		return work
@@ -69,8 +70,8 @@ func (p *Pool) grow(r *request, polled bool) (b *block, err error) {
 	defer p.growing.Unlock()
 	p.lock()
 	p.emptyIdleCaches()
-	a, closed, sealed := p.arenaFor(r.size), p.closed.Load(), p.sealed
-	if b = p.take(r.front, r.user, r.size); b != nil && polled {
+	a, closed, sealed := p.arenaOf(r), p.closed.Load(), p.sealed
+	if b = p.take(a, r.front, r.user, r.size); b != nil && polled {
 		r.front.spent().polled++
 	}
 	before := p.reserved

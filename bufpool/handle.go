@@ -51,14 +51,19 @@ type Handle struct {
 	generation uint64
 }
 
-// Place is where a buffer lies. Size is what was asked for and the padding, rounded up to the pool's alignment.
+// Place is where a buffer lies. Size is what was asked for and the padding, rounded up to the pool's alignment,
+// unless the buffer is kept whole.
 type Place struct {
 	Region       Region
 	Offset, Size int64
 }
 
 func (l *lease) place() Place {
-	return Place{l.block.segment.region, l.block.offset, min(l.front.pool.blockSize(l.size), l.block.size)}
+	b := l.block
+	if b.segment.whole {
+		return Place{b.segment.region, 0, b.size}
+	}
+	return Place{b.segment.region, b.offset, min(l.front.pool.blockSize(l.size), b.size)}
 }
 
 // IsZero reports whether h names nothing.
@@ -208,17 +213,6 @@ func (h Hold) lock() Handle {
 func (h Hold) Inherited(marks []Mark) []Mark {
 	defer h.lock().unlock()
 	return h.lease.appendInherited(marks, nil)
-}
-
-// Pending appends the marks of the buffer's bytes that are not known to be complete, inherited or not.
-func (h Hold) Pending(marks []Mark) []Mark {
-	defer h.lock().unlock()
-	for _, m := range h.lease.block.marks {
-		if m.pending() {
-			marks = append(marks, m.Mark)
-		}
-	}
-	return marks
 }
 
 // Release ends the hold. It never waits, and is safe after the pool's Close.

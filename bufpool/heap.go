@@ -24,6 +24,7 @@ type arena struct {
 	exact    bool  // whether requests get the very best fit
 	reserved int64 // the bytes that it took from the source and has not lost again
 	slabs    bool  // whether it grows by slabs, as it must if the source has no pages or refuses addresses
+	whole    bool  // whether a request takes all of a slab
 	bins
 }
 
@@ -36,15 +37,15 @@ type heap struct {
 	spare      *block
 	spareSpans *busySpan
 	scratch    [fewMarks]Mark
-	// Unless the pool segregates, large serves every size.
-	small, large arena
+	// Unless the pool segregates, large serves every size that is not kept whole.
+	small, large, whole arena
 }
 
 const blockBatch = 64
 
 // freeBlocks yields each arena's free blocks, the largest first.
 func (h *heap) freeBlocks(yield func(*block) bool) {
-	for _, a := range [...]*arena{&h.large, &h.small} {
+	for _, a := range [...]*arena{&h.large, &h.small, &h.whole} {
 		for b := range a.falling {
 			if !yield(b) {
 				return
@@ -84,8 +85,11 @@ func (h *heap) add(s *segment) *block {
 
 // carve takes size bytes at an offset within a free block. The bytes after them, if any, stay in that block.
 func (h *heap) carve(free *block, at, size int64) *block {
-	h.taken += size
 	a := free.segment.arena
+	if a.whole {
+		size = free.size
+	}
+	h.taken += size
 	if at > free.offset {
 		gap := h.cut(free, at-free.offset)
 		gap.busy = h.splitSpans(&free.busy, at)

@@ -169,7 +169,7 @@ func (m *model) actions() map[string]func(*rapid.T) {
 			q.ran.Store(rapid.Uint64Range(q.ran.Load(), q.submitted.Load()).Draw(t, "ran"))
 		},
 		"rare": func(t *rapid.T) {
-			switch rapid.IntRange(0, 4).Draw(t, "what") {
+			switch rapid.IntRange(0, 5).Draw(t, "what") {
 			case 0:
 				other := m.queue(t)
 				m.follow(m.queue(t), Mark{other.clock, other.submitted.Load()})
@@ -183,6 +183,10 @@ func (m *model) actions() map[string]func(*rapid.T) {
 			case 4:
 				require.NoError(t, m.pool.Seal())
 				m.pool.Unseal()
+			case 5:
+				for size := m.buffer(t).size; m.pool.options.PageSize == 0 && size < 32*mib; size += size/8 + 1 {
+					m.pool.KeepWhole(size)
+				}
 			}
 		},
 	}

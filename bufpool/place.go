@@ -59,6 +59,13 @@ func (p *Pool) arenaFor(size int64) *arena {
 	return &p.heap.small
 }
 
+func (p *Pool) arenaOf(r *request) *arena {
+	if r.whole {
+		return &p.heap.whole
+	}
+	return p.arenaFor(r.size)
+}
+
 func (a *arena) fit(size int64) *block {
 	if a.exact {
 		return a.bestFit(size)
@@ -67,16 +74,15 @@ func (a *arena) fit(size int64) *block {
 }
 
 // take places a block without calling the source or a clock's queue, or returns nil. The caller holds the lock.
-func (p *Pool) take(f *Front, user *Clock, size int64) *block {
+func (p *Pool) take(a *arena, f *Front, user *Clock, size int64) *block {
 	p.unpark()
-	a := p.arenaFor(size)
 	b := a.fit(size)
 	if b == nil {
 		return nil
 	}
 	s := spot{b, b.offset}
 	if b.busy.first != nil && b.busy.delay(user, s.bytes(size), 1) != 0 ||
-		b.segment.tailored && p.keepsWhole(b, size) {
+		b.segment.tailored && p.isTooLarge(b, size) {
 		if s = p.readySpot(a, user, size, quickScan); s.block == nil && !p.mayDetour(f, size) {
 			s = p.oldestSpot(a, user, size, quickScan)
 		}
@@ -92,8 +98,8 @@ func (p *Pool) take(f *Front, user *Clock, size int64) *block {
 
 // scan calls try on at most limit free blocks that are large enough, and then on the largest, until it reports true.
 func (p *Pool) scan(a *arena, size int64, limit int, try func(*block) bool) {
-	desperate := limit == fullScan && a.slabs
-	suits := func(b *block) bool { return b.size >= size && (desperate || !p.keepsWhole(b, size)) }
+	desperate := limit == fullScan && a.slabs && !a.whole
+	suits := func(b *block) bool { return b.size >= size && (desperate || !p.isTooLarge(b, size)) }
 	for b := range a.rising(size) {
 		if suits(b) && try(b) {
 			return
@@ -146,7 +152,7 @@ func (p *Pool) oldestSpot(a *arena, user *Clock, size int64, limit int) (s spot)
 // in the choice, the same requests get the same addresses each time round, and so find their memory already there.
 func (p *Pool) address(a *arena, user *Clock, size int64) (s spot) {
 	try := func(b *block) bool {
-		if at, found := b.busy.ready(user, b.bytes(), size); found && !p.keepsWhole(b, size) {
+		if at, found := b.busy.ready(user, b.bytes(), size); found && !p.isTooLarge(b, size) {
 			s = spot{b, at}
 		}
 		return s.block != nil

@@ -37,6 +37,7 @@ type Pool struct {
 	options    Options
 	segregates bool
 	closed     atomic.Bool // changes under both locks
+	whole      wholeClasses
 
 	// Private fronts read the fields above at every call, and waiters read the lock, so each has its own cache lines.
 	_      [128]byte
@@ -96,6 +97,7 @@ func New(source Source, o Options) (*Pool, error) {
 	}
 	slabs := o.PageSize == 0 || o.Limit < o.PageSize
 	p.heap.small.slabs, p.heap.large.slabs = slabs, slabs
+	p.heap.whole.slabs, p.heap.whole.whole, p.heap.whole.exact = true, true, true
 	if err := p.takeInitial(); err != nil {
 		_, closeErr := p.Close()
 		return nil, errors.Join(err, closeErr)
@@ -203,7 +205,8 @@ func (p *Pool) Close() (left bool, err error) {
 	}
 	segments := p.segments
 	p.closed.Store(true)
-	p.segments, p.reserved, p.heap.small.bins, p.heap.large.bins = nil, 0, bins{}, bins{}
+	p.segments, p.reserved = nil, 0
+	p.heap.small.bins, p.heap.large.bins, p.heap.whole.bins = bins{}, bins{}, bins{}
 	p.endClaim(0)
 	p.mu.Unlock()
 

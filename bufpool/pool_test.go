@@ -303,3 +303,16 @@ func TestALoopThatNeverWaitsStopsPollingItsQueues(t *testing.T) {
 		assert.Zero(t, callsOver(100))
 	})
 }
+
+func TestABufferInheritsAMarkOnlyWhileItIsLive(t *testing.T) {
+	p, _ := newPool(t, Options{Limit: 64 * mib})
+	other, q := newQueueDouble(p), newQueueDouble(p)
+	h, left := q.alloc(t, mib), other.submit()
+	h.Inherit(left)
+	assert.Equal(t, []Mark{left}, q.use(t, h))
+	assert.Empty(t, other.use(t, h))
+	other.Await(2)
+	require.NoError(t, h.Free())
+	h.Inherit(other.submit())
+	assert.Empty(t, q.use(t, q.alloc(t, mib)))
+}

@@ -41,6 +41,7 @@ type segment struct {
 	size     int64
 	solid    int64   // every byte below this has memory behind it
 	tailored bool    // a slab made for one request
+	whole    bool    // as its arena is
 	pageLog  uint    // 0 for a slab
 	mapped   pageSet // the pages that blocks may use: those of each chunk's home
 	// mappings has an entry for each page, as far as any is mapped. Pool.growing guards it.

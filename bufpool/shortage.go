@@ -68,7 +68,7 @@ func (p *Pool) attempt(r *request) outcome {
 	}
 	r.claims = nil
 
-	a := p.arenaFor(r.size)
+	a := p.arenaOf(r)
 	hopeless := p.heap.taken-p.claimed+r.size > p.options.Limit
 	// The usual address comes first, even at the price of moves, since other choices fragment the pool more.
 	if s := p.address(a, r.user, r.size); s.block != nil && !p.sealed && !hopeless && !s.block.segment.isSlab() {
@@ -94,9 +94,12 @@ func (p *Pool) attempt(r *request) outcome {
 	return p.bestMoves(a, r, p.findLoose())
 }
 
-// anySpot has memory behind it, in either arena, and may be busy.
+// anySpot has memory behind it, in any arena that may serve the request, and may be busy.
 func (p *Pool) anySpot(r *request) spot {
-	arenas := [...]*arena{&p.heap.small, &p.heap.large}
+	arenas := []*arena{&p.heap.small, &p.heap.large}
+	if r.whole {
+		arenas = []*arena{&p.heap.whole}
+	}
 	for _, find := range [...]func(*arena, *Clock, int64, int) spot{p.readySpot, p.oldestSpot} {
 		for _, a := range arenas {
 			if s := find(a, r.user, r.size, fullScan); s.block != nil {

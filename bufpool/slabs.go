@@ -31,6 +31,8 @@ func (p *Pool) slabSize(a *arena, r *request) int64 {
 	affordable := p.options.Limit / coarseShare
 	step := a.reserved / slabShare
 	switch {
+	case a.whole:
+		return p.wholeSlabSize(r.size)
 	case r.detour:
 		step = 0
 	case p.outgrowsSlabs(a):
@@ -64,10 +66,13 @@ func (p *Pool) outgrowsSlabs(a *arena) bool {
 	return empty > p.peakLive+p.peakLive/2
 }
 
-// keepsWhole reports whether a free slab is better not cut for a request, since the piece would pin the rest. That
-// matters for a slab that is much of the limit, and for any slab in a pool whose chunks could otherwise move.
-func (p *Pool) keepsWhole(b *block, size int64) bool {
+// isTooLarge reports whether a free slab is better not used for a request, since that would pin the rest. That matters
+// for a slab that is never cut or is much of the limit, and for any slab in a pool whose chunks could otherwise move.
+func (p *Pool) isTooLarge(b *block, size int64) bool {
 	limit := p.options.Limit
+	if b.segment.whole {
+		return b.size > p.largestOfClass(size)
+	}
 	if !b.segment.tailored || b.size != b.segment.size || b.size == size || p.sealed {
 		return false
 	}
@@ -80,7 +85,7 @@ func (p *Pool) addSlab(a *arena, size, take int64) (*block, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &segment{region: region, arena: a, size: size, solid: size, tailored: take > size/2}
+	s := &segment{region: region, arena: a, size: size, solid: size, tailored: take > size/2 || a.whole, whole: a.whole}
 	p.lock()
 	defer p.mu.Unlock()
 	p.segments = append(p.segments, s)

@@ -25,7 +25,7 @@ func (p *Pool) Stats() Stats {
 		Live: p.live, PeakLive: p.peakLive, Reserved: p.reserved, PeakReserved: p.peakReserved,
 		Buffers: p.allocations - p.frees, Allocations: p.allocations, Misses: p.misses,
 		Limit: p.options.Limit, Sealed: p.sealed, Waiting: p.claimed + p.heap.allWaiting(),
-		LargestFree: max(p.heap.small.largestBacked(), p.heap.large.largestBacked()),
+		LargestFree: max(p.heap.small.largestBacked(), p.heap.large.largestBacked(), p.heap.whole.largestBacked()),
 	}
 	for l := range p.held {
 		if l.freed {
