@@ -24,6 +24,7 @@ const scenarios = "testdata/scenarios.c"
 func TestFromC(t *testing.T) {
 	needDrivers := []string{
 		"a_reader_on_a_second_queue_is_safe", "the_host_never_gets_busy_pinned_memory", "queues_come_and_go",
+		"random_work_reads_the_right_bytes",
 	}
 	names := append([]string{
 		"opens_are_counted", "bad_arguments_are_refused", "threads_share_one_context", "close_may_race",

@@ -25,3 +25,6 @@ func ClosedQueuesKnownToDebug(m *Manager) int { return m.races.StoppedQueues() }
 func OnStreamCollected(q *Queue, f func()) {
 	runtime.AddCleanup(q.runner.stream, func(f func()) { f() }, f)
 }
+
+// PretendFragileWindows has a device treated as NVIDIA's OpenCL is when memory is handed out.
+func PretendFragileWindows(d *Device) { d.plan.Info.FragileWindows = true }

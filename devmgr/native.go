@@ -3,6 +3,7 @@ package devmgr
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/internal/errclass"
@@ -32,6 +33,9 @@ func (q *Queue) allocNative(bytes int, pinned bool) (b NativeBuffer, err error) 
 	if q != nil && q.capturing() != nil {
 		return b, q.wrap(allocOp(pinned), errNotCapturable)
 	}
+	if q.usable() == nil && !pinned && q.device.plan.Info.FragileWindows {
+		q.device.memory.KeepWhole(int64(bytes))
+	}
 	made, err := alloc[byte](q, bytes, pinned)
 	if b.raw = made.rawBuffer; err != nil || bytes == 0 {
 		return b, err
@@ -45,7 +49,9 @@ func (q *Queue) allocNative(bytes int, pinned bool) (b NativeBuffer, err error) 
 	switch {
 	case err != nil:
 	case pinned || q.device.plan.Info.OpaqueMemory:
-		b.native, b.hide, err = b.raw.nativeHandle(place)
+		if b.native, b.hide, err = b.raw.nativeHandle(place); b.hide != nil {
+			b.hide = sync.OnceFunc(b.hide)
+		}
 	default:
 		b.native = b.raw.ref(place).Address()
 	}
@@ -116,10 +122,11 @@ func (b NativeBuffer) Free(others ...*Queue) error {
 	if err != nil {
 		return b.raw.wrap("Free", err)
 	}
-	if err = b.raw.free(); b.hide != nil && !errors.Is(err, ErrFreed) && !errors.Is(err, ErrClosed) {
-		b.hide()
+	if b.hide != nil {
+		maker.Native().NoteWork()
+		b.hide() // first, or it could be in the way of the memory's next owner
 	}
-	return err
+	return b.raw.free()
 }
 
 // leave notes another queue's use. It records an event at once, since the memory's next owner is likely to be on the
@@ -130,6 +137,7 @@ func (b *NativeBuffer) leave(q *Queue) error {
 	}
 	var room [4]bufpool.Mark
 	s := q.runner.stream
+	s.Native().NoteWork()
 	mark := s.Outside()
 	_, _, err := b.stamp(mark, room[:0])
 	_ = s.Record(mark.Seq) // a failure sticks to the queue, and its memory is freed all the same

@@ -70,6 +70,9 @@ func (e *event) record(queue C.cl_command_queue) error {
 	return check(markerCall+" and clFlush", r.status)
 }
 
+// isSent reports whether the marker has left the host, or never will.
+func (e *event) isSent() bool { return C.event_status(e.handle) != C.CL_QUEUED }
+
 // holdUntil, pollEvent and releaseEvent take 0 for an event that is complete.
 func holdUntil(queue C.cl_command_queue, handle C.cl_event) error {
 	if handle == 0 {

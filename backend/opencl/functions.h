@@ -23,7 +23,6 @@ FUNCTION(cl_mem, clCreateBuffer, cl_context, cl_bitfield, size_t, void *, cl_int
 FUNCTION(cl_mem, clCreateSubBuffer, cl_mem, cl_bitfield, cl_uint, const void *, cl_int *)
 FUNCTION(cl_int, clGetMemObjectInfo, cl_mem, cl_uint, size_t, void *, size_t *)
 FUNCTION(cl_int, clRetainMemObject, cl_mem)
-FUNCTION(cl_int, clSetMemObjectDestructorCallback, cl_mem, void (*)(cl_mem, void *), void *)
 FUNCTION(cl_int, clReleaseMemObject, cl_mem)
 FUNCTION(cl_program, clCreateProgramWithSource, cl_context, cl_uint, const char **, const size_t *, cl_int *)
 FUNCTION(cl_program, clCreateProgramWithBinary,

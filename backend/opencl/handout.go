@@ -2,76 +2,119 @@
 
 package opencl
 
-// NVIDIA's driver crashes or loses data if a sub-buffer is destroyed before a newer one that overlaps it. Our own
-// commands name slabs there, but a foreign library needs a sub-buffer, and a pool hands the same bytes out under ever
-// new bounds. So those sub-buffers follow two rules:
+// Our own commands name slabs on NVIDIA's driver, but a foreign library needs a sub-buffer for anything less. Callers
+// are told to need few, through DeviceInfo.FragileWindows, because that driver can crash or lose data:
 //
-//   - One is released only when all newer ones that overlap it have been destroyed.
-//   - None is made over one that is released and not yet destroyed, as it is while a gate holds its commands back.
-//
-// The rules are not enough for one that is released while its commands are running on the card: the driver reports it
-// destroyed, and may still crash at a later release.
+//   - if one is destroyed before a newer one that overlaps it. So they are released newest first.
+//   - if one is released with a command on it unsent, since that puts off its destruction. So it stays till then.
+//   - if one is made or released while any thread enqueues or sends a command on its parent's bytes. So our own
+//     commands are locked out and given time to be sent. A foreign library's cannot be.
 
 /*
 #include "api.h"
-
-void gpuyardHandoutDestroyed(cl_mem, uintptr_t);
 */
 import "C"
 
 import (
-	"runtime/cgo"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/gpuyard/gpuyard/backend"
 )
 
+// A new handout is made on top of those that cannot go yet. Every layer slows the slab's commands, so beyond freeLayers
+// it first waits for them, the longer the more there are. A queue that is held back thus stops nobody for good, and yet
+// a pile stops growing once the wait outlasts the hold.
+const (
+	freeLayers       = 8
+	patiencePerLayer = time.Millisecond
+)
+
+// leastPatience lets a queue that nothing holds back send its commands. Tests change it.
+var leastPatience = 100 * time.Microsecond
+
 // handout is a sub-buffer for a foreign library. It outlasts its holders, so that a loop gets the same one again.
 type handout struct {
 	extent
-	handle    C.cl_mem
-	destroyed chan struct{}
-
-	// The lock of handouts guards these.
-	holders  int
-	released bool
+	handle  C.cl_mem
+	serial  int64 // counts the context's handouts from 1
+	layer   int   // one more than that of any beneath it
+	holders int   // the lock of handouts guards it
 }
 
-//export gpuyardHandoutDestroyed
-func gpuyardHandoutDestroyed(_ C.cl_mem, data C.uintptr_t) {
-	h := cgo.Handle(data)
-	close(h.Value().(chan struct{}))
-	h.Delete()
-}
-
-func (o *handout) isDestroyed() bool {
-	select {
-	case <-o.destroyed:
-		return true
-	default:
-		return false
-	}
-}
-
-// isWanted reports whether it has a holder, or a library has retained it. The driver's own references do not count.
-func (o *handout) isWanted() bool {
-	return o.holders > 0 || value[uint32](askBuffer(o.handle), C.CL_MEM_REFERENCE_COUNT) > 1
-}
-
-func (o *handout) release() {
-	o.released = true
-	_ = releaseBuffer(o.handle) // it fails only on a lost context, which the next command reports
+// isRetained reports whether a library has retained it. The driver's own references do not count.
+func (o *handout) isRetained() bool {
+	return value[uint32](askBuffer(o.handle), C.CL_MEM_REFERENCE_COUNT) > 1
 }
 
 func (e extent) end() int64 { return e.base + e.size }
 
 func (e extent) overlaps(o *handout) bool { return e.base < o.end() && o.base < e.end() }
 
-// handouts is all of a context's. Its lock is not held while waiting for the driver to destroy one.
+// handouts is all of a context's.
 type handouts struct {
+	// mu guards the fields below, and comes before changing.
 	mu       sync.Mutex
 	byMemory map[*backend.Memory][]*handout // oldest first
+	byExtent map[extent]*handout
+	queues   []*queue // all that are open
+
+	// changing is held to make or release handouts, and for reading to enqueue a command that names buffers.
+	changing sync.RWMutex
+	made     atomic.Int64 // the newest's serial
+}
+
+// handOut is Expose for part of a slab.
+func (c *context) handOut(e extent) (handle uintptr, release func(), err error) {
+	h := &c.handouts
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	o := h.byExtent[e]
+	if o == nil {
+		if o, err = c.addHandoutLocked(e); err != nil {
+			return 0, nil, err
+		}
+	}
+	o.holders++
+	return uintptr(o.handle), func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		o.holders--
+	}, nil
+}
+
+func (c *context) addHandoutLocked(e extent) (*handout, error) {
+	h := &c.handouts
+	h.changing.Lock()
+	defer h.changing.Unlock()
+	unsent := h.awaitSentLocked(leastPatience + time.Duration(max(0, h.layersLocked(e)-freeLayers))*patiencePerLayer)
+	for _, o := range slices.Backward(h.aroundLocked(e)) {
+		if o.serial >= unsent && h.mayMakeWayLocked(o, e) {
+			h.releaseLocked(o)
+		}
+	}
+	handle, err := c.createWindow(e)
+	if err != nil {
+		return nil, err
+	}
+	if h.byMemory == nil {
+		h.byMemory, h.byExtent = map[*backend.Memory][]*handout{}, map[extent]*handout{}
+	}
+	o := &handout{extent: e, handle: handle, serial: h.made.Add(1), layer: h.layersLocked(e) + 1}
+	h.byMemory[e.memory], h.byExtent[e] = append(h.byMemory[e.memory], o), o
+	return o, nil
+}
+
+// layersLocked is the height of the pile at e.
+func (h *handouts) layersLocked(e extent) (layers int) {
+	for _, o := range h.byMemory[e.memory] {
+		if e.overlaps(o) {
+			layers = max(layers, o.layer)
+		}
+	}
+	return layers
 }
 
 // aroundLocked gives, oldest first, those that overlap e and all that must go before those can.
@@ -85,86 +128,28 @@ func (h *handouts) aroundLocked(e extent) (around []*handout) {
 	return around
 }
 
-// clearLocked releases all of these that can go now. It gives one that the driver has yet to destroy, if there is any.
-func clearLocked(around []*handout) (dying *handout) {
-	for i, o := range slices.Backward(around) {
-		if !o.released && !slices.ContainsFunc(around[i+1:], o.overlaps) && !o.isWanted() {
-			o.release()
-		}
-		if o.released {
-			dying = o
-		}
+// mayMakeWayLocked reports whether only unsent commands could keep a handout from going for e's sake. The holder of an
+// older one may be enqueueing on its bytes, unless that one overlaps e and so is of the caller's own buffer.
+func (h *handouts) mayMakeWayLocked(o *handout, e extent) bool {
+	keeps := func(other *handout) bool {
+		return o.overlaps(other) && (other.serial > o.serial || other.holders != 0 && !e.overlaps(other))
 	}
-	return dying
+	return o.holders == 0 && !slices.ContainsFunc(h.byMemory[o.memory], keeps) && !o.isRetained()
 }
 
-// lockFor takes the lock, makes way for a handout of e, and gives those that remain around it. One of e itself may
-// remain, but not beside leftovers, which would otherwise pile up beneath it for as long as it is held.
-func (h *handouts) lockFor(e extent) (around []*handout) {
-	isLeftover := func(o *handout) bool { return o.released || o.holders == 0 && o.extent != e }
-	for {
-		h.mu.Lock()
-		if around = h.aroundLocked(e); !slices.ContainsFunc(around, isLeftover) {
-			return around
-		}
-		dying := clearLocked(around)
-		if dying == nil {
-			return around
-		}
-		h.mu.Unlock()
-		<-dying.destroyed
-		h.forgetDestroyed(e.memory)
-	}
+func (h *handouts) releaseLocked(o *handout) {
+	at := slices.Index(h.byMemory[o.memory], o)
+	h.byMemory[o.memory] = slices.Delete(h.byMemory[o.memory], at, at+1)
+	delete(h.byExtent, o.extent)
+	_ = releaseBuffer(o.handle) // it fails only on a lost context, which the next command reports
 }
 
-func (h *handouts) forgetDestroyed(m *backend.Memory) {
+// dropAll is for memory that nobody uses.
+func (h *handouts) dropAll(m *backend.Memory) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if all, ok := h.byMemory[m]; ok {
-		h.byMemory[m] = slices.DeleteFunc(all, func(o *handout) bool { return o.released && o.isDestroyed() })
-	}
-}
-
-func (h *handouts) dropAll(m *backend.Memory) {
-	h.lockFor(whole(m))
-	defer h.mu.Unlock()
-	for _, retained := range slices.Backward(h.byMemory[m]) {
-		retained.release()
+	for _, o := range slices.Backward(h.byMemory[m]) {
+		h.releaseLocked(o)
 	}
 	delete(h.byMemory, m)
-}
-
-// handOut is Expose for part of a slab. It may wait until earlier commands on those bytes have reached the device.
-func (c *context) handOut(e extent) (handle uintptr, release func(), err error) {
-	h := &c.handouts
-	around := h.lockFor(e)
-	defer h.mu.Unlock()
-	var o *handout
-	if at := slices.IndexFunc(around, func(o *handout) bool { return o.extent == e }); at >= 0 {
-		o = around[at]
-	} else if o, err = c.addHandoutLocked(e); err != nil {
-		return 0, nil, err
-	}
-	o.holders++
-	return uintptr(o.handle), func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		o.holders--
-	}, nil
-}
-
-func (c *context) addHandoutLocked(e extent) (o *handout, err error) {
-	o = &handout{extent: e, destroyed: make(chan struct{})}
-	if o.handle, err = c.createWindow(e); err != nil {
-		return nil, err
-	}
-	if err := onDestruction(o.handle, C.gpuyardHandoutDestroyed, cgo.NewHandle(o.destroyed)); err != nil {
-		o.release()
-		return nil, err
-	}
-	if c.handouts.byMemory == nil {
-		c.handouts.byMemory = map[*backend.Memory][]*handout{}
-	}
-	c.handouts.byMemory[e.memory] = append(c.handouts.byMemory[e.memory], o)
-	return o, nil
 }

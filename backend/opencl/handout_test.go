@@ -4,7 +4,10 @@ package opencl
 
 import (
 	"bytes"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -24,7 +27,29 @@ func newLender(t *testing.T) lender {
 	if r.info.Platform != nvidiaPlatform {
 		double.replace("nvidia", "clGetMemObjectInfo")
 	}
-	return lender{r, double, r.zeroes(16 * r.info.Alignment)}
+	l := lender{r, double, r.zeroes(16 * r.info.Alignment)}
+	l.bePatient(true)
+	return l
+}
+
+// bePatient has new handouts wait for as long as commands take to be sent, or not at all, so that no test rests on a
+// clock.
+func (l lender) bePatient(patient bool) {
+	own := leastPatience
+	l.Cleanup(func() { leastPatience = own })
+	if leastPatience = 0; patient {
+		leastPatience = time.Hour
+	}
+}
+
+// shut holds the queue back until open is called.
+func (l lender) shut() (open func()) {
+	l.ok(l.queue.Gate())
+	l.bePatient(false)
+	return func() {
+		l.ok(l.queue.OpenGate())
+		l.bePatient(true)
+	}
 }
 
 func (l lender) lend(base, size int64) (uintptr, func()) {
@@ -87,23 +112,93 @@ func TestALoopGetsTheSameHandoutsAndChurnLeavesNoPile(t *testing.T) {
 	for size := range int64(14) {
 		l.use(1, size+1, 4)
 	}
-	assert.Equal(t, 2, l.madeAndReleased()[0]-l.madeAndReleased()[1])
+	assert.Equal(t, 3, l.madeAndReleased()[0]-l.madeAndReleased()[1], "the long-lived, the one beneath it and the last")
 }
 
-func TestAHandoutWaitsForAnEarlierOneBehindAGate(t *testing.T) {
+func TestAHandoutStaysWhileItsWorkIsHeldBackAndStopsNobody(t *testing.T) {
 	l := newLender(t)
-	l.ok(l.queue.Gate())
-	l.use(2, 4, 1)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		l.use(3, 1, 2)
-	}()
-	_, release := l.lend(8, 1) // other bytes do not wait
+	open := l.shut()
+	for size := range int64(10) {
+		l.use(2, 10-size, byte(size))
+	}
+	assert.Equal(t, []int{10, 0}, l.madeAndReleased())
+	open()
+	l.use(1, 2, 10)
+	assert.Equal(t, []int{11, 10}, l.madeAndReleased())
+	l.expect(0, 10, 10, 8, 7, 6, 5, 4, 3, 2, 1, 0)
+}
+
+func TestOnlyHandoutsThatAHeldBackCommandOnTheSlabMayReferToStay(t *testing.T) {
+	l := newLender(t)
+	l.use(0, 4, 1)
+	other, err := l.NewQueue(0)
+	l.ok(err)
+	l.later(other.Close)
+	l.ok(l.queue.Finish())
+	l.ok(other.Gate())
+	l.ok(other.Fill(windowOf(l.slab, 5*l.info.Alignment, l.info.Alignment), l.info.Alignment, []byte{9}))
+	l.bePatient(false)
+	_, release := l.lend(1, 3)
 	release()
-	l.ok(l.queue.OpenGate())
-	<-done
-	l.expect(0, 0, 1, 2, 1, 1, 0)
+	for size := range int64(3) {
+		_, release = l.lend(2, 1+size)
+		release()
+	}
+	assert.Equal(t, []int{5, 3}, l.madeAndReleased(), "the first stays, and the later ones go")
+	l.ok(other.OpenGate())
+	l.ok(other.Finish())
+	l.bePatient(true)
+	l.use(3, 1, 2)
+	assert.Equal(t, []int{6, 5}, l.madeAndReleased())
+	l.expect(1, 1, 1, 2, 0, 9, 0)
+}
+
+func TestAHandoutStaysOverAnotherBuffersThatIsHeld(t *testing.T) {
+	l := newLender(t)
+	open := l.shut()
+	l.use(0, 2, 1)
+	l.use(1, 4, 2)
+	open()
+	_, release := l.lend(0, 2)
+	l.use(4, 2, 3)
+	assert.Equal(t, []int{3, 0}, l.madeAndReleased(), "its holder may be enqueueing on those bytes")
+	release()
+	l.use(3, 2, 4)
+	assert.Equal(t, []int{4, 2}, l.madeAndReleased())
+	l.expect(1, 2, 2, 4, 4, 3, 0)
+}
+
+// Without the lock between them, NVIDIA's driver crashes in a command.
+func TestHandoutsComeAndGoBesideCommandsOnTheirSlab(t *testing.T) {
+	r, rounds := open(t, slabDevice(t)), int64(300)
+	if r.info.GPU {
+		rounds = 20_000
+	}
+	slab, unit := r.zeroes(64*r.info.Alignment), r.info.Alignment
+	r.ok(r.queue.Finish())
+	var over atomic.Bool
+	var group sync.WaitGroup
+	defer group.Wait()
+	defer over.Store(true)
+	for i := range int64(4) {
+		q, err := r.NewQueue(0)
+		r.ok(err)
+		r.later(q.Close)
+		group.Go(func() {
+			place, got := windowOf(slab, (60+i)*unit, 1), []byte{0}
+			for value := byte(0); !over.Load() && assert.Equal(t, value, got[0]); assert.NoError(t, q.Read(got, place)) {
+				for range 7 {
+					value++
+					assert.NoError(t, q.Fill(place, 1, []byte{value}))
+				}
+			}
+		})
+	}
+	for i := range rounds {
+		_, release, err := r.Expose(windowOf(slab, i%7*unit, (8+i%41)*unit))
+		r.ok(err)
+		release()
+	}
 }
 
 func TestAHandoutThatALibraryRetainsKeepsNobodyWaiting(t *testing.T) {
@@ -128,6 +223,7 @@ func BenchmarkHandingOut(b *testing.B) {
 				handle, release, err := r.Expose(windowOf(slab, 0, (1+i%sizes)*r.info.Alignment))
 				r.ok(err)
 				r.ok(cltest.Fill(queue, handle, 1, 0))
+				r.queue.NoteWork()
 				release()
 			}
 		})

@@ -15,19 +15,13 @@ static result create_sub_buffer(cl_mem buffer, size_t origin, size_t size) {
 	size_t region[] = {start + origin, size};
 	CREATE(clCreateSubBuffer, parent ? parent : buffer, 0, CL_BUFFER_CREATE_TYPE_REGION, region);
 }
-
-static cl_int on_destruction(cl_mem buffer, void *function, uintptr_t data) {
-	return cl.clSetMemObjectDestructorCallback(buffer, function, (void *)data);
-}
 */
 import "C"
 
 import (
 	"container/list"
-	"runtime/cgo"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/gpuyard/gpuyard/backend"
 )
@@ -160,13 +154,4 @@ func (c *windowCache) dropAll(m *backend.Memory) {
 	for _, w := range dropped {
 		w.release()
 	}
-}
-
-// onDestruction has the driver call f with data, which it takes over, when it destroys the buffer.
-func onDestruction(buffer C.cl_mem, f unsafe.Pointer, data cgo.Handle) error {
-	err := check("clSetMemObjectDestructorCallback", C.on_destruction(buffer, f, C.uintptr_t(data)))
-	if err != nil {
-		data.Delete()
-	}
-	return err
 }

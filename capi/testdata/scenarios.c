@@ -294,6 +294,41 @@ static void the_host_never_gets_busy_pinned_memory(void) {
 	OK(gpuyard_close());
 }
 
+// work_at_random frees and allocates with work in flight on two queues, and checks what that work reads.
+static void *work_at_random(void *number) {
+	enum { BUFFERS = 8, READS = 16, LARGEST = 256 << 10 };
+	struct { void *memory, *queue; size_t bytes; unsigned char value; } held[BUFFERS] = {0}, read[READS];
+	unsigned seed = (unsigned)(intptr_t)number + (unsigned)getpid();
+	void *queues[] = {new_queue(context), new_queue(context)};
+	unsigned char *seen = take_pinned(READS * LARGEST, queues[0]);
+	const int rounds = getenv("ROUNDS") ? atoi(getenv("ROUNDS")) : 30;
+	for (int round = 0; round < rounds; round++) {
+		for (int reads = 0; reads < READS;) {
+			__auto_type b = &held[rand_r(&seed) % BUFFERS];
+			if (b->memory && rand_r(&seed) % 2) {
+				download(b->queue, seen + reads * LARGEST, b->memory, b->bytes);
+				read[reads++] = *b;
+			}
+			OK(gpuyard_free(0, b->memory, b->queue));
+			b->queue = queues[rand_r(&seed) % 2];
+			b->bytes = 1 + rand_r(&seed) % (LARGEST >> rand_r(&seed) % 6);
+			b->memory = take(b->bytes, b->queue);
+			fill(b->queue, b->memory, b->value = (unsigned char)rand_r(&seed), b->bytes);
+		}
+		for (int i = 0; i < 2; i++) finish(queues[i]);
+		for (int i = 0; i < READS; i++) EXPECT(all_are(seen + i * LARGEST, read[i].bytes, read[i].value));
+	}
+	for (int i = 0; i < BUFFERS; i++) OK(gpuyard_free(0, held[i].memory, held[i].queue));
+	OK(gpuyard_free(0, seen, queues[0]));
+	return NULL;
+}
+
+static void random_work_reads_the_right_bytes(void) {
+	start();
+	on_threads(work_at_random, NULL);
+	OK(gpuyard_close());
+}
+
 static void queues_come_and_go(void) {
 	start();
 	void *kept = NULL;
@@ -401,6 +436,7 @@ int main(int argc, char **argv) {
 	SCENARIO(a_reader_on_a_second_queue_is_safe)
 	SCENARIO(the_host_never_gets_busy_pinned_memory)
 	SCENARIO(the_cache_keeps_every_promise)
+	SCENARIO(random_work_reads_the_right_bytes)
 	SCENARIO(queues_come_and_go)
 	SCENARIO(a_forked_child_is_refused)
 	SCENARIO(signals_stay_the_programs)

@@ -39,6 +39,16 @@ func (c *Context) Import(native uintptr, size int64) (start backend.Ref, release
 // Adopted reports whether the queue is from AdoptQueue, and so may hold work that gpuyard has not seen.
 func (q *Queue) Adopted() bool { return q.adopted }
 
+// workNoter is a backend's queue that must hear of foreign work before a handle that the work uses is released.
+type workNoter interface{ NoteWork() }
+
+// NoteWork tells the backend that the queue may have been given foreign work outside Do. It calls no driver.
+func (q *Queue) NoteWork() {
+	if n, ok := q.inner.(workNoter); ok {
+		n.NoteWork()
+	}
+}
+
 // Detacher gives the backend's Detach, or nil if the queue needs none.
 func (q *Queue) Detacher() func() error {
 	d, ok := q.inner.(backend.Detacher)

@@ -104,7 +104,7 @@ func (s *Stream) Announced() uint64 { return s.announced.Load() }
 // Idle reports whether every submission that has ended is known to be complete. It calls no driver.
 func (s *Stream) Idle() bool { return s.clock.Done() >= s.last() }
 
-// Native is the driver's queue. Only Do may be called on it outside a submission.
+// Native is the driver's queue. Only Do and NoteWork may be called on it outside a submission.
 func (s *Stream) Native() *driver.Queue { return s.native }
 
 // Timeline is where the stream's spans begin.

@@ -27,12 +27,17 @@ static int read_words(uintptr_t queue, uint32_t *dst, uintptr_t src, size_t size
 		function("clEnqueueReadBuffer");
 	return f(queue, src, 1, 0, size, dst, 0, NULL, NULL);
 }
+
+static int parent_of(uintptr_t buffer, uintptr_t *parent) {
+	int (*f)(uintptr_t, uint32_t, size_t, void *, void *) = function("clGetMemObjectInfo");
+	return f(buffer, 0x1107, sizeof *parent, parent, NULL); // CL_MEM_ASSOCIATED_MEMOBJECT
+}
 */
 import "C"
 
 import "fmt"
 
-// HasLibrary reports whether Fill, Copy and Read work in this build. They stand for a foreign library: they call OpenCL
+// HasLibrary reports whether the functions below work in this build. They stand for a foreign library: they call OpenCL
 // with the handles that they are given, and know nothing of gpuyard.
 const HasLibrary = true
 
@@ -58,4 +63,11 @@ func Copy(queue, dst, src uintptr, n int) error {
 func Read(queue uintptr, dst []uint32, src uintptr) error {
 	return check("clEnqueueReadBuffer",
 		C.read_words(C.uintptr_t(queue), (*C.uint32_t)(&dst[0]), C.uintptr_t(src), C.size_t(4*len(dst))))
+}
+
+// IsSubBuffer reports whether a cl_mem is part of another.
+func IsSubBuffer(buffer uintptr) (bool, error) {
+	var parent C.uintptr_t
+	err := check("clGetMemObjectInfo", C.parent_of(C.uintptr_t(buffer), &parent))
+	return parent != 0, err
 }

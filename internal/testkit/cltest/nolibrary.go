@@ -4,7 +4,7 @@ package cltest
 
 import "errors"
 
-// HasLibrary reports whether Fill, Copy and Read work in this build.
+// HasLibrary reports whether the functions below work in this build.
 const HasLibrary = false
 
 // Fill needs cgo on Linux.
@@ -15,3 +15,6 @@ func Copy(_, _, _ uintptr, _ int) error { return errors.ErrUnsupported }
 
 // Read needs cgo on Linux.
 func Read(uintptr, []uint32, uintptr) error { return errors.ErrUnsupported }
+
+// IsSubBuffer needs cgo on Linux.
+func IsSubBuffer(uintptr) (bool, error) { return false, errors.ErrUnsupported }
