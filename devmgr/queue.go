@@ -10,6 +10,7 @@ import (
 // Queue runs commands on one device in the order that they were submitted, while the caller goes on. Different
 // queues run side by side. Goroutines may share a queue, but contend less with one each.
 type Queue struct {
+	_      [0]func() // keeps programs from comparing queues by value, which later fields could break
 	device *Device
 	runner *runner
 	// sink is the runner, except on the stand-in that Capture lends. That has a branch of the capture here, and is
