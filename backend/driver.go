@@ -53,8 +53,8 @@ type DeviceInfo struct {
 	// OpaqueMemory means that device memory has handles rather than addresses. Expose then takes only a Ref whose
 	// Offset is 0, and a Copy within one window needs the same pitch on both sides.
 	OpaqueMemory bool
-	// FragileWindows means that Expose is wholly safe only for a Ref that is all of its Memory. For less, the driver can
-	// crash if other code enqueues on that Memory meanwhile.
+	// FragileWindows means that Expose is wholly safe only for a Ref that is all of its Memory. For less, the driver
+	// can crash if other code enqueues on that Memory meanwhile.
 	FragileWindows bool
 	// GoKernels means that programs are Go functions. Nothing is compiled, and Do has no handles to lend.
 	GoKernels bool

@@ -78,7 +78,8 @@ int gpuyard_forget_queue(int device, void *queue);
 /* ---- Memory ---- */
 
 /* Takes device memory from the pool. It is not cleared, and is aligned to 256 bytes or more. Work on queue may use it
- * at once. A size of 0 gives NULL. The caller does not release a cl_mem, or make sub-buffers of it. */
+ * at once. A size of 0 gives NULL. A cl_mem may be larger than bytes. The caller does not release it, or make
+ * sub-buffers of it. */
 int gpuyard_alloc(int device, size_t bytes, void *queue, void **memory);
 
 /* Takes page-locked host memory, which the host and work on queue may use at once. It is an address on OpenCL too. */
@@ -90,7 +91,6 @@ int gpuyard_used_on(int device, void *memory, void *queue);
 
 /* Gives device or pinned memory back to the pool, without waiting. Work may still be in flight on this queue, on the
  * one that the memory was allocated on, and on all that gpuyard_used_on named: the next owner waits if it must.
- * NVIDIA's OpenCL driver is the exception: it can crash unless the work on device memory is complete first.
  * Freeing NULL does nothing. The memory is freed even if the result is GPUYARD_ERROR_OVERRUN. */
 int gpuyard_free(int device, void *memory, void *queue);
 

@@ -21,8 +21,8 @@ type NativeBuffer struct {
 }
 
 // AllocNative takes bytes of device memory, which any later work on q may use. They are not zeroed. It calls the driver
-// only to grow the pool, to make q wait for memory that another queue still uses, and on OpenCL for a cl_mem. The
-// caller frees the buffer.
+// only to grow the pool, to make q wait for memory that another queue still uses, and on OpenCL for a cl_mem, which
+// may be larger than was asked for. The caller frees the buffer.
 func AllocNative(q *Queue, bytes int) (NativeBuffer, error) { return q.allocNative(bytes, false) }
 
 // AllocNativePinned is AllocNative for page-locked host memory, which the host may use at once too. It waits if all

@@ -186,11 +186,12 @@ func TestHandoutsComeAndGoBesideCommandsOnTheirSlab(t *testing.T) {
 		r.later(q.Close)
 		group.Go(func() {
 			place, got := windowOf(slab, (60+i)*unit, 1), []byte{0}
-			for value := byte(0); !over.Load() && assert.Equal(t, value, got[0]); assert.NoError(t, q.Read(got, place)) {
+			for value := byte(0); !over.Load() && assert.Equal(t, value, got[0]); {
 				for range 7 {
 					value++
 					assert.NoError(t, q.Fill(place, 1, []byte{value}))
 				}
+				assert.NoError(t, q.Read(got, place))
 			}
 		})
 	}
