@@ -165,7 +165,7 @@ func TestAFailedCallLeaksNothing(t *testing.T) {
 	for _, function := range []string{
 		"cuDevicePrimaryCtxRetain", "cuMemHostAlloc", "cuMemHostGetDevicePointer_v2", "cuStreamCreateWithPriority",
 		"cuEventCreate", "cuEventRecord", "cuMemCreate", "cuMemMap", "cuCtxEnablePeerAccess", "cuMemSetAccess",
-		"cuModuleLoadDataEx", "cuFuncLoad", "cuMemsetD2D32Async", "cuGraphInstantiateWithFlags", "cuGraphUpload",
+		"cuModuleLoadDataEx", "cuFuncLoad", "cuMemsetD2D32Async", "cuGraphInstantiateWithFlags",
 		"cuLaunchKernel", "cuStreamWaitValue32_v2",
 	} {
 		for after := 0; ; after++ {

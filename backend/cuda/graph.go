@@ -13,14 +13,15 @@ static result begin_capture(uintptr_t context, uintptr_t stream) {
 	return r;
 }
 
+// The first replay uploads the graph. An upload on this stream would race with a replay on another, or with the graph's
+// destruction, and on a busy card kernels then fault.
 static result end_capture(uintptr_t context, uintptr_t stream, int keep) {
 	ENTER(context);
 	CUgraph graph = NULL;
 	CUgraphExec ready = NULL;
-	const int made = TRY(cuStreamEndCapture, (CUstream)stream, &graph) && keep &&
-	                 TRY(cuGraphInstantiateWithFlags, &ready, graph, 0);
+	if (TRY(cuStreamEndCapture, (CUstream)stream, &graph) && keep)
+		(void)TRY(cuGraphInstantiateWithFlags, &ready, graph, 0);
 	if (graph) ALWAYS(cuGraphDestroy, graph);
-	if (made && !TRY(cuGraphUpload, ready, (CUstream)stream)) ALWAYS(cuGraphExecDestroy, ready);
 	r.value = (uintptr_t)ready;
 	return r;
 }

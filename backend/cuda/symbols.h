@@ -57,7 +57,6 @@
 	X(cuStreamIsCapturing, CUstream, CUstreamCaptureStatus *) \
 	X(cuStreamEndCapture, CUstream, CUgraph *) \
 	X(cuGraphInstantiateWithFlags, CUgraphExec *, CUgraph, unsigned long long) \
-	X(cuGraphUpload, CUgraphExec, CUstream) \
 	X(cuGraphLaunch, CUgraphExec, CUstream) \
 	X(cuGraphExecDestroy, CUgraphExec) \
 	X(cuGraphDestroy, CUgraph) \
