@@ -64,6 +64,9 @@ type DeviceInfo struct {
 	LooseGroupLimits bool
 	// AwaitSpins means that Await keeps a core busy, and finds no failure that Poll would miss.
 	AwaitSpins bool
+	// SharesHardwareQueues means that a shut gate may hold back any command that is enqueued after it, on any queue.
+	// So no gate, of any driver, may depend on an event that this device has yet to be asked to record.
+	SharesHardwareQueues bool
 
 	// Caveat is empty, or says why the device is used only if it is named or there is no other.
 	Caveat string

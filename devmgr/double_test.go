@@ -9,7 +9,9 @@ import (
 	"reflect"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -303,5 +305,30 @@ func TestOutOfMemorySaysWhenAnotherPoolHasTheRest(t *testing.T) {
 		assert.ErrorContains(l, err, "another process, pool or library has the rest")
 		l.ok(other.d.Trim())
 		allocate[byte](l, l.q, 600*mib)
+	})
+}
+
+// On a real card the event could be recorded behind the gate, in a hardware queue that the two streams share.
+func TestNoGateWaitsForAnEventThatCUDAHasYetToRecord(t *testing.T) {
+	onDouble(t, "double", cudadouble.Options{}, func(t *testing.T) {
+		var fills, gates atomic.Int64
+		blocked, release := make(chan struct{}), make(chan struct{})
+		l := newLabWith(t, configured(t, "backend: cuda\nsplit: 2"), func(call devmgr.DriverCall) error {
+			if call.Name == "Gate" {
+				gates.Add(1)
+			} else if call.Name == "Fill" && fills.Add(1) == 2 {
+				close(blocked)
+				<-release
+			}
+			return nil
+		})
+		b, filled := allocate[uint32](l, l.q, 1), make(chan error, 1)
+		l.ok(devmgr.Fill(l.q, b, 1))
+		go func() { filled <- devmgr.Fill(l.q, b, 1) }()
+		<-blocked
+		time.AfterFunc(100*time.Millisecond, func() { close(release) }) // long after any other driver's wait gives up
+		l.ok(l.side.After(l.q), <-filled)
+		assert.Equal(t, []uint32{1}, contents(l, l.side, b))
+		assert.Zero(t, gates.Load())
 	})
 }

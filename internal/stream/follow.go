@@ -69,14 +69,16 @@ func (s *Stream) follow(m bufpool.Mark, need dependency, cause timeline.Cause) e
 	return s.submitWait(t, cause)
 }
 
-// awaitRecording gives a requested checkpoint a moment to be recorded.
+// awaitRecording gives a requested checkpoint a moment to be recorded. Where the recording could end up behind the gate
+// that waits for it, it waits for as long as that takes, unless the stream will record nothing more.
 func (c *checkpoint) awaitRecording(seq uint64) {
 	if c.recorded.Load() {
 		return
 	}
 	s := c.stream
 	for start := backend.Now(); !c.recorded.Load() && !c.overdue.Load() && s.clock.Done() < seq && s.Failure() == nil; {
-		if waited := backend.Now() - start; waited < recordPatience {
+		waited := backend.Now() - start
+		if waited < recordPatience || s.device.Driver.Info().SharesHardwareQueues && !s.stopped.Load() {
 			s.device.pause(waited)
 		} else {
 			c.overdue.Store(true)

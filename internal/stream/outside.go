@@ -23,7 +23,7 @@ func (s *Stream) Outside() bufpool.Mark {
 // spendPromised is for whoever has just taken the submit lock. A stream that has stopped records no more checkpoints,
 // and its clock passes every promise once it has drained.
 func (s *Stream) spendPromised() {
-	if seq := s.promised.Load(); seq > s.submitted.Load() && !s.stopped {
+	if seq := s.promised.Load(); seq > s.submitted.Load() && !s.stopped.Load() {
 		s.submitted.Store(seq)
 	}
 }
@@ -48,7 +48,7 @@ func (s *Stream) Detach() {
 		return
 	}
 	s.lock()
-	s.stopped = true
+	s.stopped.Store(true)
 	s.submit.Unlock()
 	if err := detach(); err != nil {
 		_ = s.Fail(err) // Close reports it

@@ -130,7 +130,7 @@ func (s *Stream) summonRecorder() {
 func (s *Stream) recordRequest() {
 	for r := &s.ring; ; {
 		s.lock()
-		stopped := s.stopped
+		stopped := s.stopped.Load()
 		s.submit.Unlock()
 		r.mu.Lock()
 		r.summoned = r.requested != nil && s.failure.Load() == nil && !stopped

@@ -27,7 +27,7 @@ type Stream struct {
 	lastBatch atomic.Uint64 // likewise; the last submission that held any number of commands
 	announced atomic.Uint64 // likewise; the last submission that Announce was called in
 	unmarked  int           // submissions since the last checkpoint
-	stopped   bool
+	stopped   atomic.Bool   // changes only under submit
 
 	backlog uint64        // the device's backlogLimit
 	cleared atomic.Uint64 // the driver's commands that are known to be complete
@@ -138,7 +138,7 @@ func (s *Stream) BeginBatch(commands int) (bufpool.Mark, error) {
 		s.awaitRoom(uint64(commands))
 	}
 	err := s.Failure()
-	if err == nil && s.stopped {
+	if err == nil && s.stopped.Load() {
 		err = bufpool.ErrClosed
 	}
 	if err != nil {
@@ -200,7 +200,7 @@ func (s *Stream) drain() error {
 	s.lock()
 	// Whoever waits for this stream from now on must find a checkpoint, since none can be recorded.
 	_ = s.checkpointLocked()
-	s.stopped = true
+	s.stopped.Store(true)
 	s.submit.Unlock()
 	if s.Await(context.Background(), s.submitted.Load()) == nil && s.Failure() == nil {
 		_ = s.finish()
