@@ -42,14 +42,21 @@ func (l lender) bePatient(patient bool) {
 	}
 }
 
-// shut holds the queue back until open is called.
-func (l lender) shut() (open func()) {
-	l.ok(l.queue.Gate())
+// shut holds a queue back until open is called.
+func (l lender) shut(q backend.Queue) (open func()) {
+	behind := l.event()
+	l.ok(q.Gate())
+	l.ok(q.Record(behind))
 	l.bePatient(false)
-	return func() {
-		l.ok(l.queue.OpenGate())
+	open = func() {
+		l.ok(q.OpenGate())
 		l.bePatient(true)
 	}
+	if l.info.Platform != nvidiaPlatform && eventOf(behind).isSent() {
+		open()
+		l.Skip("this driver cannot stand in for NVIDIA's: it calls a command sent that waits for a user event")
+	}
+	return open
 }
 
 func (l lender) lend(base, size int64) (uintptr, func()) {
@@ -117,7 +124,7 @@ func TestALoopGetsTheSameHandoutsAndChurnLeavesNoPile(t *testing.T) {
 
 func TestAHandoutStaysWhileItsWorkIsHeldBackAndStopsNobody(t *testing.T) {
 	l := newLender(t)
-	open := l.shut()
+	open := l.shut(l.queue)
 	for size := range int64(10) {
 		l.use(2, 10-size, byte(size))
 	}
@@ -135,9 +142,8 @@ func TestOnlyHandoutsThatAHeldBackCommandOnTheSlabMayReferToStay(t *testing.T) {
 	l.ok(err)
 	l.later(other.Close)
 	l.ok(l.queue.Finish())
-	l.ok(other.Gate())
+	open := l.shut(other)
 	l.ok(other.Fill(windowOf(l.slab, 5*l.info.Alignment, l.info.Alignment), l.info.Alignment, []byte{9}))
-	l.bePatient(false)
 	_, release := l.lend(1, 3)
 	release()
 	for size := range int64(3) {
@@ -145,9 +151,8 @@ func TestOnlyHandoutsThatAHeldBackCommandOnTheSlabMayReferToStay(t *testing.T) {
 		release()
 	}
 	assert.Equal(t, []int{5, 3}, l.madeAndReleased(), "the first stays, and the later ones go")
-	l.ok(other.OpenGate())
+	open()
 	l.ok(other.Finish())
-	l.bePatient(true)
 	l.use(3, 1, 2)
 	assert.Equal(t, []int{6, 5}, l.madeAndReleased())
 	l.expect(1, 1, 1, 2, 0, 9, 0)
@@ -155,7 +160,7 @@ func TestOnlyHandoutsThatAHeldBackCommandOnTheSlabMayReferToStay(t *testing.T) {
 
 func TestAHandoutStaysOverAnotherBuffersThatIsHeld(t *testing.T) {
 	l := newLender(t)
-	open := l.shut()
+	open := l.shut(l.queue)
 	l.use(0, 2, 1)
 	l.use(1, 4, 2)
 	open()
