@@ -29,6 +29,11 @@ func binOf(size int64) int {
 	return (log-minAlignmentLog-1)<<subBinsLog + int(size>>(uint(log-subBinsLog)&63))
 }
 
+// roundUpToClass gives the largest aligned size of a class, of which each doubling has 1<<perDoublingLog.
+func roundUpToClass(size, alignment int64, perDoublingLog int) int64 {
+	return roundUp(size, max(alignment, 1<<(bits.Len64(uint64(size))-1-perDoublingLog)))
+}
+
 func (x *bins) insert(b *block, bin int) {
 	head := x.heads[bin]
 	b.bin, b.prevFree, b.nextFree = bin, nil, head

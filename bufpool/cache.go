@@ -34,7 +34,7 @@ func (c *cache) take(user *Clock, size, alignment int64) (*block, int64) {
 	if !c.suits(size) {
 		return nil, size
 	}
-	size = roundUp(size, max(alignment, 1<<(bits.Len64(uint64(size))-1-classesLog)))
+	size = roundUpToClass(size, alignment, classesLog)
 	first := classOf(size)
 	for class := first; class < first+classReach; class++ {
 		link := &c.heads[class]

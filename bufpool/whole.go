@@ -2,7 +2,6 @@ package bufpool
 
 import (
 	"errors"
-	"math/bits"
 	"sync/atomic"
 )
 
@@ -20,9 +19,11 @@ type wholeClasses struct {
 // one. The size of such a buffer's Place is the slab's, which may be a quarter more than was asked for. Only when the
 // pool could not serve it otherwise does it share a slab. KeepWhole takes no lock, and cannot be undone.
 func (p *Pool) KeepWhole(size int64) {
-	if size > 0 && size <= p.options.Limit && !p.isKeptWhole(p.blockSize(size)) {
+	if size <= 0 || size > p.options.Limit {
+		return
+	}
+	if word, bit := p.wholeBit(p.blockSize(size)); word.Load()&bit == 0 {
 		p.whole.any.Store(true)
-		word, bit := p.wholeBit(p.blockSize(size))
 		word.Or(bit)
 	}
 }
@@ -38,7 +39,7 @@ func (p *Pool) wholeBit(size int64) (*atomic.Uint64, uint64) {
 }
 
 func (p *Pool) largestOfClass(size int64) int64 {
-	return roundUp(size, max(p.options.Alignment, 1<<(bits.Len64(uint64(size))-1-wholeClassesLog)))
+	return roundUpToClass(size, p.options.Alignment, wholeClassesLog)
 }
 
 // wholeSlabSize is the request's own, so that a program whose sizes are fixed wastes nothing. Once a slab of the class
@@ -46,11 +47,15 @@ func (p *Pool) largestOfClass(size int64) int64 {
 func (p *Pool) wholeSlabSize(size int64) int64 {
 	p.lock()
 	defer p.mu.Unlock()
+	if p.reserved > p.options.Limit/2 {
+		return size
+	}
 	largest := p.largestOfClass(size)
 	for b := range p.heap.whole.rising(max(size-size/4, minAlignment)) {
-		if b.bin > binOf(size) || p.reserved > p.options.Limit/2 {
+		if b.bin > binOf(size) {
 			break
-		} else if b.size < size && p.largestOfClass(b.size) == largest {
+		}
+		if b.size < size && p.largestOfClass(b.size) == largest {
 			return largest
 		}
 	}
