@@ -85,7 +85,6 @@ EXPORT int cuGraphInstantiateWithFlags(graph **ready, graph *g, uint64_t flags) 
 	return OK;
 }
 
-
 EXPORT int cuGraphLaunch(graph *g, stream *s) {
 	CONTEXT;
 	OWN(g, EXECUTABLE);
