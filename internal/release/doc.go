@@ -1,2 +1,3 @@
-// Package release has only tests. They hold the project to what it has published: the exported API and the README.
+// Package release has only tests. They hold the project to its manual: the code there compiles and runs, and the links
+// resolve.
 package release

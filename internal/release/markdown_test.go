@@ -63,7 +63,7 @@ func anchors(t *testing.T, page string) (all []string) {
 }
 
 func TestEveryRelativeLinkResolves(t *testing.T) {
-	for _, page := range append(docs(t), "README.md", "bench/README.md") {
+	for _, page := range append(docs(t), "README.md", "CHANGELOG.md", "bench/README.md") {
 		for _, match := range link.FindAllStringSubmatch(prose(t, page), -1) {
 			if strings.Contains(match[1], "://") {
 				continue

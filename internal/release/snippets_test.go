@@ -123,3 +123,19 @@ func TestTheOtherPagesSnippetsTypeCheck(t *testing.T) {
 		}
 	}
 }
+
+func TestTheManualsCCompilesAgainstTheHeader(t *testing.T) {
+	if _, err := exec.LookPath("cc"); err != nil {
+		t.Skip("there is no C compiler")
+	}
+	for _, page := range []string{"README.md", "docs/c.md"} {
+		snippets := code(t, page, "c")
+		require.NotEmpty(t, snippets, page)
+		for _, snippet := range snippets {
+			compiler := exec.Command("cc", "-xc", "-std=c99", "-Werror", "-fsyntax-only", "-I"+root+"/capi", "-")
+			compiler.Stdin = strings.NewReader("#include <stdio.h>\n#include <gpuyard.h>\nvoid f(void) {\n" + snippet + "}\n")
+			output, err := compiler.CombinedOutput()
+			assert.NoError(t, err, "%s: %s", page, output)
+		}
+	}
+}
