@@ -23,6 +23,7 @@ type Options struct {
 	Exclusive    []int // devices in exclusive mode that another process holds: opening them gives error 46
 	Peers        Peers
 	NoPages      bool // the devices cannot map pages
+	PagesRefused bool // the devices claim to map pages, and then refuse to, as under WSL2
 	Architecture int  // 0 means 90. Above that, the compiler is too old for the device, and gives PTX.
 
 	// Version is the driver's; 0 means 13000, for CUDA 13.0. An older one lacks the newer functions, and gives error
@@ -75,7 +76,7 @@ func (o Options) environment() []string {
 		fmt.Sprint("CUDADOUBLE_STUB=", number[o.Stub]),
 		fmt.Sprint("CUDADOUBLE_VERSION=", o.version()),
 		fmt.Sprint("CUDADOUBLE_ARCHITECTURE=", cmp.Or(o.Architecture, 90)),
-		fmt.Sprint("CUDADOUBLE_PAGES=", number[!o.NoPages]),
+		fmt.Sprint("CUDADOUBLE_PAGES=", number[!o.NoPages]+number[o.PagesRefused]),
 	}
 	for i := range devices {
 		uuid, pci := fmt.Sprintf("%08x-d0b1-4e00-8000-000000000000", i+1), fmt.Sprintf("0000:%02x:00.0", i+1)

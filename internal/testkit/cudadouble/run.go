@@ -9,7 +9,8 @@
 //	}
 //
 // The double is stricter than the driver. It rejects a call unless the context that owns its handles is current on
-// the thread, and it rejects the default stream, unversioned names and copies to a device's memory without peer access.
+// the thread, and it rejects the NULL stream, unversioned names and copies to a device's memory without peer access.
+// It has the driver's capture modes, and its legacy and per-thread default streams.
 // Commands run later than they are queued, and one whose memory has gone by then faults its device with error 700.
 //
 // Nothing is compiled. Any source builds unless it holds the word "undeclared". The kernels of package backendtest

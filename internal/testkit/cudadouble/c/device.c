@@ -52,7 +52,7 @@ static struct {
 static struct {
 	const char *name;
 	int64_t calls;
-} tally[128];
+} tally[256];
 
 static int admit(const char *name, int need) {
 	int slot = 0;
@@ -114,8 +114,8 @@ EXPORT int cuDeviceGetAttribute(int *value, int attribute, int d) {
 	const int known[][2] = {
 		{1, 1024}, {2, 1024}, {3, 1024}, {4, 64}, {5, INT32_MAX}, {6, 65535}, {7, 65535}, {8, SHARED}, {11, MAX_PITCH},
 		{16, 8}, {20, devices[d].exclusive ? 3 : 0}, {41, 1}, {75, options.architecture / 10},
-		{76, options.architecture % 10}, {97, SHARED_OPT_IN}, {102, options.pages},
-		{103, options.pages}, {110, options.pages},
+		{76, options.architecture % 10}, {97, SHARED_OPT_IN}, {102, options.pages != PAGES_NONE},
+		{103, options.pages != PAGES_NONE}, {110, options.pages != PAGES_NONE},
 	};
 	for (size_t i = 0; i < sizeof known / sizeof *known; i++)
 		if (known[i][0] == attribute) return *value = known[i][1], OK;
@@ -149,6 +149,8 @@ static int push(device *context) {
 
 EXPORT int cuCtxPushCurrent_v2(device *context) { SWITCH; return push(context); }
 EXPORT int cuCtxGetCurrent(device **context) { SWITCH; *context = current(); return OK; }
+
+EXPORT int cuCtxGetDevice(int *d) { RELEASE; *d = here->ordinal; return OK; }
 
 EXPORT int cuCtxPopCurrent_v2(device **context) {
 	SWITCH;
@@ -192,7 +194,7 @@ EXPORT int cuCtxDisablePeerAccess(device *peer) {
 BARE(cuMemAlloc) BARE(cuMemFree) BARE(cuMemGetInfo) BARE(cuDeviceTotalMem) BARE(cuDeviceGetUuid)
 BARE(cuMemHostGetDevicePointer) BARE(cuMemcpyHtoDAsync) BARE(cuMemcpyDtoHAsync) BARE(cuMemcpy3DAsync)
 BARE(cuCtxPushCurrent) BARE(cuCtxPopCurrent) BARE(cuDevicePrimaryCtxRelease) BARE(cuStreamDestroy)
-BARE(cuEventDestroy) BARE(cuStreamWaitValue32) BARE(cuStreamBeginCapture)
+BARE(cuEventDestroy) BARE(cuStreamWaitValue32) BARE(cuStreamBeginCapture) BARE(cuMemGetAddressRange)
 
 // cudadouble_probe answers the Go package. It gives INT64_MIN for a bad request.
 EXPORT int64_t cudadouble_probe(const char *what, const char *name, int64_t n, int code) {

@@ -12,14 +12,16 @@
 #define EXPORT __attribute__((visibility("default")))
 
 enum { MAX_DEVICES = 64, PAGE = 2 << 20, MAX_PITCH = 1 << 24, SHARED = 48 << 10, SHARED_OPT_IN = 227 << 10 };
-enum { MAX_BRANCHES = 128, MAX_ARGUMENTS = 17 };
+enum { MAX_ARGUMENTS = 17 };
 enum { PEERS_WORK, PEERS_NONE, PEERS_DROP, PEERS_NAMED, PEERS_NO_PAGES };
+enum { PAGES_NONE, PAGES_WORK, PAGES_REFUSED };
 enum {
 	OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, STUB = 34, UNAVAILABLE = 46, NO_DEVICE = 100,
 	INVALID_DEVICE = 101, INVALID_IMAGE = 200, INVALID_CONTEXT = 201, PEER_UNSUPPORTED = 217, PTX_TOO_NEW = 222,
 	INVALID_HANDLE = 400, ILLEGAL_STATE = 401, NOT_FOUND = 500, NOT_READY = 600, ILLEGAL_ADDRESS = 700,
 	PEER_ENABLED = 704, PEER_NOT_ENABLED = 705, CONTEXT_DESTROYED = 709, NOT_SUPPORTED = 801, CAPTURING = 900,
-	CAPTURE_UNJOINED = 904, CAPTURE_ISOLATION = 905, WRONG_THREAD = 908,
+	CAPTURE_SPOILT = 901, CAPTURE_MERGE = 902, CAPTURE_UNMATCHED = 903, CAPTURE_UNJOINED = 904, CAPTURE_ISOLATION = 905,
+	CAPTURE_IMPLICIT = 906, CAPTURED_EVENT = 907, WRONG_THREAD = 908, UNKNOWN = 999,
 };
 
 // A device is also its own primary context.
@@ -32,7 +34,7 @@ typedef struct {
 } device;
 
 // An object heads each handle. Handles are never freed, so a stale one is always caught.
-enum { DEAD, STREAM, EVENT, MODULE, FUNCTION, GRAPH, EXECUTABLE, PHYSICAL };
+enum { DEAD, STREAM, EVENT, MODULE, FUNCTION, GRAPH, EXECUTABLE, NODE, PHYSICAL };
 typedef struct {
 	int kind;
 	device *device;
@@ -54,21 +56,27 @@ typedef struct op {
 	void *handle;
 	unsigned groups[3], group[3], shared;
 	uint64_t arguments[MAX_ARGUMENTS][2];
-	int branch, awaited; // of a graph's command, and of its wait
 } op;
 
 typedef struct {
 	op *first, *last;
 } ops;
 
+// A set holds nodes of a graph. It never changes once it is made, so it may be shared.
+typedef struct {
+	struct node **all;
+	size_t count;
+} node_set;
+
 struct stream {
 	object object;
 	stream *next_busy;
 	ops pending;
-	uint64_t queued, done;
-	struct graph *capturing;
-	int busy, branch, relaxed;
-	pthread_t capturer;
+	uint64_t id, queued, done;
+	int busy, blocking, legacy; // a blocking stream and the legacy one wait for each other
+	struct capture *capturing;
+	stream *next_captured;
+	node_set latest; // what the next captured command will follow
 };
 
 static struct {
@@ -97,14 +105,18 @@ static void unlock(const int *unused) { (void)unused, pthread_mutex_unlock(&lock
 
 #define PASS(call) do { const int code_ = (call); if (code_) return code_; } while (0)
 #define REQUIRE(condition, code) PASS((condition) ? OK : (code))
-// OWN requires a live handle of the current context. The default stream is one only as CU_STREAM_LEGACY, and then
-// synchronises with no other.
-static stream legacy_streams[MAX_DEVICES];
+// OWN requires a live handle of the current context. A default stream is one only as CU_STREAM_LEGACY or
+// CU_STREAM_PER_THREAD, and never as NULL.
+enum { LEGACY_STREAM = 1, PER_THREAD_STREAM = 2 };
+static void *resolve(device *here, const void *stream);
 #define OWN(handle, sort) \
-	if ((uintptr_t)(handle) == 1 && (sort) == STREAM) \
-		(handle) = memcpy(&legacy_streams[here - devices], &(object){STREAM, here}, sizeof(object)); \
+	if ((sort) == STREAM) (handle) = resolve(here, handle); \
 	REQUIRE((handle) && ((object *)(handle))->kind == (sort), INVALID_HANDLE); \
 	REQUIRE(((object *)(handle))->device == here, INVALID_CONTEXT)
+
+// UNSAFE marks a function that a capture forbids, unless the thread's capture mode excuses it.
+static int admit_unsafe(void);
+#define UNSAFE PASS(admit_unsafe())
 
 static void *create(int kind, device *d, size_t size) {
 	object *made = calloc(1, size);
@@ -122,3 +134,12 @@ static int destroy(void *handle) {
 
 static void pump(void);
 static int submit(stream *s, op command);
+
+// Captures. These are the parts that streams and events need.
+typedef struct event event;
+static int capture_command(stream *s, op command);
+static int capture_record(stream *s, event *e);
+static int capture_wait(stream *s, const event *e);
+static int admit_legacy(const stream *s);
+static int spoil(struct capture *c, int code);
+static int spoil_captures_of(const device *d);

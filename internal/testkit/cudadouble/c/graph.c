@@ -1,74 +1,100 @@
-// Graphs. A stream joins a capture by waiting for an event that was recorded in it. Each stream's commands are a branch
-// of the graph, which a launch runs on a stream of its own, so that a missing dependency is likely to show.
+// Graphs. A launch runs each node as early as its dependencies allow, the last first, so that a missing one shows.
+
+typedef struct node {
+	object object; // its device runs it
+	struct graph *graph;
+	size_t index;
+	op command;
+	node_set after;
+} node;
 
 typedef struct graph {
 	object object;
-	ops steps;
-	int count;
-	struct branch {
-		device *device;
-		stream *stream;         // the one that is captured; in an executable graph, the one that runs the branch
-		uint64_t length, joined; // its commands, and how many of them the first branch has waited for
-	} branches[MAX_BRANCHES];
+	node **nodes;
+	size_t count;
 } graph;
 
-static int capture(stream *s, op command) {
-	command.branch = s->branch;
-	s->capturing->branches[s->branch].length++;
-	return append(&s->capturing->steps, command), OK;
+static void *duplicate(const void *bytes, size_t size) { return size ? memcpy(malloc(size), bytes, size) : NULL; }
+
+static int holds(node_set set, const node *n) {
+	for (size_t i = 0; i < set.count; i++)
+		if (set.all[i] == n) return 1;
+	return 0;
 }
 
-static int capture_record(stream *s, event *e) {
-	e->graph = s->capturing, e->branch = s->branch, e->count = s->capturing->branches[s->branch].length;
+static int add_node(node **added, graph *g, node_set after, device *d, op command) {
+	REQUIRE(g && g->object.kind == GRAPH, INVALID_VALUE);
+	for (size_t i = 0; i < after.count; i++)
+		REQUIRE(after.all[i] && after.all[i]->graph == g && !holds((node_set){after.all, i}, after.all[i]),
+		        INVALID_VALUE);
+	after.all = duplicate(after.all, after.count * sizeof *after.all);
+	*added = duplicate(&(node){{NODE, d}, g, g->count, command, after}, sizeof(node));
+	g->nodes = realloc(g->nodes, (g->count + 1) * sizeof *g->nodes);
+	g->nodes[g->count++] = *added;
 	return OK;
 }
 
-static int join(stream *s, graph *g) {
-	REQUIRE(g->count < MAX_BRANCHES, NOT_SUPPORTED);
-	g->branches[g->count] = (struct branch){.device = s->object.device, .stream = s};
-	s->capturing = g, s->branch = g->count++;
-	return OK;
-}
-
-static int capture_wait(stream *s, const event *e) {
-	graph *g = e->graph;
-	REQUIRE(g && g->branches[0].stream->capturing == g && (!s->capturing || s->capturing == g), CAPTURE_ISOLATION);
-	if (!s->capturing) PASS(join(s, g));
-	if (s->branch == 0) g->branches[e->branch].joined = e->count;
-	return capture(s, (op){.run = run_wait, .work = 1, .awaited = e->branch, .value = e->count});
-}
-
-EXPORT int cuStreamBeginCapture_v2(stream *s, int mode) {
+EXPORT int cuGraphCreate(graph **g, unsigned flags) {
 	CONTEXT;
-	OWN(s, STREAM);
-	REQUIRE(!s->capturing, ILLEGAL_STATE);
-	s->relaxed = mode == 2, s->capturer = pthread_self();
-	return join(s, calloc(1, sizeof(graph)));
+	REQUIRE(flags == 0, INVALID_VALUE);
+	return *g = create(GRAPH, here, sizeof **g), OK;
 }
 
-EXPORT int cuStreamIsCapturing(stream *s, int *status) {
+EXPORT int cuGraphAddEmptyNode(node **added, graph *g, node **after, size_t count) {
 	CONTEXT;
-	OWN(s, STREAM);
-	*status = s->capturing != NULL;
-	return OK;
+	return add_node(added, g, (node_set){after, count}, here, (op){.run = run_nothing});
 }
 
-EXPORT int cuStreamEndCapture(stream *s, graph **made) {
-	RELEASE;
-	OWN(s, STREAM);
-	REQUIRE(s->capturing && s->branch == 0, ILLEGAL_STATE);
-	REQUIRE(s->relaxed || pthread_equal(s->capturer, pthread_self()), WRONG_THREAD);
-	graph *g = s->capturing;
-	int unjoined = 0;
-	for (int i = 0; i < g->count; i++) {
-		g->branches[i].stream->capturing = NULL;
-		unjoined |= i != 0 && g->branches[i].joined != g->branches[i].length;
-	}
-	PASS(here->fault);
-	REQUIRE(!unjoined, CAPTURE_UNJOINED);
-	g->object = (object){GRAPH, here};
-	here->live++;
-	*made = g;
+EXPORT int cuGraphAddKernelNode(node **added, graph *g, node **after, size_t count, const launch *l) {
+	CONTEXT;
+	op o;
+	PASS(as_launch(here, &o, *l));
+	return add_node(added, g, (node_set){after, count}, here, o);
+}
+
+// The parameters of CUDA 12 start with the older ones, and the rest count only where those name no function.
+EXPORT int cuGraphAddKernelNode_v2(node **added, graph *g, node **after, size_t count, const launch *l) {
+	return cuGraphAddKernelNode(added, g, after, count, l);
+}
+
+EXPORT int cuGraphKernelNodeSetAttribute(node *n, int attribute, const int *value) {
+	CONTEXT;
+	OWN(n, NODE);
+	enum { COOPERATIVE = 2 };
+	return n->command.group[0] && attribute == COOPERATIVE && value ? OK : INVALID_VALUE;
+}
+
+EXPORT int cuGraphAddMemcpyNode(node **added, graph *g, node **after, size_t count, const box *b, device *context) {
+	CONTEXT;
+	REQUIRE(context == here, INVALID_CONTEXT);
+	op o;
+	PASS(read_box(b, 0, &o));
+	PASS(as_copy(here, &o));
+	return add_node(added, g, (node_set){after, count}, here, o);
+}
+
+typedef struct {
+	uintptr_t address;
+	size_t pitch;
+	unsigned value, unit;
+	size_t count, rows;
+} memset_parameters;
+
+EXPORT int cuGraphAddMemsetNode(node **added, graph *g, node **after, size_t count, const memset_parameters *p,
+                                device *context) {
+	CONTEXT;
+	REQUIRE(context == here, INVALID_CONTEXT);
+	REQUIRE(p->unit == 4 || ((p->unit == 1 || p->unit == 2) && p->value >> 8 * p->unit == 0), INVALID_VALUE);
+	op o;
+	PASS(as_set(here, &o, (side){p->address, p->rows > 1 ? p->pitch : 0}, p->value, p->unit, p->count, p->rows));
+	return add_node(added, g, (node_set){after, count}, here, o);
+}
+
+EXPORT int cuGraphGetNodes(graph *g, node **nodes, size_t *count) {
+	CONTEXT;
+	OWN(g, GRAPH);
+	if (!nodes || *count > g->count) *count = g->count;
+	if (nodes) memcpy(nodes, g->nodes, *count * sizeof *nodes);
 	return OK;
 }
 
@@ -76,34 +102,34 @@ EXPORT int cuGraphInstantiateWithFlags(graph **ready, graph *g, uint64_t flags) 
 	CONTEXT;
 	OWN(g, GRAPH);
 	REQUIRE(!flags, INVALID_VALUE);
-	graph *copy = *ready = create(EXECUTABLE, here, sizeof **ready);
-	for (const op *o = g->steps.first; o; o = o->next) append(&copy->steps, *o);
-	for (copy->count = 1; copy->count < g->count; copy->count++) {
-		stream *own = copy->branches[copy->count].stream = calloc(1, sizeof *own);
-		own->object = (object){STREAM, g->branches[copy->count].device};
-	}
+	*ready = create(EXECUTABLE, here, sizeof **ready);
+	(*ready)->nodes = duplicate(g->nodes, g->count * sizeof *g->nodes), (*ready)->count = g->count;
 	return OK;
+}
+
+static int run_node(const node *n, char *done) {
+	if (done[n->index]) return OK;
+	done[n->index] = 1;
+	for (size_t i = n->after.count; i-- > 0;) PASS(run_node(n->after.all[i], done));
+	static stream on; // a command takes only its device from the stream
+	on.object = n->object;
+	return n->object.device->fault ? n->object.device->fault : n->command.run(&on, &n->command);
+}
+
+static int run_graph(stream *s, const op *o) {
+	const graph *g = o->handle;
+	char *done = calloc(g->count + 1, 1);
+	int code = OK;
+	for (size_t i = g->count; i-- > 0 && !code;) code = run_node(g->nodes[i], done);
+	return (void)s, free(done), code;
 }
 
 EXPORT int cuGraphLaunch(graph *g, stream *s) {
 	CONTEXT;
 	OWN(g, EXECUTABLE);
 	NOT_CAPTURING(s);
-	uint64_t before[MAX_BRANCHES];
-	g->branches[0].stream = s;
-	for (int i = 0; i < g->count; i++) before[i] = g->branches[i].stream->queued;
-	for (const op *o = g->steps.first; o; o = o->next) {
-		op command = *o;
-		if (o->run == run_wait) command.handle = g->branches[o->awaited].stream, command.value += before[o->awaited];
-		PASS(submit(g->branches[o->branch].stream, command));
-	}
-	return OK;
+	return submit(s, (op){.run = run_graph, .work = 1, .handle = g});
 }
 
-static int destroy_graph(graph *g) {
-	while (g->steps.first) remove_first(&g->steps);
-	return destroy(g);
-}
-
-EXPORT int cuGraphDestroy(graph *g) { RELEASE; OWN(g, GRAPH); return destroy_graph(g); }
-EXPORT int cuGraphExecDestroy(graph *g) { RELEASE; OWN(g, EXECUTABLE); return destroy_graph(g); }
+EXPORT int cuGraphDestroy(graph *g) { RELEASE; OWN(g, GRAPH); return destroy(g); }
+EXPORT int cuGraphExecDestroy(graph *g) { RELEASE; OWN(g, EXECUTABLE); return destroy(g); }

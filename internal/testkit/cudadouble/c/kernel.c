@@ -114,6 +114,7 @@ static const struct symbol *find_symbol(const module *m, const char *name, int v
 // An image is a real cubin, or text: PTX, or what the double of NVRTC calls a cubin. PTX 9 came with CUDA 13.
 EXPORT int cuModuleLoadDataEx(module **m, const char *image, unsigned count, const int *names, void **values) {
 	CONTEXT;
+	UNSAFE;
 	const char *ptx = strstr(image, ".version ");
 	const int real = !strncmp(image, ELFMAG, SELFMAG);
 	if (!ptx && !real && strncmp(image, "cudadouble cubin", 16)) {
@@ -134,6 +135,7 @@ EXPORT int cuModuleLoadDataEx(module **m, const char *image, unsigned count, con
 
 EXPORT int cuModuleUnload(module *m) {
 	RELEASE;
+	UNSAFE;
 	OWN(m, MODULE);
 	for (function *f = m->functions; f; f = f->next) destroy(f);
 	for (size_t i = 0; i < m->count; i++) {
@@ -195,16 +197,30 @@ EXPORT int cuFuncGetParamInfo(function *f, size_t index, size_t *offset, size_t 
 	return OK;
 }
 
+typedef struct {
+	function *f;
+	unsigned groups[3], group[3], shared;
+	void **parameters, **extra;
+} launch;
+
+static int as_launch(device *here, op *o, launch l) {
+	OWN(l.f, FUNCTION);
+	const unsigned *g = l.groups, x = l.group[0], y = l.group[1], z = l.group[2];
+	REQUIRE(g[0] && g[1] && g[2] && g[0] <= INT32_MAX && g[1] <= 65535 && g[2] <= 65535, INVALID_VALUE);
+	REQUIRE(x && y && z && x <= 1024 && y <= 1024 && z <= 64 && x * y * z <= 1024, INVALID_VALUE);
+	REQUIRE(l.shared <= (unsigned)l.f->shared_limit && !l.extra, INVALID_VALUE);
+	const struct kernel *k = l.f->kernel;
+	*o = (op){.run = k->run, .work = 1, .groups = {g[0], g[1], g[2]}, .group = {x, y, z}, .shared = l.shared};
+	for (int i = 0; k->sizes[i]; i++) memcpy(o->arguments[i], l.parameters[i], k->sizes[i]);
+	return OK;
+}
+
 EXPORT int cuLaunchKernel(function *f, unsigned gx, unsigned gy, unsigned gz, unsigned x, unsigned y, unsigned z,
                           unsigned shared, stream *s, void **parameters, void **extra) {
 	CONTEXT;
-	OWN(f, FUNCTION);
 	OWN(s, STREAM);
-	REQUIRE(gx && gy && gz && gx <= INT32_MAX && gy <= 65535 && gz <= 65535, INVALID_VALUE);
-	REQUIRE(x && y && z && x <= 1024 && y <= 1024 && z <= 64 && x * y * z <= 1024, INVALID_VALUE);
-	REQUIRE(shared <= (unsigned)f->shared_limit && !extra, INVALID_VALUE);
-	op o = {.run = f->kernel->run, .work = 1, .groups = {gx, gy, gz}, .group = {x, y, z}, .shared = shared};
-	for (int i = 0; f->kernel->sizes[i]; i++) memcpy(o.arguments[i], parameters[i], f->kernel->sizes[i]);
+	op o;
+	PASS(as_launch(here, &o, (launch){f, {gx, gy, gz}, {x, y, z}, shared, parameters, extra}));
 	return submit(s, o);
 }
 

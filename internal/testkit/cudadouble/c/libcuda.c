@@ -3,6 +3,10 @@
 
 #include "device.c"
 #include "memory.c"
+#include "copy.c"
 #include "stream.c"
-#include "graph.c"
+#include "event.c"
 #include "kernel.c"
+#include "graph.c"
+#include "capture.c"
+#include "per_thread.c"

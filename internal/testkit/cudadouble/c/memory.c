@@ -1,4 +1,4 @@
-// Allocations, mapped pages, who may use them, and the commands that move bytes.
+// Allocations, mapped pages, and who may use them.
 
 typedef struct {
 	object object;
@@ -101,6 +101,7 @@ static int deallocate(device *here, uintptr_t start, int kind) {
 
 EXPORT int cuMemAlloc_v2(uintptr_t *start, size_t size) {
 	CONTEXT;
+	UNSAFE;
 	REQUIRE(size <= options.memory - here->used, OUT_OF_MEMORY);
 	PASS(allocate(start, (region){.size = size, .kind = PLAIN, .owner = here}));
 	here->used += size;
@@ -109,6 +110,7 @@ EXPORT int cuMemAlloc_v2(uintptr_t *start, size_t size) {
 
 EXPORT int cuMemHostAlloc(uintptr_t *start, size_t size, unsigned flags) {
 	CONTEXT;
+	UNSAFE;
 	REQUIRE(size <= 1ull << 36, OUT_OF_MEMORY);
 	const uint64_t users = flags & 1 ? ~0ull : bit(here); // portable or not
 	return allocate(start, (region){.size = size, .kind = PINNED, .owner = here, .users = users});
@@ -121,8 +123,8 @@ EXPORT int cuMemHostGetDevicePointer_v2(uintptr_t *address, uintptr_t host, unsi
 	return OK;
 }
 
-EXPORT int cuMemFree_v2(uintptr_t start) { RELEASE; return deallocate(here, start, PLAIN); }
-EXPORT int cuMemFreeHost(uintptr_t start) { RELEASE; return deallocate(here, start, PINNED); }
+EXPORT int cuMemFree_v2(uintptr_t start) { RELEASE; UNSAFE; return deallocate(here, start, PLAIN); }
+EXPORT int cuMemFreeHost(uintptr_t start) { RELEASE; UNSAFE; return deallocate(here, start, PINNED); }
 
 EXPORT int cuPointerGetAttribute(void *answer, int attribute, uintptr_t address) {
 	DRIVER;
@@ -137,6 +139,16 @@ EXPORT int cuPointerGetAttribute(void *answer, int attribute, uintptr_t address)
 	case 12: return *(size_t *)answer = range->size, OK;
 	}
 	return INVALID_VALUE;
+}
+
+// Of mapped pages it gives one mapping, however many follow it in the reserved range.
+EXPORT int cuMemGetAddressRange_v2(uintptr_t *start, size_t *size, uintptr_t address) {
+	CONTEXT;
+	const region *r = overlapping(&regions, address, 1);
+	REQUIRE(r, NOT_FOUND);
+	if (start) *start = r->start;
+	if (size) *size = r->size;
+	return OK;
 }
 
 EXPORT int cuMemGetInfo_v2(size_t *unused, size_t *total) {
@@ -189,8 +201,8 @@ EXPORT int cuMemCreate(physical **handle, size_t size, const properties *p, uint
 	CONTEXT;
 	PASS(check_properties(p));
 	REQUIRE(size && size % PAGE == 0 && !flags, INVALID_VALUE);
-	// Stricter than a driver: the memory must have a POSIX handle and be capable of RDMA, as the device offers both.
-	REQUIRE(p->handle_types == 1 && p->flags == 1 << 8, INVALID_VALUE);
+	// Stricter than a driver: the memory must be capable of RDMA, as the device offers that.
+	REQUIRE(p->handle_types <= 1 && p->flags == 1 << 8, INVALID_VALUE);
 	REQUIRE(p->ordinal == here->ordinal, INVALID_CONTEXT);
 	REQUIRE(size <= options.memory - here->used, OUT_OF_MEMORY);
 	here->used += size;
@@ -236,6 +248,7 @@ EXPORT int cuMemSetAccess(uintptr_t start, size_t size, const accessor *list, si
 	CONTEXT;
 	const region *range = overlapping(&reservations, start, 1);
 	REQUIRE(count && size && range && start + size <= range->start + range->size, INVALID_VALUE);
+	REQUIRE(options.pages != PAGES_REFUSED, UNKNOWN);
 	region *r;
 	for (uintptr_t at = start; at < start + size; at += r->size) {
 		REQUIRE(r = starting(&regions, at, MAPPING), INVALID_VALUE);
@@ -251,115 +264,11 @@ EXPORT int cuMemSetAccess(uintptr_t start, size_t size, const accessor *list, si
 	return OK;
 }
 
-// An op's value says which of its sides is the host's, and so unchecked, or that its call named both contexts.
-enum { HOST_DST = 1, HOST_SRC = 2, NAMED = 4 };
-
-static int reach_side(const stream *s, const op *o, side at) {
-	return reach(s->object.device, at.address, (o->planes - 1) * at.plane + (o->rows - 1) * at.row + o->width);
-}
-
-static int reach_copy(const stream *s, const op *o) {
-	const int dst = o->value & HOST_DST ? NEAR : reach_side(s, o, o->dst);
-	const int src = o->value & HOST_SRC ? NEAR : reach_side(s, o, o->src);
-	return !dst || !src ? UNREACHABLE : dst == ACROSS ? dst : src;
-}
-
-static char *row_of(side at, size_t y, size_t z) { return (char *)at.address + z * at.plane + y * at.row; }
-
-static int run_copy(stream *s, const op *o) {
-	const int route = reach_copy(s, o);
-	REQUIRE(route, ILLEGAL_ADDRESS);
-	if (route == ACROSS && options.peers == PEERS_DROP) return OK;
-	for (size_t z = 0; z < o->planes; z++)
-		for (size_t y = 0; y < o->rows; y++) memmove(row_of(o->dst, y, z), row_of(o->src, y, z), o->width);
-	return OK;
-}
-
-static int copy(device *here, stream *s, op o) {
-	OWN(s, STREAM);
-	const int route = reach_copy(s, &o);
-	REQUIRE(route, INVALID_VALUE);
-	REQUIRE(route != ACROSS || o.value & NAMED || options.peers != PEERS_NAMED, INVALID_VALUE);
-	REQUIRE(!(o.value & NAMED && s->capturing), CAPTURING);
-	o.run = run_copy, o.work = 1;
-	return submit(s, o);
-}
-
-// Host memory is read when the copy runs, pageable or not.
-#define LINEAR(name, host) \
-	EXPORT int name(uintptr_t to, uintptr_t from, size_t size, stream *s) { \
-		CONTEXT; \
-		return copy(here, s, (op){.dst = {to}, .src = {from}, .width = size, .rows = 1, .planes = 1, .value = host}); \
-	}
-LINEAR(cuMemcpyAsync, 0) LINEAR(cuMemcpyHtoDAsync_v2, HOST_SRC) LINEAR(cuMemcpyDtoHAsync_v2, HOST_DST)
-
-static int owns(const device *context, uintptr_t address) {
+EXPORT int cuMemGetAccess(uint64_t *flags, const accessor *location, uintptr_t address) {
+	CONTEXT;
 	const region *r = overlapping(&regions, address, 1);
-	return r && r->kind != PINNED && r->owner == context;
-}
-
-EXPORT int cuMemcpyPeerAsync(uintptr_t to, device *to_context, uintptr_t from, device *from_context, size_t size,
-                             stream *s) {
-	CONTEXT;
-	REQUIRE(owns(to_context, to) && owns(from_context, from), INVALID_CONTEXT);
-	return copy(here, s, (op){.dst = {to}, .src = {from}, .width = size, .rows = 1, .planes = 1, .value = NAMED});
-}
-
-typedef struct {
-	struct {
-		size_t x, y, z, level;
-		int type;
-		uintptr_t host, address, array, context;
-		size_t pitch, height;
-	} sides[2]; // the source first
-	size_t width, height, depth;
-} box;
-
-static int copy_box(device *here, const box *b, stream *s, int named) {
-	side sides[2];
-	for (int i = 0; i < 2; i++) {
-		const __typeof__(b->sides[0]) at = b->sides[i];
-		REQUIRE(at.type == (named ? 2 : 4) && !at.x && !at.y && !at.z && !at.level, NOT_SUPPORTED);
-		REQUIRE(at.pitch >= b->width && at.pitch <= MAX_PITCH && at.height >= b->height, INVALID_VALUE);
-		REQUIRE(!named || owns((device *)at.context, at.address), INVALID_CONTEXT);
-		sides[i] = (side){at.address, at.pitch, at.pitch * at.height};
-	}
-	const op o = {.src = sides[0], .dst = sides[1], .width = b->width, .rows = b->height, .planes = b->depth,
-	              .value = named};
-	return copy(here, s, o);
-}
-
-EXPORT int cuMemcpy3DAsync_v2(const box *b, stream *s) { CONTEXT; return copy_box(here, b, s, 0); }
-EXPORT int cuMemcpy3DPeerAsync(const box *b, stream *s) { CONTEXT; return copy_box(here, b, s, NAMED); }
-
-static int run_set(stream *s, const op *o) {
-	REQUIRE(reach_side(s, o, o->dst), ILLEGAL_ADDRESS);
-	for (size_t y = 0; y < o->rows; y++) {
-		char *row = row_of(o->dst, y, 0);
-		memcpy(row, &o->value, o->unit);
-		for (size_t done = o->unit; done < o->width; done *= 2)
-			memcpy(row + done, row, o->width - done < done ? o->width - done : done);
-	}
+	REQUIRE(r && r->kind == MAPPING && location->location_type == 1, INVALID_VALUE);
+	REQUIRE(location->ordinal >= 0 && location->ordinal < visible, INVALID_DEVICE);
+	*flags = r->users & bit(&devices[location->ordinal]) ? 3 : 0;
 	return OK;
-}
-
-static int set(device *here, stream *s, side to, uint32_t value, size_t unit, size_t count, size_t rows) {
-	OWN(s, STREAM);
-	const op o = {.run = run_set, .work = 1, .dst = to, .width = unit * count, .rows = rows, .planes = 1, .unit = unit,
-	              .value = value};
-	REQUIRE(count && rows && (to.address | to.row) % unit == 0 && reach_side(s, &o, to), INVALID_VALUE);
-	return submit(s, o);
-}
-
-#define SET(bits) \
-	EXPORT int cuMemsetD##bits##Async(uintptr_t to, uint##bits##_t value, size_t count, stream *s) { \
-		CONTEXT; \
-		return set(here, s, (side){to}, value, bits / 8, count, 1); \
-	}
-SET(8) SET(16) SET(32)
-
-EXPORT int cuMemsetD2D32Async(uintptr_t to, size_t pitch, uint32_t value, size_t count, size_t rows, stream *s) {
-	CONTEXT;
-	REQUIRE(pitch >= 4 * count, INVALID_VALUE);
-	return set(here, s, (side){to, pitch}, value, 4, count, rows);
 }

@@ -1,5 +1,4 @@
-// Streams and events. Commands run some time after they are queued: on a thread of the double's, or when a
-// caller polls or waits.
+// Streams. Commands run some time after they are queued: on a thread of the double's, or when a caller polls or waits.
 
 static stream *busy; // those with pending commands
 static pthread_cond_t work_arrived = PTHREAD_COND_INITIALIZER;
@@ -60,17 +59,34 @@ static void *worker(void *unused) {
 	return unused;
 }
 
-static int capture(stream *s, op command);
+static int run_wait(stream *s, const op *o) {
+	const stream *producer = o->handle;
+	(void)s;
+	return !producer || producer->done >= o->value ? OK : NOT_READY;
+}
 
-static int submit(stream *s, op command) {
-	if (s->capturing) return capture(s, command);
-	static pthread_t thread;
-	if (!thread) REQUIRE(pthread_create(&thread, NULL, worker, NULL) == 0, OUT_OF_MEMORY);
+static void enqueue(stream *s, op command) {
 	append(&s->pending, command);
 	s->queued++;
 	if (!busy) pthread_cond_signal(&work_arrived);
 	if (!s->busy) s->busy = 1, s->next_busy = busy, busy = s;
+}
+
+// follow_implicitly has the legacy stream wait for its context's blocking streams, or one of those for it.
+static int follow_implicitly(stream *s) {
+	static pthread_t thread;
+	if (!thread) REQUIRE(pthread_create(&thread, NULL, worker, NULL) == 0, OUT_OF_MEMORY);
+	PASS(admit_legacy(s));
+	for (stream *other = busy; other && (s->legacy || s->blocking); other = other->next_busy)
+		if (other->object.device == s->object.device && (s->legacy ? other->blocking : other->legacy))
+			enqueue(s, (op){.run = run_wait, .work = 1, .handle = other, .value = other->queued});
 	return OK;
+}
+
+static int submit(stream *s, op command) {
+	if (s->capturing) return capture_command(s, command);
+	PASS(follow_implicitly(s));
+	return enqueue(s, command), OK;
 }
 
 static int await(device *here, const stream *s, uint64_t count) {
@@ -78,28 +94,81 @@ static int await(device *here, const stream *s, uint64_t count) {
 	return here->fault;
 }
 
-#define NOT_CAPTURING(s) OWN(s, STREAM); REQUIRE(!(s)->capturing, CAPTURING)
+static stream *new_stream(device *d, int blocking) {
+	static uint64_t made;
+	stream *s = calloc(1, sizeof *s);
+	s->object = (object){STREAM, d}, s->id = ++made, s->blocking = blocking;
+	return s;
+}
+
+// The default streams do not count as live, and a thread's outlasts the thread, as its work does.
+static void *resolve(device *here, const void *handle) {
+	static stream *legacy[MAX_DEVICES];
+	static __thread stream *per_thread[MAX_DEVICES];
+	const int is_legacy = (uintptr_t)handle == LEGACY_STREAM;
+	if (!is_legacy && (uintptr_t)handle != PER_THREAD_STREAM) return (void *)handle;
+	stream **s = &(is_legacy ? legacy : per_thread)[here->ordinal];
+	if (!*s) *s = new_stream(here, !is_legacy), (*s)->legacy = is_legacy;
+	return *s;
+}
+
+#define NOT_CAPTURING(s) OWN(s, STREAM); if ((s)->capturing) return spoil((s)->capturing, CAPTURING)
+
+static int create_stream(device *here, stream **s, unsigned flags) {
+	REQUIRE(flags <= 1, INVALID_VALUE);
+	*s = new_stream(here, flags == 0);
+	here->live++;
+	return OK;
+}
+
+EXPORT int cuStreamCreate(stream **s, unsigned flags) { CONTEXT; return create_stream(here, s, flags); }
 
 EXPORT int cuStreamCreateWithPriority(stream **s, unsigned flags, int priority) {
 	CONTEXT;
-	(void)priority;
-	REQUIRE(flags == 1, NOT_SUPPORTED); // there is no default stream to synchronise with
-	*s = create(STREAM, here, sizeof **s);
-	return OK;
+	return (void)priority, create_stream(here, s, flags);
 }
 
-EXPORT int cuStreamDestroy_v2(stream *s) { RELEASE; NOT_CAPTURING(s); return destroy(s); }
-EXPORT int cuStreamSynchronize(stream *s) { CONTEXT; NOT_CAPTURING(s); return await(here, s, s->queued); }
+EXPORT int cuStreamDestroy_v2(stream *s) {
+	RELEASE;
+	REQUIRE(resolve(here, s) == s, INVALID_HANDLE);
+	NOT_CAPTURING(s);
+	return destroy(s);
+}
 
-EXPORT int cuStreamGetCtx(stream *s, device **context) {
+EXPORT int cuStreamSynchronize(stream *s) {
 	CONTEXT;
-	REQUIRE(s && s->object.kind == STREAM, INVALID_HANDLE);
-	*context = s->object.device;
-	return OK;
+	NOT_CAPTURING(s);
+	if (s->legacy) PASS(follow_implicitly(s));
+	UNSAFE;
+	return await(here, s, s->queued);
 }
 
+EXPORT int cuStreamQuery(stream *s) {
+	CONTEXT;
+	NOT_CAPTURING(s);
+	if (s->legacy) PASS(follow_implicitly(s));
+	UNSAFE;
+	pump();
+	PASS(here->fault);
+	return s->done == s->queued ? OK : NOT_READY;
+}
+
+// A stream of any context can be asked about.
+#define DESCRIBE(name, type, answer) \
+	EXPORT int name(stream *s, type *out) { \
+		CONTEXT; \
+		s = resolve(here, s); \
+		REQUIRE(s && s->object.kind == STREAM, INVALID_HANDLE); \
+		return *out = (answer), OK; \
+	}
+DESCRIBE(cuStreamGetCtx, device *, s->object.device)
+DESCRIBE(cuStreamGetId, uint64_t, s->id)
+DESCRIBE(cuStreamGetFlags, unsigned, !s->blocking && !s->legacy)
+
+// No capture mode excuses a wait for the whole device.
 EXPORT int cuCtxSynchronize(void) {
 	CONTEXT;
+	PASS(spoil_captures_of(here));
 	for (stream *s = busy; s;) s = s->object.device == here ? (await(here, s, s->queued), busy) : s->next_busy;
 	return here->fault;
 }
@@ -112,86 +181,7 @@ static int run_wait_value(stream *s, const op *o) {
 
 EXPORT int cuStreamWaitValue32_v2(stream *s, uintptr_t address, uint32_t value, unsigned flags) {
 	CONTEXT;
-	NOT_CAPTURING(s);
+	OWN(s, STREAM);
 	REQUIRE(flags == 0 && address % 4 == 0 && reach(here, address, 4), INVALID_VALUE);
 	return submit(s, (op){.run = run_wait_value, .work = 1, .src = {address}, .value = value});
-}
-
-// An event stands for the first count commands of a stream, or of a branch of a graph that is being captured.
-typedef struct {
-	object object;
-	int timing;
-	stream *stream;
-	uint64_t count;
-	struct timespec time;
-	struct graph *graph;
-	int branch;
-} event;
-
-static int capture_record(stream *s, event *e);
-static int capture_wait(stream *s, const event *e);
-
-static int complete(const event *e) { return !e->stream || e->stream->done >= e->count; }
-
-EXPORT int cuEventCreate(event **e, unsigned flags) {
-	CONTEXT;
-	*e = create(EVENT, here, sizeof **e);
-	(*e)->timing = !(flags & 2);
-	return OK;
-}
-
-static int run_record(stream *s, const op *o) {
-	event *e = o->handle;
-	if (e->stream == s && e->count == o->value) clock_gettime(CLOCK_MONOTONIC, &e->time);
-	return OK;
-}
-
-EXPORT int cuEventRecord(event *e, stream *s) {
-	CONTEXT;
-	OWN(e, EVENT);
-	OWN(s, STREAM);
-	if (s->capturing) return capture_record(s, e);
-	e->graph = NULL, e->stream = s, e->count = s->queued + 1;
-	return submit(s, (op){.run = run_record, .handle = e, .value = e->count});
-}
-
-static int run_wait(stream *s, const op *o) {
-	const stream *producer = o->handle;
-	(void)s;
-	return !producer || producer->done >= o->value ? OK : NOT_READY;
-}
-
-EXPORT int cuStreamWaitEvent(stream *s, event *e, unsigned flags) {
-	CONTEXT;
-	OWN(s, STREAM);
-	REQUIRE(e && e->object.kind == EVENT && !flags, INVALID_HANDLE);
-	if (s->capturing || e->graph) return capture_wait(s, e);
-	return submit(s, (op){.run = run_wait, .work = 1, .handle = e->stream, .value = e->count});
-}
-
-EXPORT int cuEventDestroy_v2(event *e) { RELEASE; OWN(e, EVENT); return destroy(e); }
-EXPORT int cuEventSynchronize(event *e) { CONTEXT; OWN(e, EVENT); return await(here, e->stream, e->count); }
-
-EXPORT int cuEventQuery(event *e) {
-	CONTEXT;
-	OWN(e, EVENT);
-	pump();
-	PASS(here->fault);
-	return complete(e) ? OK : NOT_READY;
-}
-
-static int elapsed(device *here, float *milliseconds, const event *from, const event *to) {
-	OWN(from, EVENT);
-	OWN(to, EVENT);
-	REQUIRE(from->timing && to->timing && from->stream && to->stream, INVALID_HANDLE);
-	REQUIRE(complete(from) && complete(to), NOT_READY);
-	*milliseconds = (to->time.tv_sec - from->time.tv_sec) * 1e3 + (to->time.tv_nsec - from->time.tv_nsec) / 1e6;
-	return OK;
-}
-
-EXPORT int cuEventElapsedTime_v2(float *ms, event *from, event *to) { CONTEXT; return elapsed(here, ms, from, to); }
-
-EXPORT int cuEventElapsedTime(float *ms, event *from, event *to) {
-	CONTEXT;
-	return options.version < 12080 ? elapsed(here, ms, from, to) : INVALID_CONTEXT;
 }
