@@ -19,7 +19,10 @@ linters:
         leaves:
           files: ["**/config/*.go", "**/timeline/*.go", "**/bufpool/*.go", "**/backend/*.go", "!$test"]
           list-mode: lax
-          allow: [github.com/gpuyard/gpuyard/internal/textfile, github.com/gpuyard/gpuyard/internal/launcher]
+          allow:
+            - github.com/gpuyard/gpuyard/internal/backends
+            - github.com/gpuyard/gpuyard/internal/launcher
+            - github.com/gpuyard/gpuyard/internal/textfile
           deny:
             - {pkg: github.com/gpuyard/gpuyard, desc: "this package imports nothing else of gpuyard"}
         backends:

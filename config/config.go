@@ -28,7 +28,7 @@ const (
 
 // Values of [Pool.Growth].
 const (
-	GrowthAuto  = "auto"  // pages where the backend can map them, else slabs
+	GrowthAuto  = "auto"  // pages where the device can map them, but slabs on a GPU beside MPI or UCX
 	GrowthPages = "pages" // map pages into one reserved address range
 	GrowthSlabs = "slabs" // plain driver allocations, which CUDA IPC and CUDA-aware MPI need
 )
@@ -63,7 +63,7 @@ type Config struct {
 	Split   int     `json:"split"    yaml:"split"`   // logical devices for each selected one
 
 	// RanksPerDevice is how many processes use each device, and so divide a Pool.Max or Pool.Initial that is a share. If
-	// it is 0, the launcher's variables decide where Devices.LocalRank is set, and otherwise it is 1.
+	// it is 0, the ranks of a parallel job find out, and any other process takes 1.
 	RanksPerDevice int `json:"ranks_per_device" yaml:"ranks_per_device"`
 
 	Queues   []string `json:"queues"   yaml:"queues,flow"` // queues made on every device
@@ -87,7 +87,8 @@ type Pool struct {
 	Sites bool   `json:"sites" yaml:"sites"` // record the call site of each allocation
 }
 
-// Pinned configures each device's pool of page-locked host memory. A share is of the host's memory.
+// Pinned configures each device's pool of page-locked host memory. A share is of the host's memory. Both sizes are
+// lowered where the pools of all the node's devices and ranks would not fit in it together.
 type Pinned struct {
 	Initial Size `json:"initial" yaml:"initial"` // reserved when the device opens
 	Max     Size `json:"max"     yaml:"max"`     // the most that is ever reserved

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/gpuyard/gpuyard/internal/backends"
 )
 
 const (
@@ -24,7 +26,7 @@ type key struct {
 // keysOf is the one list of keys; files, variables, suggestions and validation all go by it.
 func keysOf(c *Config) []key {
 	return []key{
-		keyword("backend", &c.Backend, BackendAuto, BackendCUDA, BackendOpenCL, BackendHost),
+		keyword("backend", &c.Backend, append([]string{BackendAuto}, backends.Names()...)...),
 		listField("devices", &c.Devices, readDevices, Devices.check),
 		field("split", &c.Split, readInt, between(1, MaxSplit)),
 		field("ranks_per_device", &c.RanksPerDevice, readIntOrAuto, between(0, maxRanksPerDevice)),

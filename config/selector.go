@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gpuyard/gpuyard/internal/backends"
 )
 
 const maxDeviceIndex = 65535
@@ -44,7 +46,7 @@ func (s Selector) String() string {
 }
 
 var (
-	selectorBackends = []string{BackendCUDA, BackendOpenCL, BackendHost}
+	selectorBackends = backends.Names()
 	indexPattern     = regexp.MustCompile(`^-?\d+$`)
 	rangePattern     = regexp.MustCompile(`^\d+(-|\.\.)\d+$`)
 	pciPattern       = regexp.MustCompile(`^(?:([0-9a-f]{1,8}):)?([0-9a-f]{2}:[01][0-9a-f]\.[0-7])$`)

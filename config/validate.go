@@ -11,6 +11,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/gpuyard/gpuyard/internal/backends"
 )
 
 const (
@@ -86,8 +88,8 @@ func (c Config) contradictions(origins map[string]origin) []error {
 }
 
 func (c Config) onHostOnly() bool {
-	return c.Backend == BackendHost && !slices.ContainsFunc(c.Devices.List, func(s Selector) bool {
-		return s.Backend != "" && s.Backend != BackendHost
+	return backends.Named(c.Backend).Simulated && !slices.ContainsFunc(c.Devices.List, func(s Selector) bool {
+		return s.Backend != "" && s.Backend != c.Backend
 	})
 }
 

@@ -2,7 +2,6 @@ package launcher
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/dustin/go-humanize/english"
 )
@@ -20,25 +19,20 @@ var masks = []string{
 }
 
 // mask names a variable that hides devices from this process, or is empty.
-func mask() string {
-	if i := slices.IndexFunc(masks, isSet); i >= 0 {
-		return masks[i]
-	}
-	return ""
-}
+func mask() string { return firstSet(masks...) }
 
 // Device is the index of this rank's device among the visible ones, which are dealt out to the ranks in turn.
 func (j Job) Device(visible int) int { return j.Local % visible }
 
-// Sharing tells how many ranks use [Job.Device], which is a GPU.
+// Sharing tells how many ranks use [Job.Device], which is a GPU, as far as the variables show.
 func (j Job) Sharing(visible int) Sharing {
-	if j.binding != nil {
-		if sharing, known := j.binding(j, visible); known {
+	if j.launcher.binding != nil {
+		if sharing, known := j.launcher.binding(j, visible); known {
 			return sharing
 		}
 	}
 	s := j.Dealt(visible)
-	if s.Ranks > 1 && mask() != "" {
+	if j.LocalRanks() > 1 && mask() != "" {
 		s.Assumed = true
 		s.Reason += ", and all are taken to have this rank's " + mask()
 	}
@@ -48,7 +42,7 @@ func (j Job) Sharing(visible int) Sharing {
 // Dealt is the sharing when all of the node's ranks see the same devices.
 func (j Job) Dealt(visible int) Sharing {
 	s := Sharing{
-		Ranks: divideUp(j.leastLocalSize()-j.Device(visible), visible),
+		Ranks: divideUp(j.LocalRanks()-j.Device(visible), visible),
 		Reason: fmt.Sprintf("%s has %s on this node, and this one sees %s", j.Launcher,
 			english.Plural(j.LocalSize, "rank", ""), english.Plural(visible, "device", "")),
 	}
@@ -58,22 +52,24 @@ func (j Job) Dealt(visible int) Sharing {
 	return s
 }
 
-func (j Job) leastLocalSize() int { return max(j.LocalSize, j.Local+1) }
-
 func divideUp(n, by int) int { return (n + by - 1) / by }
 
-// fluxBinding has no variable to go by for the node's ranks, so it takes the job to be spread evenly.
+// fluxLocalSize takes the job to be spread evenly, since Flux has no variable for the node's ranks. It returns 0 if it
+// cannot.
+func fluxLocalSize() int {
+	if nodes := hint("FLUX_JOB_NNODES"); nodes > 0 {
+		return divideUp(hint("FLUX_JOB_SIZE"), nodes)
+	}
+	return 0
+}
+
 func fluxBinding(j Job, visible int) (Sharing, bool) {
 	if mask() != "" {
 		// Flux hides all but the job's own GPUs, or the task's, and a job asks for them by the task.
 		return Sharing{Ranks: 1, Reason: "Flux set " + mask() + ", and allots GPUs to each task", Assumed: true}, true
 	}
-	size, nodes := hint("FLUX_JOB_SIZE"), hint("FLUX_JOB_NNODES")
-	if size == 0 || nodes == 0 {
-		return Sharing{}, false
-	}
-	j.LocalSize = divideUp(size, nodes)
+	j.LocalSize = fluxLocalSize()
 	s := j.Dealt(visible)
-	s.Assumed = nodes > 1
+	s.Assumed = s.Assumed || hint("FLUX_JOB_NNODES") > 1
 	return s, true
 }

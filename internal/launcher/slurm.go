@@ -24,7 +24,7 @@ var slurmOptions = []struct{ variable, pattern string }{
 // slurmBinding goes by the options if Slurm repeats them. A bare srun often does not, but it counts the step's GPUs on
 // the node, and a task that sees fewer has been bound.
 func slurmBinding(j Job, visible int) (Sharing, bool) {
-	size, onNode, even := j.leastLocalSize(), hint("SLURM_GPUS_ON_NODE"), 1
+	size, onNode, even := j.LocalRanks(), hint("SLURM_GPUS_ON_NODE"), 1
 	if onNode > 0 {
 		even = divideUp(size, onNode)
 	}
@@ -41,6 +41,8 @@ func slurmBinding(j Job, visible int) (Sharing, bool) {
 	}
 	const fixedPlaces = `\b(map|mask)_gpu:`
 	switch {
+	case strings.Count(variable("SLURM_STEP_GPUS"), ",") >= visible:
+		return Sharing{}, false // the task sees fewer than Slurm gave it, so a script has chosen among them
 	case onNode > visible:
 		reason := fmt.Sprintf("Slurm binds tasks to this node's %d GPUs, and has %d here", onNode, size)
 		return Sharing{Ranks: even, Reason: reason, Assumed: true}, true

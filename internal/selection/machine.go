@@ -5,49 +5,63 @@ package selection
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/gpuyard/gpuyard/backend"
-	"github.com/gpuyard/gpuyard/backend/cuda"
 	"github.com/gpuyard/gpuyard/backend/host"
-	"github.com/gpuyard/gpuyard/backend/opencl"
 	"github.com/gpuyard/gpuyard/config"
+	"github.com/gpuyard/gpuyard/internal/backends"
 )
 
 // Backends names every backend, in order of preference.
-var Backends = []string{backend.CUDA, backend.OpenCL, backend.Host}
+var Backends = backends.Names()
 
 // Machine is this machine as one configuration sees it. It loads a driver only when a choice depends on it, and is not
 // safe for concurrent use.
 type Machine struct {
-	cfg   config.Config
-	host  backend.Driver
-	notes []string
+	cfg             config.Config
+	hostMemory      int64         // within the control group's limit
+	patience        time.Duration // with ranks that have yet to say which card they use
+	drivers         map[string]backend.Driver
+	notes, warnings []string
 }
 
 // NewMachine takes a valid configuration. Each Machine has host devices of its own.
 func NewMachine(cfg config.Config) *Machine {
-	o := host.Options{Devices: cfg.Host.Devices, Memory: cfg.Host.Memory.Of(0), GatesOpenElsewhere: true}
-	return &Machine{cfg: cfg, host: host.New(o)}
+	return &Machine{
+		cfg: cfg, hostMemory: host.TotalMemory(), patience: 5 * time.Second, drivers: map[string]backend.Driver{},
+		warnings: cfg.Warnings(),
+	}
 }
 
-// Driver loads one of [Backends].
+// Driver loads the backend that has this name in the table.
 func (m *Machine) Driver(name string) (backend.Driver, error) {
-	switch name {
-	case backend.CUDA:
-		return cuda.Load()
-	case backend.OpenCL:
-		return opencl.Load()
+	if m.drivers[name] == nil {
+		o := host.Options{Devices: m.cfg.Host.Devices, Memory: m.cfg.Host.Memory.Of(0), GatesOpenElsewhere: true}
+		driver, err := backends.Named(name).Load(o)
+		if err != nil {
+			return nil, err
+		}
+		m.drivers[name] = driver
 	}
-	return m.host, nil
+	return m.drivers[name], nil
 }
 
 // Notes says in words how [Machine.Plan] made its choices.
 func (m *Machine) Notes() []string { return m.notes }
 
-func (m *Machine) note(text string) {
-	if !slices.Contains(m.notes, text) {
-		m.notes = append(m.notes, text)
+// Warnings lists what is probably not as the user meant, in the configuration and in what [Machine.Plan] made of it.
+func (m *Machine) Warnings() []string { return m.warnings }
+
+func (m *Machine) note(text string) { m.notes = appendNew(m.notes, text) }
+
+func (m *Machine) warn(text string) { m.warnings = appendNew(m.warnings, text) }
+
+func appendNew(list []string, text string) []string {
+	if slices.Contains(list, text) {
+		return list
 	}
+	return append(list, text)
 }
 
 // Device is a device that could be opened.

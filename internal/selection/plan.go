@@ -1,12 +1,13 @@
 package selection
 
 import (
+	"cmp"
 	"fmt"
 
-	"github.com/gpuyard/gpuyard/backend/host"
 	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/internal/errclass"
+	"github.com/gpuyard/gpuyard/internal/launcher"
 )
 
 // MinGuard is the fewest bytes that the debug setting puts on each side of a buffer.
@@ -17,9 +18,12 @@ type Plan struct {
 	Device
 	Memory, Pinned bufpool.Options
 	Sharing        Sharing
+	// PinnedLowered says why the pinned pool's limit is below pinned.max. It is empty if it is not.
+	PinnedLowered string
 }
 
-// Plan has an entry for each logical device. Its error may come with all of them, if only the limits are wrong.
+// Plan has an entry for each logical device. Its error may come with all of them, if only the limits are wrong. In a
+// parallel job, a process's first Plan may wait a few seconds for the node's other ranks.
 func (m *Machine) Plan() ([]Plan, error) {
 	chosen, err := m.selected()
 	if err != nil {
@@ -29,22 +33,26 @@ func (m *Machine) Plan() ([]Plan, error) {
 }
 
 func (m *Machine) plan(selected []Device) (plans []Plan, problem error) {
-	chosen, sharing, err := m.forThisRank(selected)
-	if err != nil {
-		return nil, err
-	}
-	for _, d := range chosen {
-		sharers := 0
-		for _, other := range chosen {
-			if d.SameCard(other) {
-				sharers += max(sharing.Ranks, 1)
-			}
+	own := selected
+	job, err := launcher.Detect()
+	if m.cfg.Devices.LocalRank {
+		if err != nil {
+			return nil, fmt.Errorf("devices is local-rank: %w", err)
 		}
-		p, err := planPools(m.cfg, d, int64(sharers))
-		if err != nil && problem == nil {
+		own = []Device{selected[job.Device(len(selected))]}
+		m.note(fmt.Sprintf("local rank %d, from %s, uses %s", job.Local, job.Variable, own[0]))
+	}
+	sharing := m.share(job, own, len(selected))
+	pinned, pinnedErr := m.sizePinned(len(own)*m.cfg.Split, max(job.LocalRanks(), m.cfg.RanksPerDevice))
+	for _, d := range own {
+		if d.Info.Caveat != "" {
+			m.warn(fmt.Sprintf("using %s %q, though %s", d, d.Info.Name, d.Info.Caveat))
+		}
+		p := Plan{Device: d, Sharing: sharing, Pinned: m.pinnedPool(d, pinned), PinnedLowered: pinned.lowered}
+		p.Memory, err = m.devicePool(d, own, sharing)
+		if err = cmp.Or(err, pinnedErr); err != nil && problem == nil {
 			problem = errclass.Invalidf("the configuration does not fit %s %q: %v", d, d.Info.Name, err)
 		}
-		p.Sharing = sharing
 		for range m.cfg.Split {
 			plans = append(plans, p)
 		}
@@ -52,47 +60,73 @@ func (m *Machine) plan(selected []Device) (plans []Plan, problem error) {
 	return plans, problem
 }
 
-func planPools(cfg config.Config, d Device, sharers int64) (Plan, error) {
-	info, size := d.Info, bufpool.FormatBytes
-	part := func(s config.Size) int64 {
+// devicePool describes the pool of each logical device that is made of d, which is one of the process's own devices.
+func (m *Machine) devicePool(d Device, own []Device, sharing Sharing) (bufpool.Options, error) {
+	cfg, info, size := m.cfg.Pool, d.Info, bufpool.FormatBytes
+	var drivers int // through which this process opens the card
+	for _, other := range own {
+		if d.SameCard(other) {
+			drivers++
+		}
+	}
+	part := func(s config.Size, ranks int) int64 {
 		if s.IsShare() {
-			return s.Of(info.Memory) / sharers
+			return s.Of(info.Memory) / int64(drivers*max(ranks, 1))
 		}
 		return s.Of(info.Memory)
 	}
-	limit, initial, split := part(cfg.Pool.Max), part(cfg.Pool.Initial), int64(cfg.Split)
-	p := Plan{
-		Device: d,
-		Memory: bufpool.Options{
-			Limit: limit / split, Initial: initial / split, Alignment: info.Alignment, MaxSlab: info.MaxAllocation,
-			// A limit in bytes may be one that devctl tune found, which holds only for the placement that it tried.
-			Segregate: cfg.Pool.Max.IsShare(), Concurrent: true,
-		},
-		Pinned: bufpool.Options{
-			Limit: cfg.Pinned.Max.Of(host.TotalMemory()), Initial: cfg.Pinned.Initial.Of(host.TotalMemory()),
-			Alignment: info.Alignment, HostMemory: true, Concurrent: true,
-		},
-	}
-	if cfg.Debug {
-		p.Memory.Padding = 2 * max(MinGuard, info.Alignment)
-		p.Pinned.Padding = p.Memory.Padding
-	}
-	if !info.Unified {
-		p.Pinned.MaxSlab = info.MaxAllocation
-	}
-	if cfg.Pool.Growth != config.GrowthSlabs {
-		p.Memory.PageSize = info.PageSize
+	ranks, split := sharing.now().Ranks, int64(m.cfg.Split)
+	limit, initial := part(cfg.Max, ranks), part(cfg.Initial, ranks)
+	o := bufpool.Options{
+		Limit: limit / split, Initial: initial / split, Alignment: info.Alignment, MaxSlab: info.MaxAllocation,
+		Padding: m.padding(d), PageSize: m.pageSize(d),
+		// A limit in bytes may be one that devctl tune found, which holds only for the placement that it tried.
+		Segregate: cfg.Max.IsShare(), Concurrent: true,
 	}
 	switch {
 	case limit > info.Memory:
-		return p, fmt.Errorf("pool.max is %s and the device has %s", size(limit), size(info.Memory))
+		return o, fmt.Errorf("pool.max is %s and the device has %s", size(limit), size(info.Memory))
 	case initial > limit:
-		return p, fmt.Errorf("pool.initial is %s and pool.max only %s", size(initial), size(limit))
-	case p.Pinned.Initial > min(p.Pinned.Limit, host.TotalMemory()):
-		return p, fmt.Errorf("pinned.initial is %s, pinned.max %s and the host's memory %s",
-			size(p.Pinned.Initial), size(p.Pinned.Limit), size(host.TotalMemory()))
-	case cfg.Pool.Growth == config.GrowthPages && info.PageSize == 0:
-		return p, fmt.Errorf("pool.growth is %s and the device cannot map pages; use auto or slabs", cfg.Pool.Growth)
+		return o, fmt.Errorf("pool.initial is %s and pool.max only %s", size(initial), size(limit))
+	case cfg.Growth == config.GrowthPages && info.PageSize == 0:
+		return o, fmt.Errorf("pool.growth is %s and the device cannot map pages; use auto or slabs", cfg.Growth)
 	}
-	return p, nil
+	return o, nil
+}
+
+func (m *Machine) pinnedPool(d Device, sizes pinnedSizes) bufpool.Options {
+	o := bufpool.Options{
+		Limit: sizes.limit, Initial: sizes.initial, Alignment: d.Info.Alignment, Padding: m.padding(d), HostMemory: true,
+		Concurrent: true,
+	}
+	if !d.Info.Unified {
+		o.MaxSlab = d.Info.MaxAllocation
+	}
+	return o
+}
+
+func (m *Machine) padding(d Device) int64 {
+	if !m.cfg.Debug {
+		return 0
+	}
+	return 2 * max(MinGuard, d.Info.Alignment)
+}
+
+// pageSize is 0 for a pool that grows by slabs. MPI and UCX ask a GPU's driver which allocation a buffer lies in. For
+// mapped pages the answer is one chunk, so they cut short or refuse a buffer that spans two.
+func (m *Machine) pageSize(d Device) int64 {
+	if m.cfg.Pool.Growth == config.GrowthSlabs || d.Info.PageSize == 0 {
+		return 0
+	}
+	if !d.Info.GPU {
+		return d.Info.PageSize
+	}
+	switch why := launcher.MPI(); {
+	case why != "" && m.cfg.Pool.Growth == config.GrowthAuto:
+		m.note("pool.growth auto: using slabs, which CUDA-aware MPI needs, because " + why)
+		return 0
+	case why != "":
+		m.warn(why + " and pool.growth is pages, so a CUDA-aware MPI may move wrong data; auto takes slabs")
+	}
+	return d.Info.PageSize
 }

@@ -1,50 +1,63 @@
 package selection
 
 import (
+	"cmp"
 	"fmt"
 
-	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/internal/backends"
 	"github.com/gpuyard/gpuyard/internal/launcher"
 )
 
 const ranksKey = "ranks_per_device"
 
-// Sharing is how many processes are taken to use a device. It is zero outside a parallel job.
+// Sharing is how many processes use a device. It is zero outside a parallel job.
 type Sharing struct {
-	Ranks   int
-	Assumed bool   // the launcher's variables allow another count
-	Note    string // the count and the reason, in words
+	Assumed bool   // neither the launcher nor the ranks themselves have settled the count
+	Note    string // the count at the time of planning and the reason, in words
+
+	guess launcher.Sharing
+	roll  *launcher.Roll // corrects the guess, unless nil
 }
 
-// forThisRank keeps the devices that this process opens, and counts the ranks that use each.
-func (m *Machine) forThisRank(all []Device) (own []Device, s Sharing, err error) {
-	job, err := launcher.Detect()
-	own = all
-	if m.cfg.Devices.LocalRank {
-		if err != nil {
-			return nil, Sharing{}, fmt.Errorf("devices is local-rank: %w", err)
-		}
-		own = []Device{all[job.Device(len(all))]}
-		m.note(fmt.Sprintf("local rank %d, from %s, uses %s", job.Local, job.Variable, own[0]))
+// now may differ from call to call, as ranks come late. It does not block.
+func (s Sharing) now() launcher.Sharing {
+	if s.roll == nil {
+		return s.guess
 	}
-	var sharing launcher.Sharing
+	return s.roll.Correct(s.guess)
+}
+
+// share counts the ranks that use each of own, which this process takes from among some visible devices. Job is zero
+// if no launcher started the process. It may wait for the node's other ranks.
+func (m *Machine) share(job launcher.Job, own []Device, visible int) (s Sharing) {
+	first := own[0].Info
 	switch {
 	case m.cfg.RanksPerDevice != 0:
-		sharing = launcher.Sharing{Ranks: m.cfg.RanksPerDevice, Reason: ranksKey + " says so"}
-	case err != nil || own[0].Info.Backend == backend.Host: // host devices belong to their process
-		return own, Sharing{}, nil
-	case m.cfg.Devices.LocalRank && !own[0].Info.GPU: // launchers bind only GPUs
-		sharing = job.Dealt(len(all))
+		s.guess = launcher.Sharing{Ranks: m.cfg.RanksPerDevice, Reason: ranksKey + " says so"}
+	case job.Launcher == "" || backends.Named(first.Backend).Simulated:
+		return Sharing{}
+	case m.cfg.Devices.LocalRank && !first.GPU: // launchers bind only GPUs
+		s.guess = job.Dealt(visible)
 	case m.cfg.Devices.LocalRank:
-		sharing = job.Sharing(len(all))
-	case job.Local == 0 && job.LocalSize <= 1:
-		return own, Sharing{Ranks: 1, Note: "it is the only rank on its node"}, nil
+		s.guess = job.Sharing(visible)
+	case job.LocalRanks() == 1:
+		return Sharing{guess: launcher.Sharing{Ranks: 1}, Note: "it is the only rank on its node"}
 	default:
-		sharing = launcher.Sharing{Ranks: 1, Reason: "devices is not local-rank", Assumed: true}
+		s.guess = launcher.Sharing{Ranks: 1, Reason: "devices is not local-rank", Assumed: true}
 	}
-	s = Sharing{Ranks: sharing.Ranks, Assumed: sharing.Assumed, Note: describeSharing(sharing, own)}
+	// A rank that opens several cards usually works on one of them, so it has nothing to tell the others.
+	card, divides := cmp.Or(first.UUID, first.PCI), m.cfg.Pool.Max.IsShare() || m.cfg.Pool.Initial.IsShare()
+	if s.guess.Assumed && divides && job.LocalRanks() > 1 && len(own) == 1 && first.GPU && card != "" {
+		if roll, err := job.CallRoll(card, m.patience); err != nil {
+			s.guess.Reason += fmt.Sprintf(" (the ranks cannot compare their cards: %v)", err)
+		} else {
+			s.roll = roll
+		}
+	}
+	now := s.now()
+	s.Assumed, s.Note = now.Assumed, describeSharing(now, own)
 	m.note(s.Note)
-	return own, s, nil
+	return s
 }
 
 func describeSharing(s launcher.Sharing, own []Device) string {
@@ -65,12 +78,12 @@ func describeSharing(s launcher.Sharing, own []Device) string {
 // Advice is for a pool that has run out of device memory. It is empty unless a wrong count of ranks could be the
 // cause. refusedByDriver says that the device was full before the pool reached its limit.
 func (s Sharing) Advice(refusedByDriver bool) string {
-	switch {
-	case refusedByDriver && s.Ranks > 0:
-		return fmt.Sprintf("if more ranks than %d use this device, set %s", s.Ranks, ranksKey)
-	case !refusedByDriver && s.Ranks > 1:
+	switch ranks := s.now().Ranks; {
+	case refusedByDriver && ranks > 0:
+		return fmt.Sprintf("if more ranks than %d use this device, set %s", ranks, ranksKey)
+	case !refusedByDriver && ranks > 1:
 		return fmt.Sprintf("a percentage pool.max is divided among %d ranks: if fewer use this device, set %s",
-			s.Ranks, ranksKey)
+			ranks, ranksKey)
 	}
 	return ""
 }

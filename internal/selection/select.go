@@ -1,6 +1,7 @@
 package selection
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,7 +9,9 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/config"
+	"github.com/gpuyard/gpuyard/internal/backends"
 	"github.com/gpuyard/gpuyard/internal/errclass"
+	"github.com/gpuyard/gpuyard/internal/launcher"
 )
 
 // Replace has cfg select one device in place of its own.
@@ -37,28 +40,33 @@ func (m *Machine) offered(name string) ([]Device, error) {
 		}
 		return DevicesOf(driver), nil
 	}
-	var found []Device
-	for _, name := range []string{backend.CUDA, backend.OpenCL} {
-		driver, err := m.Driver(name)
+	var found, simulated []Device
+	var faults []string
+	for _, b := range backends.All {
+		driver, err := m.Driver(b.Name)
 		switch {
+		case err == nil && b.Simulated:
+			simulated = append(simulated, DevicesOf(driver)...)
 		case err == nil:
 			found = append(found, DevicesOf(driver)...)
-		case name == backend.CUDA && !errors.Is(err, backend.ErrNotFound):
-			// A driver that is installed and unusable means that a GPU was expected. An absent one is no news.
+		case b.OnlyGPUs && !errors.Is(err, backend.ErrNotFound): // a driver that is merely absent is no news
 			m.note(err.Error())
+			faults = append(faults, err.Error())
 		}
 	}
-	switch gpus := distinctGPUs(found); {
+	switch gpus, expected := distinctGPUs(found), launcher.ExpectedGPUs(); {
 	case len(gpus) != 0:
 		m.note("backend auto: using each GPU once, through CUDA where it can")
-		found = gpus
+		return gpus, nil
+	case expected != "":
+		return nil, fmt.Errorf("%w: %s, yet this process sees no GPU (%s); to run on the CPU, set backend to opencl or "+
+			"host", errclass.ErrNoDevice, expected, cmp.Or(strings.Join(faults, "; "), "devctl doctor says why"))
 	case len(found) != 0:
 		m.note("backend auto: no GPU was found, so using OpenCL's CPU devices; devctl doctor says why")
-	default:
-		m.note("backend auto: no CUDA or OpenCL device was found, so using the host backend; devctl doctor says why")
-		found = DevicesOf(m.host)
+		return found, nil
 	}
-	return found, nil
+	m.note("backend auto: no CUDA or OpenCL device was found, so using the host backend; devctl doctor says why")
+	return simulated, nil
 }
 
 // selected is the devices that the configuration names, or among which the ranks choose.
@@ -95,11 +103,7 @@ func (m *Machine) withoutCaveats(all []Device) []Device {
 
 func (m *Machine) listed(list []config.Selector) (chosen []Device, err error) {
 	for _, selector := range list {
-		name := selector.Backend
-		if name == "" {
-			name = m.cfg.Backend
-		}
-		all, err := m.offered(name)
+		all, err := m.offered(cmp.Or(selector.Backend, m.cfg.Backend))
 		if err != nil {
 			return nil, err
 		}
