@@ -76,8 +76,8 @@ func (d *device) queueLocked(handle uintptr) (q *devmgr.Queue, err error) {
 		return q, nil
 	}
 	options := devmgr.QueueOptions{Name: fmt.Sprintf("%#x", handle)}
-	if handle == 0 && d.Info().Backend == config.BackendHost {
-		q, err = d.NewQueue(options) // the host has no handles, and NULL stands for all its queues
+	if handle == 0 && d.context == 0 {
+		q, err = d.NewQueue(options) // a device with no context has no handles, and NULL stands for all its queues
 	} else {
 		q, err = d.AdoptQueue(handle, options)
 	}

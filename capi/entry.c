@@ -1,6 +1,7 @@
 //go:build cgo && linux
 
-// The functions of gpuyard.h. They keep a forked child out of Go, and Go out of the way of the program's signals.
+// The functions of gpuyard.h. They keep a forked child and a thread's cancellation out of Go, and Go out of the way of
+// the program's signals.
 
 #include "entry.h"
 #include "cache.h"
@@ -68,15 +69,27 @@ static void prepare_thread(void) {
 	thread.prepared = 1;
 }
 
-static inline int admit(void) {
-	if (forked)
-		return refuse(GPUYARD_ERROR_FORKED, "gpuyard: this process was forked from one that had loaded the library, "
-		                                    "which cannot work here; exec first, or load it after the fork");
-	if (!thread.prepared) prepare_thread();
-	return GPUYARD_SUCCESS;
+static int refuse_forked(void) {
+	return refuse(GPUYARD_ERROR_FORKED, "gpuyard: this process was forked from one that had loaded the library, "
+	                                    "which cannot work here; exec first, or load it after the fork");
 }
 
-#define IN_GO(call) (admit() ?: (call))
+// A thread that was cancelled in Go, or in a driver that Go called, would take their locks with it. So pthread_cancel
+// is put off until the program's own next cancellation point.
+static inline int enter_go(void) {
+	int cancel_state;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	if (!thread.prepared) prepare_thread();
+	return cancel_state;
+}
+
+static inline void leave_go(const int *cancel_state) { pthread_setcancelstate(*cancel_state, NULL); }
+
+#define IN_GO(call) \
+	(forked ? refuse_forked() : ({ \
+		__attribute__((cleanup(leave_go))) const int cancel_state = enter_go(); \
+		call; \
+	}))
 
 // WITH_RESULT is IN_GO for a call that fills in a result.
 #define WITH_RESULT(result, call) \

@@ -29,7 +29,7 @@ func TestFromC(t *testing.T) {
 	names := append([]string{
 		"opens_are_counted", "bad_arguments_are_refused", "threads_share_one_context", "close_may_race",
 		"one_queue_costs_no_driver_call", "a_forked_child_is_refused", "signals_stay_the_programs",
-		"debug_finds_an_overrun", "the_cache_keeps_every_promise",
+		"debug_finds_an_overrun", "the_cache_changes_no_result", "a_cancelled_thread_finishes_its_calls",
 	}, needDrivers...)
 	on(t, everywhere, func(t *testing.T, variables []string) {
 		program := compile(t, scenarios)

@@ -96,7 +96,7 @@ func compile(t *testing.T, source string) string {
 	t.Helper()
 	prefix, program := installed(t), filepath.Join(t.TempDir(), "program")
 	output(t, command(t, nil, "cc", "-Wall", "-Werror", absolute(t, source), "-o", program, "-I"+prefix+"/include",
-		"-L"+prefix+"/lib", "-Xlinker", "-rpath="+prefix+"/lib", "-lgpuyard", "-ldl", "-pthread"))
+		"-L"+prefix+"/lib", "-Xlinker", "-rpath="+prefix+"/lib", "-rdynamic", "-lgpuyard", "-ldl", "-pthread"))
 	return program
 }
 

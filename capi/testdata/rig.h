@@ -18,6 +18,9 @@ static void expect(int met, const char *what, const char *file, int line) {
 	_exit(1);
 }
 
+// main finds a scenario by its name, among the program's exported functions.
+#define SCENARIO(name) void name(void)
+
 #define EXPECT(condition) expect(!!(condition), #condition, __FILE__, __LINE__)
 #define OK(call) EXPECT((call) == GPUYARD_SUCCESS)
 #define FAILS(call, code, words) EXPECT((call) == GPUYARD_ERROR_##code && strstr(gpuyard_last_error(), words))
@@ -62,4 +65,45 @@ static void on_threads(void *(*work)(void *), void (*meanwhile)(void)) {
 	for (intptr_t i = 0; i < THREADS; i++) EXPECT(pthread_create(&threads[i], NULL, work, (void *)i) == 0);
 	if (meanwhile) meanwhile();
 	for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+}
+
+static void every_call_fails(int code) {
+	void *result = &result;
+	int64_t value;
+	EXPECT(gpuyard_device_count() == 0 && *gpuyard_last_error());
+	EXPECT(gpuyard_context(0, &result) == code && !result);
+	EXPECT(gpuyard_queue(0, "compute", &result) == code);
+	EXPECT(gpuyard_alloc(0, 1, compute, &result) == code && gpuyard_alloc_pinned(0, 1, compute, &result) == code);
+	EXPECT(gpuyard_used_on(0, &value, compute) == code && gpuyard_free(0, &value, compute) == code);
+	EXPECT(gpuyard_forget_queue(0, compute) == code && gpuyard_trim(0) == code);
+	EXPECT(gpuyard_query(0, GPUYARD_BACKEND, &value) == code && gpuyard_close() == code);
+}
+
+static void *slots[256];
+
+// churn frees what any thread has allocated, and ends without complaint when the library is closed.
+static void churn(unsigned seed, int count, void *queue) {
+	for (int i = 0, code = 0; i < count && code != GPUYARD_ERROR_NOT_OPEN; i++) {
+		void *memory;
+		if ((code = gpuyard_alloc(0, 1 + rand_r(&seed) % (64 << 10), queue, &memory)) == GPUYARD_SUCCESS)
+			code = gpuyard_free(0, __atomic_exchange_n(&slots[rand_r(&seed) % 256], memory, __ATOMIC_ACQ_REL), queue);
+		EXPECT(code == GPUYARD_SUCCESS || code == GPUYARD_ERROR_NOT_OPEN);
+	}
+}
+
+static void free_slots(void) {
+	for (int i = 0; i < 256; i++) OK(gpuyard_free(0, slots[i], compute));
+}
+
+// heat_up allocates so quickly that the queue gets a cache, unless the machine stalls throughout.
+static void heat_up(void *queue) {
+	for (int i = 0; i < 10000; i++) OK(gpuyard_free(0, take(256, queue), queue));
+}
+
+// rounds_sizes tells whether the cache was open, which asking closes.
+static int rounds_sizes(void *queue) {
+	void *memory = take(5000, queue);
+	const int64_t live = ask(GPUYARD_LIVE_BYTES);
+	OK(gpuyard_free(0, memory, queue));
+	return live != 5000;
 }
