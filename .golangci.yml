@@ -21,7 +21,9 @@ linters:
           list-mode: lax
           allow:
             - github.com/gpuyard/gpuyard/internal/backends
+            - github.com/gpuyard/gpuyard/internal/errclass
             - github.com/gpuyard/gpuyard/internal/launcher
+            - github.com/gpuyard/gpuyard/internal/progress
             - github.com/gpuyard/gpuyard/internal/textfile
           deny:
             - {pkg: github.com/gpuyard/gpuyard, desc: "this package imports nothing else of gpuyard"}

@@ -7,6 +7,18 @@ const (
 	Host   = "host"
 )
 
+// Language is what a device's programs are written in.
+type Language uint8
+
+// The languages of the backends.
+const (
+	// LanguageGo is Go functions. Nothing is compiled, and Do has no handles to lend.
+	LanguageGo Language = iota + 1
+	LanguageOpenCL
+	// LanguageCUDA is CUDA C++. Only its programs have templates, variables and cooperative launches.
+	LanguageCUDA
+)
+
 // Driver is a loaded driver library. It is safe across goroutines and is never unloaded.
 type Driver interface {
 	// Version describes the driver for people, such as "13.0".
@@ -29,6 +41,7 @@ type DeviceInfo struct {
 	Driver       string // the version of the driver that serves this device
 	GPU          bool   // false for the host's cores, and for an accelerator of another kind
 	Exclusive    bool   // the compute mode admits one process or none
+	Language     Language
 	Doubles      bool
 	Units        int
 
@@ -48,16 +61,16 @@ type DeviceInfo struct {
 	// Unified means that events and pinned memory from any context of this driver work in every other, and that
 	// kernels can address pinned memory.
 	Unified bool
-	// Graphs means that queues can capture and replay.
+	// Graphs means that NewGraph and Replay work.
 	Graphs bool
+	// AliasesChunks means that Alias works.
+	AliasesChunks bool
 	// OpaqueMemory means that device memory has handles rather than addresses. Expose then takes only a Ref whose
 	// Offset is 0, and a Copy within one window needs the same pitch on both sides.
 	OpaqueMemory bool
 	// FragileWindows means that Expose is wholly safe only for a Ref that is all of its Memory. For less, the driver
 	// can crash if other code enqueues on that Memory meanwhile.
 	FragileWindows bool
-	// GoKernels means that programs are Go functions. Nothing is compiled, and Do has no handles to lend.
-	GoKernels bool
 	// IsolatesFailures means that a command that fails takes with it only its own queue and those that Wait for it.
 	IsolatesFailures bool
 	// LooseGroupLimits means that a launch may succeed with a larger group than KernelInfo.MaxGroupItems.
@@ -72,7 +85,8 @@ type DeviceInfo struct {
 	Caveat string
 }
 
-// Context is one device, opened. It is safe across goroutines.
+// Context is one device, opened. It is safe across goroutines. A call that needs what the device lacks, or that is
+// given a handle of another context, returns an error that matches ErrRefused.
 type Context interface {
 	Allocator
 	Events
@@ -81,6 +95,12 @@ type Context interface {
 	// NewQueue makes an in-order queue that never synchronises with the driver's default one. A higher priority runs
 	// sooner; 0 is the default, and values beyond the device's range are clamped to it.
 	NewQueue(priority int) (Queue, error)
+	// AdoptQueue wraps another library's in-order queue, which its owner may go on submitting to. Close leaves it to
+	// the owner.
+	AdoptQueue(native uintptr) (Queue, error)
+	// NewGraph makes a graph of at least one node, for this context's queues. It keeps nothing that the nodes point to
+	// in Go memory, and runs nothing.
+	NewGraph(nodes []Node) (Graph, error)
 
 	// Compiler names everything besides the source that decides what Build makes: compiler, version and target.
 	Compiler() (string, error)

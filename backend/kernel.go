@@ -11,7 +11,7 @@ type Source struct {
 
 	// Headers are texts that #include finds by name, ahead of any directory. Only CUDA takes them.
 	Headers map[string]string
-	// Instances are kernels to instantiate, such as "k<float>", on a backend whose programs are Modules.
+	// Instances are kernels to instantiate, such as "k<float>", in CUDA C++.
 	Instances []string
 }
 
@@ -21,12 +21,6 @@ type Program interface {
 	Binary() ([]byte, error)
 	// Kernel finds a kernel, ready to launch with no further loading. An unknown name matches ErrNotFound.
 	Kernel(name string) (Kernel, error)
-	// Close releases the program and its kernels, whose launches have finished.
-	Close() error
-}
-
-// Module is a Program that has what CUDA's have: C++ names, variables and cooperative launches. It is optional.
-type Module interface {
 	// Symbol is the name by which Kernel finds one of Source.Instances. It calls no driver. It is empty for any other
 	// text, and for a program that Load made.
 	Symbol(instance string) string
@@ -34,8 +28,10 @@ type Module interface {
 	// matches ErrNotFound.
 	Variable(symbol string) (address uintptr, size int64, err error)
 	// Resident is the most groups of a kernel of the program's context that the device runs at once, if each has so many
-	// items and so many bytes of dynamic shared memory. A cooperative launch may have no more.
+	// items and so many bytes of dynamic shared memory. A cooperative launch may have no more. Only CUDA tells.
 	Resident(k Kernel, items int, shared int64) (groups int, err error)
+	// Close releases the program and its kernels, whose launches have finished.
+	Close() error
 }
 
 // Kernel is one entry point. Several queues may launch it at once.
@@ -94,8 +90,8 @@ type Launch struct {
 	Args   []Arg
 	Values []byte
 	Shared int64 // bytes of dynamic shared memory for a native CUDA kernel, which has no local arguments
-	// Cooperative has all the groups run at once, so that they may wait for each other. It is set only for a kernel of
-	// a Module.
+	// Cooperative has all the groups run at once, so that they may wait for each other. It is set only for a kernel in
+	// CUDA C++.
 	Cooperative bool
 }
 

@@ -40,11 +40,18 @@ type Allocator interface {
 	Alloc(size int64) (*Memory, error)
 	// AllocPinned allocates page-locked host memory.
 	AllocPinned(size int64) (*Memory, error)
+	// PageSize is DeviceInfo.PageSize, or 0 if opening the device showed that pages do not work. It calls no driver.
+	PageSize() int64
 	// Reserve sets aside device addresses with no memory behind them. Size is a multiple of PageSize.
 	Reserve(size int64) (*Memory, error)
-	// Map puts new memory behind whole, unmapped pages of a reserved range. If it fails, it has mapped none.
+	// Map puts one new allocation, a chunk, behind whole, unmapped pages of a reserved range. If it fails, it has mapped
+	// none.
 	Map(m *Memory, offset, size int64) error
-	// Unmap releases any run of mapped pages. It does not wait for work that uses them.
+	// Alias maps, at unmapped pages, the chunk of this size that a range of the same context has at fromOffset. What
+	// is written through one mapping need not be seen through another. It needs DeviceInfo.AliasesChunks.
+	Alias(m *Memory, offset int64, from *Memory, fromOffset, size int64) error
+	// Unmap undoes Map or Alias, for whole chunks. A chunk's memory lasts until its last mapping is unmapped. Unmap does
+	// not wait for work that uses the pages.
 	Unmap(m *Memory, offset, size int64) error
 	// Free releases what Alloc, AllocPinned or Reserve returned. No work uses it, and no page of it is mapped.
 	Free(m *Memory) error
@@ -54,20 +61,15 @@ type Allocator interface {
 	// Expose gives what a foreign library calls the place: its address, or on OpenCL a cl_mem for a window whose
 	// Offset is 0. The handle is valid until release is called.
 	Expose(r Ref) (handle uintptr, release func(), err error)
+	// Import checks that another library's handle names at least size bytes of this context's device memory, and gives
+	// the place where they start. Its Memory stays the owner's: it is never given to Free, and is valid until release
+	// is called.
+	Import(native uintptr, size int64) (start Ref, release func(), err error)
 
 	// Share lets queues of the open device with ordinal peer, of the same driver, copy to and from this context's
-	// device memory, present and future. It reports false if the driver cannot. It is safe to repeat.
+	// device memory, present and future. It reports false if the driver cannot. It is safe to repeat, and lasts
+	// as long as both contexts.
 	Share(peer int) (bool, error)
-	// Unshare undoes Share.
+	// Unshare is for access that has proved to lose data. It undoes Share, for other libraries in the process too.
 	Unshare(peer int) error
-}
-
-// Chunker is a Context that can map many pages as one allocation, a chunk, where that is quicker than page by page.
-// Unmap takes such a mapping only whole, and a chunk's memory lasts until its last mapping is unmapped.
-type Chunker interface {
-	// MapChunk is Map with one chunk behind all the pages.
-	MapChunk(m *Memory, offset, size int64) error
-	// Alias maps, at unmapped pages, the chunk of this size that a range of the same context has at fromOffset. What
-	// is written through one mapping need not be seen through another.
-	Alias(m *Memory, offset int64, from *Memory, fromOffset, size int64) error
 }

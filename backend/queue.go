@@ -35,12 +35,7 @@ type Queue interface {
 	// TimeEnd is Time for a caller that knows when the command starts. ReadTimer may give its end as its start.
 	TimeEnd(t Timer)
 
-	// BeginCapture turns Launch, Copy and Fill into steps of a graph until EndCapture, on devices with Graphs. So
-	// it does on any queue that waits for an event recorded meanwhile; the first must wait for that queue in turn.
-	BeginCapture() error
-	// EndCapture ends the capture, even if it fails.
-	EndCapture() (Graph, error)
-	// Replay runs a graph captured on any queue of this context.
+	// Replay runs a graph of this context.
 	Replay(g Graph) error
 
 	// Do calls f on a locked thread with the context current, and restores the thread even if f panics.
@@ -48,6 +43,9 @@ type Queue interface {
 
 	// Finish blocks until the queue is idle. Whatever it returns, no command is still running.
 	Finish() error
+	// Detach is Finish for an adopted queue that its owner may have destroyed. It does not name a queue that could be
+	// gone to the driver, and nor do Finish and Close afterwards. It may run beside other calls.
+	Detach() error
 	// Close releases an idle queue.
 	Close() error
 }
@@ -81,12 +79,6 @@ func (b Box) CopyBytes(dst, src []byte) {
 			copy(dst[to:to+b.Width], src[from:from+b.Width])
 		}
 	}
-}
-
-// Graph is captured work, ready to replay.
-type Graph interface {
-	// Close releases a graph whose replays have finished.
-	Close() error
 }
 
 // Native holds the driver's own handles: CUcontext, CUdevice and CUstream, or their OpenCL counterparts.

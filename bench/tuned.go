@@ -4,10 +4,11 @@ import (
 	"errors"
 
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/progress"
 )
 
 // noMemory is a pool's source that has addresses and nothing behind them.
-type noMemory struct{}
+type noMemory struct{ bufpool.Region }
 
 func (noMemory) Alloc(int64) (bufpool.Region, error)   { return noMemory{}, nil }
 func (noMemory) Reserve(int64) (bufpool.Region, error) { return noMemory{}, nil }
@@ -22,7 +23,7 @@ func (w workload) tunedLimit() (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	front, slots, top := pool.NewFront(bufpool.NewClock(nil)), make([]bufpool.Handle, w.slots()), int64(0)
+	front, slots, top := pool.NewFront(progress.NewClock(nil)), make([]bufpool.Handle, w.slots()), int64(0)
 	for _, o := range w {
 		slot := &slots[o.slot]
 		if !slot.IsZero() {

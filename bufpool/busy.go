@@ -1,5 +1,7 @@
 package bufpool
 
+import "github.com/gpuyard/gpuyard/internal/progress"
+
 // busyScan bounds the spans that a search passes at each end of a free block. It keeps Alloc's time the same however
 // many queues have left marks there.
 const busyScan = 16
@@ -7,7 +9,7 @@ const busyScan = 16
 // busySpan is a mark on some bytes of a free block, so that blocks can merge at once without a busy one tainting its
 // idle neighbours.
 type busySpan struct {
-	Mark
+	progress.Mark
 	span
 	freedAt    uint64 // orders the marks of different queues by when the pool got them back
 	prev, next *busySpan
@@ -40,7 +42,7 @@ func (l *busyList) past(at int64) *busySpan {
 	}
 }
 
-func (h *heap) addSpan(l *busyList, m Mark, bytes span, freedAt uint64) {
+func (h *heap) addSpan(l *busyList, m progress.Mark, bytes span, freedAt uint64) {
 	if h.spareSpans == nil {
 		batch := make([]busySpan, blockBatch)
 		for i := range batch {
@@ -72,10 +74,10 @@ func (h *heap) dropSpan(l *busyList, s *busySpan) *busySpan {
 
 // joinSpans joins the lists of two neighbours. At the seam it drops complete spans, and folds two that say the same.
 func (h *heap) joinSpans(before, after busyList) busyList {
-	for before.last != nil && !before.last.pending() {
+	for before.last != nil && !before.last.Pending() {
 		h.dropSpan(&before, before.last)
 	}
-	for after.first != nil && !after.first.pending() {
+	for after.first != nil && !after.first.Pending() {
 		h.dropSpan(&after, after.first)
 	}
 	if a, b := before.last, after.first; a != nil && b != nil && a.Mark == b.Mark && a.hi == b.lo &&
@@ -109,7 +111,7 @@ func (h *heap) splitSpans(l *busyList, at int64) (before busyList) {
 func (h *heap) inherit(b *block, l *busyList) {
 	found := markSet{all: h.scratch[:0]}
 	for s := l.first; s != nil && s.lo < b.end(); {
-		if s.pending() {
+		if s.Pending() {
 			found.add(s.Mark)
 		}
 		if s.hi > b.end() {
@@ -125,7 +127,7 @@ func (h *heap) inherit(b *block, l *busyList) {
 }
 
 // ready finds where, within some bytes of a free block, user could work on size of them at once.
-func (l *busyList) ready(user *Clock, within span, size int64) (at int64, found bool) {
+func (l *busyList) ready(user *progress.Clock, within span, size int64) (at int64, found bool) {
 	at = within.lo
 	passed := 0
 	for s := l.past(at); s != nil && s.lo < at+size && at+size <= within.hi; s = s.next {
@@ -140,7 +142,7 @@ func (l *busyList) ready(user *Clock, within span, size int64) (at int64, found 
 }
 
 // readyNearEnd prefers a gap among the last spans to the bytes after them, or the pool would creep upwards.
-func (l *busyList) readyNearEnd(user *Clock, within span, size int64) (at int64, found bool) {
+func (l *busyList) readyNearEnd(user *progress.Clock, within span, size int64) (at int64, found bool) {
 	end, passed := within.hi, 0
 	for s := l.last; s != nil && s.hi > within.lo && passed < 2*busyScan; s = s.prev {
 		busy := !user.Covers(s.Mark)
@@ -159,7 +161,7 @@ func (l *busyList) readyNearEnd(user *Clock, within span, size int64) (at int64,
 
 // delay is 0 if user could work on these bytes at once. Otherwise it is larger the more recently they were freed, and
 // so the longer the wait is likely to be. It stops looking once it has reached enough.
-func (l *busyList) delay(user *Clock, bytes span, enough uint64) (delay uint64) {
+func (l *busyList) delay(user *progress.Clock, bytes span, enough uint64) (delay uint64) {
 	for s := l.past(bytes.lo); s != nil && s.lo < bytes.hi && delay < enough; s = s.next {
 		if !user.Covers(s.Mark) {
 			delay = max(delay, s.freedAt)
@@ -172,7 +174,7 @@ func (l *busyList) delay(user *Clock, bytes span, enough uint64) (delay uint64) 
 func (h *heap) waiting(l *busyList) (bytes int64) {
 	counted := int64(0)
 	for s := l.first; s != nil; {
-		if !s.pending() {
+		if !s.Pending() {
 			s = h.dropSpan(l, s)
 			continue
 		}

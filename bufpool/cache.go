@@ -1,6 +1,10 @@
 package bufpool
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/gpuyard/gpuyard/internal/progress"
+)
 
 const (
 	maxCacheBytes = 128 << 20
@@ -30,7 +34,7 @@ func (c *cache) suits(size int64) bool { return size <= c.limit/8 }
 func (c *cache) overfull() bool { return c.bytes > c.limit }
 
 // take finds a block that user can work on at once. Failing that, it gives the size to ask the pool for.
-func (c *cache) take(user *Clock, size, alignment int64) (*block, int64) {
+func (c *cache) take(user *progress.Clock, size, alignment int64) (*block, int64) {
 	if !c.suits(size) {
 		return nil, size
 	}

@@ -117,15 +117,14 @@ func (c *chunk) isMappedAt(s *segment, pages span) bool {
 
 // move takes an idle chunk to pages that are no chunk's home. If that fails, its home is where it was, but may no
 // longer be real.
-func (c *chunk) move(s *segment, pages span) (err error) {
+func (c *chunk) move(s *segment, pages span, aliases bool) (err error) {
 	if !c.hasBeenAt(s, pages) {
 		err = s.unmapAll(pages)
 	}
-	aliaser, aliases := s.region.(Aliaser)
 	switch {
 	case err != nil || c.isMappedAt(s, pages):
-	case aliases && aliaser.CanAlias():
-		err = aliaser.Alias(pages.lo, c.home.segment.region, c.home.lo, c.size)
+	case aliases:
+		err = s.region.Alias(pages.lo, c.home.segment.region, c.home.lo, c.size)
 	default:
 		if err = c.home.unmap(); err == nil {
 			err = s.region.Map(pages.lo, c.size)

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/gpuyard/gpuyard/internal/progress"
 )
 
 const (
@@ -15,11 +17,11 @@ const (
 
 // sourceDouble is a test double for a driver's memory. It keeps books and no bytes.
 type sourceDouble struct {
-	t                    require.TestingT
-	page                 int64
-	capacity             int64 // 0 for no end
-	aliases, noAddresses bool
-	freeing              *gate // if set, a region's Free waits there
+	t           require.TestingT
+	page        int64
+	capacity    int64 // 0 for no end
+	noAddresses bool
+	freeing     *gate // if set, a region's Free waits there
 	// releasing is told of bytes that are about to lose their memory.
 	releasing func(r *regionDouble, bytes span)
 
@@ -79,8 +81,6 @@ func (r *regionDouble) Map(offset, size int64) error {
 	r.flip(offset, size, true)
 	return nil
 }
-
-func (r *regionDouble) CanAlias() bool { return r.source.aliases }
 
 func (r *regionDouble) Alias(offset int64, from Region, fromOffset, size int64) error {
 	r.source.mu.Lock()
@@ -162,7 +162,7 @@ func (r *regionDouble) backs(bytes span) bool {
 // queueDouble is a test double for a queue, which runs only when told to or waited for.
 type queueDouble struct {
 	*Front
-	clock          *Clock
+	clock          *progress.Clock
 	submitted, ran atomic.Uint64
 	polls, awaits  atomic.Int64
 	gate           *gate // if set, Await waits there
@@ -170,7 +170,7 @@ type queueDouble struct {
 
 func newQueueDouble(p *Pool) *queueDouble {
 	q := &queueDouble{}
-	q.clock = NewClock(q)
+	q.clock = progress.NewClock(q)
 	q.Front = p.NewFront(q.clock)
 	return q
 }
@@ -189,13 +189,12 @@ func (q *queueDouble) Await(seq uint64) {
 	q.clock.Advance(seq)
 }
 
-func (q *queueDouble) submit() Mark { return Mark{q.clock, q.submitted.Add(1)} }
+func (q *queueDouble) submit() progress.Mark { return progress.Mark{Clock: q.clock, Seq: q.submitted.Add(1)} }
 
 // use submits work on a buffer, and returns what the pool says that it must wait for.
-func (q *queueDouble) use(t require.TestingT, h Handle) []Mark {
+func (q *queueDouble) use(t require.TestingT, h Handle) []progress.Mark {
 	stamp := Stamp{Mark: q.submit()}
 	_, waits, err := stamp.Use(h, nil)
-	stamp.End()
 	require.NoError(t, err)
 	return waits
 }
@@ -239,7 +238,8 @@ type pagePlace struct {
 }
 
 func newPool(t require.TestingT, o Options) (*Pool, *sourceDouble) {
-	source := &sourceDouble{t: t, page: o.PageSize, aliases: true}
+	source := &sourceDouble{t: t, page: o.PageSize}
+	o.AliasesChunks = true
 	p, err := New(source, o)
 	require.NoError(t, err)
 	return p, source

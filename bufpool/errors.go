@@ -3,13 +3,15 @@ package bufpool
 import (
 	"errors"
 	"fmt"
+
+	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
 // The errors that callers act on.
 var (
 	ErrOutOfMemory = errors.New("out of memory")
 	ErrFreed       = errors.New("the buffer has been freed")
-	ErrClosed      = errors.New("already closed")
+	ErrClosed      = errclass.ErrClosed
 	ErrSealed      = errors.New("the pool is sealed and would have to grow")
 )
 

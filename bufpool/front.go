@@ -3,13 +3,15 @@ package bufpool
 import (
 	"fmt"
 	"sync/atomic"
+
+	"github.com/gpuyard/gpuyard/internal/progress"
 )
 
 // Front is one queue's way into a pool. It is safe across goroutines.
 type Front struct {
 	pool  *Pool
-	clock *Clock
-	user  *Clock // whose view decides whether a block is busy
+	clock *progress.Clock
+	user  *progress.Clock // whose view decides whether a block is busy
 
 	// private says which lock guards the front: own, or else the pool's. It changes only under the one in force
 	// and the pool's.
@@ -31,7 +33,7 @@ type Front struct {
 type usage struct{ live, allocations, frees int64 }
 
 // NewFront makes the front of the queue with this clock. The caller closes it.
-func (p *Pool) NewFront(clock *Clock) *Front {
+func (p *Pool) NewFront(clock *progress.Clock) *Front {
 	f := &Front{pool: p, clock: clock}
 	if !p.options.HostMemory {
 		f.user = clock
@@ -44,7 +46,7 @@ func (p *Pool) NewFront(clock *Clock) *Front {
 func (f *Front) Alloc(size int64) (Handle, error) { return f.AllocFor(f.user, size) }
 
 // AllocFor is Alloc that prefers memory which another queue could use at once.
-func (f *Front) AllocFor(user *Clock, size int64) (Handle, error) {
+func (f *Front) AllocFor(user *progress.Clock, size int64) (Handle, error) {
 	p := f.pool
 	if size <= 0 || size > p.options.Limit-p.options.Padding {
 		return Handle{}, p.refuse(size)

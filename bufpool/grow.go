@@ -1,6 +1,10 @@
 package bufpool
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/gpuyard/gpuyard/internal/progress"
+)
 
 // errNoRoom is a failure to grow that the limit caused, not the source.
 var errNoRoom = errors.New("bufpool: the limit leaves no room")
@@ -16,7 +20,7 @@ const (
 // request is an allocation that the pool could not place at once.
 type request struct {
 	front       *Front
-	user        *Clock
+	user        *progress.Clock
 	asked, size int64 // as the caller gave it, and of the block
 	whole       bool  // whether it must fill a slab
 	detour      bool  // whether it grows only to spare its queue a wait, and so takes nothing ahead

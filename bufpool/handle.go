@@ -3,6 +3,8 @@ package bufpool
 import (
 	"runtime"
 	"sync/atomic"
+
+	"github.com/gpuyard/gpuyard/internal/progress"
 )
 
 // lease is a buffer's record. It belongs to one front for ever, so even a stale handle finds the lock that guards it.
@@ -14,7 +16,7 @@ type lease struct {
 	block *block
 	size  int64
 	// giveBack is set if the block is not the pool's.
-	giveBack func([]Mark)
+	giveBack func([]progress.Mark)
 
 	// The front's lock guards these.
 	holds int32
@@ -73,7 +75,7 @@ func (h Handle) IsZero() bool { return h.lease == nil }
 func (h Handle) Pool() *Pool { return h.lease.front.pool }
 
 // Clock is that of the front that made the buffer.
-func (h Handle) Clock() *Clock { return h.lease.front.clock }
+func (h Handle) Clock() *progress.Clock { return h.lease.front.clock }
 
 // lock takes the buffer's own lock, unless it returns an error.
 func (h Handle) lock() error {
@@ -129,10 +131,10 @@ func (h Handle) Place() (Place, error) {
 	return h.lease.place(), nil
 }
 
-func (l *lease) appendInherited(waits []Mark, user *Clock) []Mark {
+func (l *lease) appendInherited(waits []progress.Mark, user *progress.Clock) []progress.Mark {
 	for i := range l.block.marks {
 		m := &l.block.marks[i]
-		if earlier := (Mark{m.Clock, m.inherited}); !user.Covers(earlier) {
+		if earlier := (progress.Mark{Clock: m.Clock, Seq: m.inherited}); !user.Covers(earlier) {
 			waits = appendLatest(waits, earlier)
 		}
 	}
@@ -141,7 +143,7 @@ func (l *lease) appendInherited(waits []Mark, user *Clock) []Mark {
 
 // Marks appends the last use of the buffer's bytes by each queue, complete or not: to own if it was a use of this
 // buffer, else to inherited.
-func (h Handle) Marks(own, inherited []Mark) (Place, []Mark, []Mark, error) {
+func (h Handle) Marks(own, inherited []progress.Mark) (Place, []progress.Mark, []progress.Mark, error) {
 	if err := h.lock(); err != nil {
 		return Place{}, own, inherited, err
 	}
@@ -158,7 +160,7 @@ func (h Handle) Marks(own, inherited []Mark) (Place, []Mark, []Mark, error) {
 
 // Inherit has other queues' later uses of the buffer wait for m, as if an earlier buffer had left that mark. It does
 // nothing to a buffer that is freed.
-func (h Handle) Inherit(m Mark) {
+func (h Handle) Inherit(m progress.Mark) {
 	if h.lock() == nil {
 		defer h.unlock()
 		left := h.lease.block.stamp(m)
@@ -210,7 +212,7 @@ func (h Hold) lock() Handle {
 }
 
 // Inherited appends the pending marks left by the bytes' earlier buffers.
-func (h Hold) Inherited(marks []Mark) []Mark {
+func (h Hold) Inherited(marks []progress.Mark) []progress.Mark {
 	defer h.lock().unlock()
 	return h.lease.appendInherited(marks, nil)
 }

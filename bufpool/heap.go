@@ -1,5 +1,7 @@
 package bufpool
 
+import "github.com/gpuyard/gpuyard/internal/progress"
+
 // block is a range of one segment. The pool's lock guards it, except that whoever has taken it owns its marks and
 // nextFree, and may read where it lies.
 type block struct {
@@ -36,7 +38,7 @@ type heap struct {
 	mayWait    bool
 	spare      *block
 	spareSpans *busySpan
-	scratch    [fewMarks]Mark
+	scratch    [fewMarks]progress.Mark
 	// Unless the pool segregates, large serves every size that is not kept whole.
 	small, large, whole arena
 }

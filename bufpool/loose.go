@@ -138,17 +138,14 @@ func (p *Pool) release(idle []piece) (err error) {
 		return err
 	}
 
+	// A driver may wait until the device is idle to release a slab, which must hold up no other request.
 	p.releasing.Add(1)
-	if p.options.Concurrent {
-		p.growing.Unlock()
-	}
+	p.growing.Unlock()
 	for _, b := range slabs {
 		err = errors.Join(err, b.segment.region.Free())
 	}
 	p.releasing.Done()
-	if p.options.Concurrent {
-		p.growing.Lock()
-	}
+	p.growing.Lock()
 	p.lock()
 	defer p.mu.Unlock()
 	for _, b := range slabs {

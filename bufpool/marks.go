@@ -1,17 +1,19 @@
 package bufpool
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/gpuyard/gpuyard/internal/progress"
+)
 
 // mark is one queue's last use of a block that is taken.
 type mark struct {
-	Mark
+	progress.Mark
 	inherited uint64 // the queue's last use of these bytes by earlier buffers
 }
 
-func (m Mark) pending() bool { return m.Clock.Done() < m.Seq }
-
 // stamp notes a use of a buffer's block, and gives that queue's mark.
-func (b *block) stamp(use Mark) *mark {
+func (b *block) stamp(use progress.Mark) *mark {
 	for i := range b.marks {
 		if m := &b.marks[i]; m.Clock == use.Clock {
 			m.Seq = max(m.Seq, use.Seq)
@@ -30,7 +32,7 @@ func (b *block) stamp(use Mark) *mark {
 func (b *block) passOnMarks() {
 	kept := b.marks[:0]
 	for _, m := range b.marks {
-		if m.pending() {
+		if m.Pending() {
 			kept = append(kept, mark{m.Mark, m.Seq})
 		}
 	}
@@ -38,7 +40,7 @@ func (b *block) passOnMarks() {
 }
 
 // readyFor reports whether user could work on a taken block at once.
-func (b *block) readyFor(user *Clock) bool {
+func (b *block) readyFor(user *progress.Clock) bool {
 	for i := range b.marks {
 		if !user.Covers(b.marks[i].Mark) {
 			return false
@@ -49,19 +51,19 @@ func (b *block) readyFor(user *Clock) bool {
 
 // markSet collects the latest mark of each queue. Its zero value is empty.
 type markSet struct {
-	all   []Mark
-	index map[*Clock]int // made only once a search of all would be slow
+	all   []progress.Mark
+	index map[*progress.Clock]int // made only once a search of all would be slow
 }
 
 const fewMarks = 16
 
-func (s *markSet) add(m Mark) {
+func (s *markSet) add(m progress.Mark) {
 	if s.index == nil && len(s.all) < fewMarks {
 		s.all = appendLatest(s.all, m)
 		return
 	}
 	if s.index == nil {
-		s.index = map[*Clock]int{}
+		s.index = map[*progress.Clock]int{}
 		for i, known := range s.all {
 			s.index[known.Clock] = i
 		}
@@ -75,17 +77,17 @@ func (s *markSet) add(m Mark) {
 
 func (s *markSet) poll() {
 	for _, m := range s.all {
-		m.Clock.progress.Poll()
+		m.Clock.Queue().Poll()
 	}
 }
 
 func (s *markSet) await() {
 	for _, m := range s.all {
-		m.Clock.progress.Await(m.Seq)
+		m.Clock.Queue().Await(m.Seq)
 	}
 }
 
-func appendLatest(marks []Mark, m Mark) []Mark {
+func appendLatest(marks []progress.Mark, m progress.Mark) []progress.Mark {
 	for i := range marks {
 		if marks[i].Clock == m.Clock {
 			marks[i].Seq = max(marks[i].Seq, m.Seq)

@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/gpuyard/gpuyard/internal/progress"
 )
 
 // model keeps, in plain lists, what the pool must keep track of.
@@ -17,7 +19,7 @@ type model struct {
 	// uses is every use so far, of buffers live or not.
 	uses []modelUse
 	// after is, for a pair of queues, how far the first has been told to wait for the second.
-	after       map[[2]*Clock]uint64
+	after       map[[2]*progress.Clock]uint64
 	live, peak  int64
 	everPrivate bool
 }
@@ -33,7 +35,7 @@ type modelBuffer struct {
 
 type modelUse struct {
 	buffer *modelBuffer
-	mark   Mark
+	mark   progress.Mark
 }
 
 func (b *modelBuffer) touches(r Region, bytes span) bool {
@@ -88,7 +90,7 @@ func (m *model) alloc(t *rapid.T) {
 	b := &modelBuffer{handle: h, place: place, size: size}
 	b.memory = place.Region.(*regionDouble).memoryOf(b.bytes())
 	for _, use := range m.uses {
-		require.False(t, use.mark.pending() && b.aliases(use.buffer), "a chunk is moved under work")
+		require.False(t, use.mark.Pending() && b.aliases(use.buffer), "a chunk is moved under work")
 	}
 	require.Zero(t, place.Offset%o.Alignment)
 	require.GreaterOrEqual(t, place.Size, size)
@@ -104,7 +106,7 @@ func (m *model) alloc(t *rapid.T) {
 func (m *model) use(t *rapid.T) {
 	b, q := m.buffer(t), m.queue(t)
 	mark := q.submit()
-	var waits []Mark
+	var waits []progress.Mark
 	var err error
 	stamp := Stamp{Mark: mark}
 	if b.hold != nil {
@@ -112,7 +114,6 @@ func (m *model) use(t *rapid.T) {
 	} else {
 		_, waits, err = stamp.Use(b.handle, nil)
 	}
-	stamp.End()
 	require.NoError(t, err)
 	for _, wait := range waits {
 		m.follow(q, wait)
@@ -120,15 +121,15 @@ func (m *model) use(t *rapid.T) {
 	for _, earlier := range m.uses {
 		if earlier.buffer != b && earlier.buffer.touches(b.place.Region, b.bytes()) {
 			ordered := earlier.mark.Clock == q.clock || earlier.mark.Clock.Done() >= earlier.mark.Seq ||
-				m.after[[2]*Clock{q.clock, earlier.mark.Clock}] >= earlier.mark.Seq
+				m.after[[2]*progress.Clock{q.clock, earlier.mark.Clock}] >= earlier.mark.Seq
 			require.True(t, ordered, "bytes are reused before their marks allow")
 		}
 	}
 	m.uses = append(m.uses, modelUse{b, mark})
 }
 
-func (m *model) follow(q *queueDouble, mark Mark) {
-	pair := [2]*Clock{q.clock, mark.Clock}
+func (m *model) follow(q *queueDouble, mark progress.Mark) {
+	pair := [2]*progress.Clock{q.clock, mark.Clock}
 	m.after[pair] = max(m.after[pair], mark.Seq)
 	q.clock.Follow(mark, q.submitted.Load()+1)
 }
@@ -172,7 +173,7 @@ func (m *model) actions() map[string]func(*rapid.T) {
 			switch rapid.IntRange(0, 5).Draw(t, "what") {
 			case 0:
 				other := m.queue(t)
-				m.follow(m.queue(t), Mark{other.clock, other.submitted.Load()})
+				m.follow(m.queue(t), progress.Mark{Clock: other.clock, Seq: other.submitted.Load()})
 			case 1:
 				m.queue(t).Poll()
 			case 2:
@@ -181,7 +182,7 @@ func (m *model) actions() map[string]func(*rapid.T) {
 			case 3:
 				require.NoError(t, m.pool.Trim())
 			case 4:
-				require.NoError(t, m.pool.Seal())
+				m.pool.Seal()
 				m.pool.Unseal()
 			case 5:
 				for size := m.buffer(t).size; m.pool.options.PageSize == 0 && size < 32*mib; size += size/8 + 1 {
@@ -223,12 +224,11 @@ func TestPoolAgreesWithAModel(t *testing.T) {
 			PageSize:   rapid.SampledFrom([]int64{0, 64 * kib, 2 * mib}).Draw(t, "page"),
 			HostMemory: rapid.Bool().Draw(t, "host memory"),
 			Segregate:  rapid.Bool().Draw(t, "segregate"),
-			Concurrent: rapid.Bool().Draw(t, "concurrent"),
 		}
 		o.Initial = rapid.SampledFrom([]int64{0, 1000, o.Limit / 2, o.Limit}).Draw(t, "initial")
-		m := &model{after: map[[2]*Clock]uint64{}}
+		m := &model{after: map[[2]*progress.Clock]uint64{}}
 		m.pool, m.source = newPool(t, o)
-		m.source.aliases = rapid.Bool().Draw(t, "aliases")
+		m.pool.options.AliasesChunks = rapid.Bool().Draw(t, "aliases")
 		m.source.noAddresses = rapid.IntRange(0, 7).Draw(t, "addresses") == 7
 		if rapid.Bool().Draw(t, "crowded") {
 			m.source.capacity = max(m.source.used, o.Limit/2)

@@ -62,7 +62,7 @@ func (p *Pool) mapFree(s *segment, pages span) error {
 	l := p.newLayout(s, pages, 0)
 	l.allow(pages.size())
 	l.fill()
-	made, err := l.carryOut()
+	made, err := l.carryOut(p.options.AliasesChunks)
 	p.lock()
 	defer p.mu.Unlock()
 	p.account(l, made)
@@ -87,7 +87,7 @@ func (p *Pool) back(r *request, s spot, l *layout) (*block, error) {
 	}
 	p.mu.Unlock()
 
-	made, err := l.carryOut()
+	made, err := l.carryOut(p.options.AliasesChunks)
 
 	p.lock()
 	defer p.mu.Unlock()
@@ -105,7 +105,7 @@ func (p *Pool) back(r *request, s spot, l *layout) (*block, error) {
 
 // carryOut calls the source. It takes new memory before it moves any, so that a refusal leaves every chunk where it
 // was. The caller holds growing.
-func (l *layout) carryOut() (made []*chunk, err error) {
+func (l *layout) carryOut(aliases bool) (made []*chunk, err error) {
 	for _, c := range l.releases {
 		err = errors.Join(err, c.release())
 	}
@@ -121,7 +121,7 @@ func (l *layout) carryOut() (made []*chunk, err error) {
 	for _, s := range l.steps {
 		if s.chunk != nil && err == nil {
 			l.called = l.called || !s.chunk.isMappedAt(l.segment, s.span)
-			err = s.chunk.move(l.segment, s.span)
+			err = s.chunk.move(l.segment, s.span, aliases)
 		}
 	}
 	for ; err != nil && len(made) != 0; made = made[1:] {

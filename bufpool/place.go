@@ -1,6 +1,10 @@
 package bufpool
 
-import "math"
+import (
+	"math"
+
+	"github.com/gpuyard/gpuyard/internal/progress"
+)
 
 const (
 	// With Options.Segregate, blocks above maxSmall are placed as PyTorch's expandable segments place them: apart from
@@ -74,7 +78,7 @@ func (a *arena) fit(size int64) *block {
 }
 
 // take places a block without calling the source or a clock's queue, or returns nil. The caller holds the lock.
-func (p *Pool) take(a *arena, f *Front, user *Clock, size int64) *block {
+func (p *Pool) take(a *arena, f *Front, user *progress.Clock, size int64) *block {
 	p.unpark()
 	b := a.fit(size)
 	if b == nil {
@@ -114,7 +118,7 @@ func (p *Pool) scan(a *arena, size int64, limit int, try func(*block) bool) {
 }
 
 // readySpot has memory behind it that user could work on at once.
-func (p *Pool) readySpot(a *arena, user *Clock, size int64, limit int) (s spot) {
+func (p *Pool) readySpot(a *arena, user *progress.Clock, size int64, limit int) (s spot) {
 	p.scan(a, size, limit, func(b *block) bool {
 		for run := range b.backedRuns {
 			if at, found := b.busy.ready(user, run, size); found {
@@ -128,7 +132,7 @@ func (p *Pool) readySpot(a *arena, user *Clock, size int64, limit int) (s spot) 
 }
 
 // oldestSpot has memory behind it, and was freed the longest ago of those where a run of memory starts or a mark ends.
-func (p *Pool) oldestSpot(a *arena, user *Clock, size int64, limit int) (s spot) {
+func (p *Pool) oldestSpot(a *arena, user *progress.Clock, size int64, limit int) (s spot) {
 	least := uint64(math.MaxUint64)
 	p.scan(a, size, limit, func(b *block) bool {
 		for run := range b.backedRuns {
@@ -150,7 +154,7 @@ func (p *Pool) oldestSpot(a *arena, user *Clock, size int64, limit int) (s spot)
 
 // address is a spot that user could work on at once, whether or not memory is behind it. Since mapping plays no part
 // in the choice, the same requests get the same addresses each time round, and so find their memory already there.
-func (p *Pool) address(a *arena, user *Clock, size int64) (s spot) {
+func (p *Pool) address(a *arena, user *progress.Clock, size int64) (s spot) {
 	try := func(b *block) bool {
 		if at, found := b.busy.ready(user, b.bytes(), size); found && !p.isTooLarge(b, size) {
 			s = spot{b, at}

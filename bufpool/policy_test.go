@@ -2,7 +2,6 @@ package bufpool
 
 import (
 	"cmp"
-	"errors"
 	"hash/fnv"
 	"math"
 	"math/rand/v2"
@@ -113,8 +112,8 @@ func TestATightLimitIsEnoughWhetherOrNotTheSourceAliases(t *testing.T) {
 		changes, peak := churn(seed)
 		var offsets [2][]int64
 		for i := range offsets {
-			p, source := newPool(t, Options{Limit: peak + peak/20, PageSize: 2 * mib})
-			source.aliases = i == 1
+			p, _ := newPool(t, Options{Limit: peak + peak/20, PageSize: 2 * mib})
+			p.options.AliasesChunks = i == 1
 			offsets[i] = play(t, p, changes)
 		}
 		assert.Equal(t, offsets[0], offsets[1])
@@ -150,7 +149,8 @@ func TestASmallBufferPinsNoLargeChunk(t *testing.T) {
 func TestASealedPoolServesSmallBuffersFromLargeOnesMemory(t *testing.T) {
 	eachGrowth(t, Options{Limit: 72 << 30, Segregate: true}, func(t *testing.T, p *Pool, _ *sourceDouble) {
 		q := newQueueDouble(p)
-		require.NoError(t, errors.Join(q.alloc(t, 64*mib).Free(), p.Seal()))
+		require.NoError(t, q.alloc(t, 64*mib).Free())
+		p.Seal()
 		q.alloc(t, 1000)
 	})
 }

@@ -19,6 +19,8 @@ type Options struct {
 	Padding   int64 // added to every buffer, and not counted as live
 	PageSize  int64 // a power of two to grow by pages, or 0 to grow by slabs
 	MaxSlab   int64 // the largest slab that the source makes; 0 for any size
+	// AliasesChunks says that Region.Alias works.
+	AliasesChunks bool
 	// HostMemory says that the CPU uses the buffers. A block is then busy even for the queue that last used it, and
 	// Close leaves the memory of leaked buffers in place, because slices of it may still be in use.
 	HostMemory bool
@@ -26,9 +28,6 @@ type Options struct {
 	// larger ones the very best fit. It suits a pool whose size nobody has chosen: a limit that was found without it
 	// may be too small with it, and a pool with Initial memory ignores it.
 	Segregate bool
-	// Concurrent says that the source's calls may overlap. Releasing a slab, for which a driver may wait until the
-	// device is idle, then holds up no other request.
-	Concurrent bool
 }
 
 // Pool is an allocator. It is safe across goroutines.
@@ -157,7 +156,7 @@ func (p *Pool) pendingWork() (work markSet) {
 	defer p.mu.Unlock()
 	for b := range p.heap.freeBlocks {
 		for s := b.busy.first; s != nil; s = s.next {
-			if s.pending() {
+			if s.Pending() {
 				work.add(s.Mark)
 			}
 		}
@@ -165,12 +164,11 @@ func (p *Pool) pendingWork() (work markSet) {
 	return work
 }
 
-// Seal makes Alloc fail with ErrSealed wherever it would have called the source. The error is always nil.
-func (p *Pool) Seal() error {
+// Seal makes Alloc fail with ErrSealed wherever it would have called the source.
+func (p *Pool) Seal() {
 	p.growing.Lock()
 	defer p.growing.Unlock()
 	p.setSealed(true)
-	return nil
 }
 
 // Unseal undoes Seal.

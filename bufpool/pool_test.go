@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/gpuyard/gpuyard/internal/progress"
 )
 
 func eachGrowth(t *testing.T, o Options, test func(t *testing.T, p *Pool, source *sourceDouble)) {
@@ -95,7 +97,7 @@ func TestGrowthIsPreferredToAWaitOnlyWithinABudget(t *testing.T) {
 			if round <= detourDepth {
 				require.Empty(t, waits)
 			} else {
-				require.Equal(t, []Mark{{consumer.clock, uint64(round - detourDepth)}}, waits, "the oldest is borrowed")
+				require.Equal(t, []progress.Mark{{consumer.clock, uint64(round - detourDepth)}}, waits, "the oldest is borrowed")
 			}
 			consumer.use(t, h)
 			require.NoError(t, h.Free())
@@ -123,7 +125,7 @@ func TestMarksPassThroughABufferThatIsNeverUsed(t *testing.T) {
 	a.use(t, h)
 	require.NoError(t, h.Free())
 	require.NoError(t, b.alloc(t, mib).Free())
-	assert.Equal(t, []Mark{{a.clock, 1}}, b.use(t, a.alloc(t, 100)))
+	assert.Equal(t, []progress.Mark{{a.clock, 1}}, b.use(t, a.alloc(t, 100)))
 }
 
 func TestMemoryIsNotStrandedOnAQueue(t *testing.T) {
@@ -191,7 +193,7 @@ func TestASealedPoolRepeatsItsWarmUpAndNeverGrows(t *testing.T) {
 	p, source := newPool(t, Options{Limit: 8192 * mib, PageSize: 2 * mib})
 	q := newQueueDouble(p)
 	randomRound(t, q, 1)
-	require.NoError(t, p.Seal())
+	p.Seal()
 	calls := source.calls
 	randomRound(t, q, 1)
 	_, err := q.Alloc(4096 * mib)
@@ -253,13 +255,13 @@ func TestManyGoroutinesKeepExactBooks(t *testing.T) {
 }
 
 func TestAWaitPassesOnOnlyWhatCameBeforeIt(t *testing.T) {
-	a, b, early, late := NewClock(nil), NewClock(nil), NewClock(nil), NewClock(nil)
-	b.Follow(Mark{a, 7}, 3)
-	early.FollowThrough(Mark{b, 2}, 1)
-	late.FollowThrough(Mark{b, 3}, 1)
-	assert.False(t, early.Covers(Mark{a, 1}))
-	assert.True(t, late.Covers(Mark{a, 7}))
-	assert.False(t, late.Covers(Mark{a, 8}))
+	a, b, early, late := progress.NewClock(nil), progress.NewClock(nil), progress.NewClock(nil), progress.NewClock(nil)
+	b.Follow(progress.Mark{Clock: a, Seq: 7}, 3)
+	early.FollowThrough(progress.Mark{Clock: b, Seq: 2}, 1)
+	late.FollowThrough(progress.Mark{Clock: b, Seq: 3}, 1)
+	assert.False(t, early.Covers(progress.Mark{Clock: a, Seq: 1}))
+	assert.True(t, late.Covers(progress.Mark{Clock: a, Seq: 7}))
+	assert.False(t, late.Covers(progress.Mark{Clock: a, Seq: 8}))
 }
 
 func TestASmallBufferDoesNotPinMostOfTheLimit(t *testing.T) {
@@ -309,7 +311,7 @@ func TestABufferInheritsAMarkOnlyWhileItIsLive(t *testing.T) {
 	other, q := newQueueDouble(p), newQueueDouble(p)
 	h, left := q.alloc(t, mib), other.submit()
 	h.Inherit(left)
-	assert.Equal(t, []Mark{left}, q.use(t, h))
+	assert.Equal(t, []progress.Mark{left}, q.use(t, h))
 	assert.Empty(t, other.use(t, h))
 	other.Await(2)
 	require.NoError(t, h.Free())

@@ -5,7 +5,7 @@ import (
 	"math/bits"
 )
 
-// Source is where a pool gets memory. Its calls, and its regions', overlap only if Options.Concurrent allows.
+// Source is where a pool gets memory. Its calls, and its regions', may overlap.
 // Exhaustion matches ErrOutOfMemory.
 type Source interface {
 	// Alloc makes a slab.
@@ -19,19 +19,14 @@ type Source interface {
 type Region interface {
 	// Map puts one chunk of memory behind whole pages, all or none.
 	Map(offset, size int64) error
+	// Alias maps at offset the chunk that another range of the same source, or this one, has at fromOffset. The chunk's
+	// memory lasts until its last mapping is unmapped. The pool uses one mapping at a time, and expects no contents to
+	// carry over. It is called only if Options.AliasesChunks is set.
+	Alias(offset int64, from Region, fromOffset, size int64) error
 	// Unmap undoes one Map or Alias, whose pages no work uses.
 	Unmap(offset, size int64) error
 	// Free releases a region that no work uses and that has no page mapped.
 	Free() error
-}
-
-// Aliaser is an address range that can show a chunk which is also mapped elsewhere. The chunk's memory lasts until its
-// last mapping is unmapped. The pool uses one mapping at a time, and expects no contents to carry over.
-type Aliaser interface {
-	// CanAlias reports whether Alias works. Its answer is the same for all of a source's ranges.
-	CanAlias() bool
-	// Alias maps at offset the chunk that another range of the same source, or this one, has at fromOffset.
-	Alias(offset int64, from Region, fromOffset, size int64) error
 }
 
 // segment is the pool's record of a region.

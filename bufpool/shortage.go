@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/gpuyard/gpuyard/internal/progress"
 )
 
 // shortage is what a request has learnt and done since it found no room to grow.
@@ -100,7 +102,7 @@ func (p *Pool) anySpot(r *request) spot {
 	if r.whole {
 		arenas = []*arena{&p.heap.whole}
 	}
-	for _, find := range [...]func(*arena, *Clock, int64, int) spot{p.readySpot, p.oldestSpot} {
+	for _, find := range [...]func(*arena, *progress.Clock, int64, int) spot{p.readySpot, p.oldestSpot} {
 		for _, a := range arenas {
 			if s := find(a, r.user, r.size, fullScan); s.block != nil {
 				return s

@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/gpuyard/gpuyard/internal/progress"
 )
 
 // gate is a test double for a wait that lasts until it is opened.
@@ -71,7 +73,7 @@ func TestTrimHoldsUpNoRequestWhileItWaits(t *testing.T) {
 }
 
 func TestASlowReleaseHoldsUpOnlyRequestsThatNeedItsMemory(t *testing.T) {
-	p, source := newPool(t, Options{Limit: 256 * mib, Concurrent: true})
+	p, source := newPool(t, Options{Limit: 256 * mib})
 	q := newQueueDouble(p)
 	require.NoError(t, q.alloc(t, 200*mib).Free())
 	source.freeing = newGate()
@@ -118,7 +120,7 @@ func TestBusyMemoryAtTheEndIsExtendedWithNoWaitOnTheHost(t *testing.T) {
 	h := slow.alloc(t, 100*mib)
 	slow.use(t, h)
 	require.NoError(t, h.Free())
-	assert.Equal(t, []Mark{{slow.clock, 1}}, q.use(t, q.alloc(t, 200*mib)))
+	assert.Equal(t, []progress.Mark{{slow.clock, 1}}, q.use(t, q.alloc(t, 200*mib)))
 	assert.Zero(t, slow.awaits.Load())
 }
 
@@ -137,7 +139,7 @@ func TestARefusalChangesNothing(t *testing.T) {
 				_, err := q.Alloc(200 * mib)
 				require.ErrorIs(t, err, ErrOutOfMemory)
 				assert.Equal(t, before, p.Stats())
-				require.NoError(t, p.Seal())
+				p.Seal()
 				q.alloc(t, 150*mib)
 			})
 		})
@@ -229,7 +231,7 @@ func TestASubmissionTakesNoLockOfThePool(t *testing.T) {
 	q.use(t, h)
 	_, own, _, err := h.Marks(nil, nil)
 	require.NoError(t, err)
-	assert.Equal(t, []Mark{{q.clock, 1}}, own)
+	assert.Equal(t, []progress.Mark{{q.clock, 1}}, own)
 	assert.Empty(t, hold.Inherited(nil))
 }
 
@@ -252,7 +254,7 @@ func TestAUseThatRacesWithFreeIsRefusedOrMarked(t *testing.T) {
 
 // Each goroutine holds one buffer of at most a fifth of the limit, so no request may be refused for want of pages.
 func TestManyGoroutinesAtTheLimitAllMakeProgress(t *testing.T) {
-	eachGrowth(t, Options{Limit: 256 * mib, Concurrent: true}, func(t *testing.T, p *Pool, source *sourceDouble) {
+	eachGrowth(t, Options{Limit: 256 * mib}, func(t *testing.T, p *Pool, source *sourceDouble) {
 		var group sync.WaitGroup
 		for seed := range uint64(4) {
 			q, random := newQueueDouble(p), rand.New(rand.NewPCG(seed, 2))

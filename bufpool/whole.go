@@ -3,6 +3,8 @@ package bufpool
 import (
 	"errors"
 	"sync/atomic"
+
+	"github.com/gpuyard/gpuyard/internal/progress"
 )
 
 // wholeClassesLog gives 4 classes for each doubling. A slab serves only its own class, so finer ones would leave more
@@ -62,7 +64,7 @@ func (p *Pool) wholeSlabSize(size int64) int64 {
 	return size
 }
 
-func (f *Front) allocWhole(user *Clock, asked int64) (Handle, error) {
+func (f *Front) allocWhole(user *progress.Clock, asked int64) (Handle, error) {
 	p := f.pool
 	size := p.blockSize(asked)
 	p.lock()

@@ -63,7 +63,7 @@ func TestAWholeBufferTakesIdleSlabsRoomAndSharesOneOnlyAsALastResort(t *testing.
 	require.NoError(t, shared.Free())
 	require.NoError(t, pin.Free())
 
-	require.NoError(t, p.Seal())
+	p.Seal()
 	shared = q.alloc(t, mib)
 	assert.Zero(t, slabOf(t, shared))
 	q.use(t, shared)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/progress"
 	"github.com/gpuyard/gpuyard/internal/stream"
 )
 
@@ -191,7 +192,7 @@ func (w rawBuffer) awaitUses(ctx context.Context, call string) (bufpool.Place, e
 	if ctx == nil {
 		return bufpool.Place{}, errNilContext
 	}
-	var ownRoom, inheritedRoom [4]bufpool.Mark
+	var ownRoom, inheritedRoom [4]progress.Mark
 	place, own, inherited, err := w.handle.Marks(ownRoom[:0], inheritedRoom[:0])
 	for i := 0; i < len(own) && err == nil; i++ {
 		err = stream.Of(own[i].Clock).AwaitVisibly(ctx, own[i].Seq, call)

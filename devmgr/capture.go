@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/progress"
 	"github.com/gpuyard/gpuyard/internal/race"
 	"github.com/gpuyard/gpuyard/timeline"
 )
@@ -39,7 +40,7 @@ type branch struct {
 	capture *capture
 	index   int
 	runner  *runner
-	clock   *bufpool.Clock
+	clock   *progress.Clock
 	steps   []int // their places in the graph
 }
 
@@ -117,7 +118,7 @@ func (c *capture) branchFor(r *runner) *branch {
 		}
 	}
 	b := &branch{capture: c, index: len(c.branches), runner: r}
-	b.clock = bufpool.NewClock(b)
+	b.clock = progress.NewClock(b)
 	if !c.ended {
 		c.branches, c.graph.runners = append(c.branches, b), append(c.graph.runners, r)
 	}
@@ -130,10 +131,10 @@ func (b *branch) Await(uint64) {}
 
 func (b *branch) beside(r *runner) sink { return b.capture.branchFor(r) }
 
-func (b *branch) latest() bufpool.Mark {
+func (b *branch) latest() progress.Mark {
 	b.capture.mu.Lock()
 	defer b.capture.mu.Unlock()
-	return bufpool.Mark{Clock: b.clock, Seq: uint64(len(b.steps))}
+	return progress.Mark{Clock: b.clock, Seq: uint64(len(b.steps))}
 }
 
 func (b *branch) submit(given *command) error {
@@ -165,8 +166,8 @@ func (b *branch) submit(given *command) error {
 }
 
 // follow takes a mark of a branch of the same capture.
-func (b *branch) follow(m bufpool.Mark, cause timeline.Cause) error {
-	c, other := b.capture, m.Clock.Progress().(*branch)
+func (b *branch) follow(m progress.Mark, cause timeline.Cause) error {
+	c, other := b.capture, m.Clock.Queue().(*branch)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.ended {

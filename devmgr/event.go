@@ -3,7 +3,7 @@ package devmgr
 import (
 	"context"
 
-	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/progress"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
@@ -11,7 +11,7 @@ import (
 // may be waited for any number of times, and outlives its queue. The zero Event is complete.
 type Event struct {
 	queue *Queue
-	mark  bufpool.Mark
+	mark  progress.Mark
 }
 
 // now is the event for the work submitted so far. It calls no driver.

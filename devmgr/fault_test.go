@@ -30,15 +30,12 @@ type saboteur struct {
 	struck   *devmgr.DriverCall
 	alive    map[string]int
 	warnings bytes.Buffer
-
-	// A capture of several queues that is cut short ends without making a graph.
-	capturing, spoiltCapture bool
 }
 
 // releasedBy pairs each call that makes something with the one that releases it.
 var releasedBy = map[string]string{
 	"Open": "Close", "NewQueue": "Queue.Close", "NewEvent": "ReleaseEvent", "NewTimer": "ReleaseTimer",
-	"Alloc": "Free", "AllocPinned": "Free", "Reserve": "Free", "Share": "Unshare", "EndCapture": "Graph.Close",
+	"Alloc": "Free", "AllocPinned": "Free", "Reserve": "Free", "NewGraph": "Graph.Close",
 	"Gate": "OpenGate",
 }
 
@@ -46,9 +43,8 @@ func (s *saboteur) inject(call devmgr.DriverCall) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.nth--; s.nth == 0 {
-		s.struck, s.spoiltCapture, err = &call, s.capturing, errInjected
+		s.struck, err = &call, errInjected
 	}
-	s.capturing = call.Name == "BeginCapture" || s.capturing && call.Name != "EndCapture"
 	if release, makes := releasedBy[call.Name]; makes && err == nil {
 		s.alive[release]++
 	} else if _, releases := s.alive[call.Name]; releases {
@@ -153,9 +149,6 @@ func failEachCall(t *testing.T, cfg config.Config, kernelsRun bool, after func()
 		}
 		require.NotErrorIs(t, err, errWrongByte, what)
 		require.NoError(t, solo[1-s.struck.Device], "the other device carries on after %s", what)
-		if s.spoiltCapture {
-			delete(s.alive, "Graph.Close") // the double counts graphs too
-		}
 		for release, left := range s.alive {
 			require.Zero(t, left, "%s is missing after %s", release, what)
 		}

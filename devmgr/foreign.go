@@ -103,7 +103,7 @@ func (r *runner) runForeign(f func(Native) error, handles []uintptr, holds []buf
 		}
 	}()
 	info := &r.device.plan.Info
-	if info.GoKernels {
+	if info.Language == backend.LanguageGo {
 		if err := r.sync(context.Background()); err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/internal/driver"
+	"github.com/gpuyard/gpuyard/internal/progress"
 	"github.com/gpuyard/gpuyard/internal/race"
 	"github.com/gpuyard/gpuyard/internal/stream"
 	"github.com/gpuyard/gpuyard/timeline"
@@ -35,7 +36,7 @@ type Graph struct {
 
 	// mu guards replays. It is taken under a submit lock, and no lock is taken under it.
 	mu      sync.Mutex
-	replays []bufpool.Mark // the last on each queue
+	replays []progress.Mark // the last on each queue
 }
 
 // Replay runs a graph of the queue's device, while the caller goes on.
@@ -94,10 +95,10 @@ func (g *Graph) replay(r *runner) error {
 	return s.EndBatch(err)
 }
 
-func (g *Graph) noteReplay(m bufpool.Mark) {
+func (g *Graph) noteReplay(m progress.Mark) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.replays = slices.DeleteFunc(g.replays, func(old bufpool.Mark) bool {
+	g.replays = slices.DeleteFunc(g.replays, func(old progress.Mark) bool {
 		return old.Clock == m.Clock || old.Clock.Stopped()
 	})
 	g.replays = append(g.replays, m)

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/progress"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
@@ -48,15 +48,15 @@ type spread struct {
 
 	// mu guards the fields below. It is held for the whole of a replay, and so is taken before any submit lock.
 	mu      sync.Mutex
-	marks   []bufpool.Mark // of each step, in this replay
-	started []bool         // for each branch
+	marks   []progress.Mark // of each step, in this replay
+	started []bool          // for each branch
 	stamped bool
 }
 
 func newSpread(g *Graph) *spread {
 	p := &spread{
 		graph: g, joined: make([]bool, len(g.runners)),
-		marks: make([]bufpool.Mark, len(g.steps)), started: make([]bool, len(g.runners)),
+		marks: make([]progress.Mark, len(g.steps)), started: make([]bool, len(g.runners)),
 	}
 	for _, s := range g.steps {
 		p.joined[s.branch] = s.awaited

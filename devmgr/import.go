@@ -12,6 +12,7 @@ import (
 	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/geometry"
+	"github.com/gpuyard/gpuyard/internal/progress"
 	"github.com/gpuyard/gpuyard/internal/stream"
 )
 
@@ -87,7 +88,7 @@ func newImports(d *stream.Device) (*imports, error) {
 // add gives the entry's buffer its handle.
 func (i *imports) add(e *importEntry, r *region, release func()) rawBuffer {
 	w := e.whole
-	w.handle = i.front.Import(r, r.memory.Size, func(uses []bufpool.Mark) {
+	w.handle = i.front.Import(r, r.memory.Size, func(uses []progress.Mark) {
 		i.mu.Lock()
 		defer i.mu.Unlock()
 		e.released = make(chan struct{})

@@ -4,7 +4,7 @@ import (
 	"math"
 	"runtime"
 
-	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/progress"
 )
 
 // RemoveMarkWaits breaks the pool's safety, to prove that a test would notice: it tells the pool that each queue has
@@ -12,7 +12,7 @@ import (
 func RemoveMarkWaits(queues []*Queue) {
 	for _, q := range queues {
 		for _, other := range queues {
-			everything := bufpool.Mark{Clock: other.runner.stream.Clock(), Seq: math.MaxUint64}
+			everything := progress.Mark{Clock: other.runner.stream.Clock(), Seq: math.MaxUint64}
 			q.runner.stream.Clock().Follow(everything, math.MaxUint64)
 		}
 	}

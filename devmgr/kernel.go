@@ -93,8 +93,7 @@ func (k *Kernel) residentGroups(items int, local int64) (int, error) {
 	if last := k.residency.Load(); last != nil && last.items == items && last.local == local {
 		return last.groups, nil
 	}
-	module, ok := k.built.Module()
-	if !ok {
+	if k.device.plan.Info.Language != backend.LanguageCUDA {
 		return 0, errclass.Invalidf("the %s backend has no cooperative launches; "+
 			"split the kernel where its groups wait for each other", k.device.info.Backend)
 	}
@@ -108,7 +107,7 @@ func (k *Kernel) residentGroups(items int, local int64) (int, error) {
 		return 0, err
 	}
 	defer calls.leave()
-	groups, err := module.Resident(k.native, items, local)
+	groups, err := k.built.Resident(k.native, items, local)
 	if err == nil {
 		k.residency.Store(&residency{items, local, groups})
 	}

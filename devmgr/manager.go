@@ -125,7 +125,7 @@ func (m *Manager) Close() (err error) {
 			inParallel(m.devices, (*Device).closeQueues),
 		)
 		_, timelineErr := m.timeline.Stop()
-		err = errors.Join(err, wrap("Close", errors.Join(timelineErr, m.routes.close())),
+		err = errors.Join(err, wrap("Close", timelineErr),
 			inParallel(m.devices, (*Device).closeGraphs), m.programs.close(),
 			inParallel(m.devices, (*Device).closeImports), inParallel(m.devices, (*Device).release))
 	})

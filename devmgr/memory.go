@@ -9,6 +9,7 @@ import (
 	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/internal/errclass"
+	"github.com/gpuyard/gpuyard/internal/progress"
 	"github.com/gpuyard/gpuyard/internal/stream"
 	"github.com/gpuyard/gpuyard/timeline"
 )
@@ -67,8 +68,6 @@ func (r *region) Map(offset, size int64) error {
 	return r.grow(size, func() error { return r.device.driver.Map(r.memory, offset, size) })
 }
 
-func (r *region) CanAlias() bool { return r.device.driver.CanAlias() }
-
 func (r *region) Alias(offset int64, from bufpool.Region, fromOffset, size int64) error {
 	return r.grow(size, func() error {
 		return r.device.driver.Alias(r.memory, offset, from.(*region).memory, fromOffset, size)
@@ -83,7 +82,7 @@ func (r *region) Unmap(offset, size int64) error {
 // every other thread's launches and allocations meanwhile.
 func (r *region) Free() error {
 	if d := r.device; r.slab && d.plan.Info.GPU && d.pinned != nil { // it is nil while the devices open
-		var work []bufpool.Mark
+		var work []progress.Mark
 		for _, other := range d.manager.devices {
 			if other.streams != nil && other.plan.SameCard(d.plan.Device) {
 				for _, s := range other.streams.Streams() {
@@ -121,7 +120,9 @@ func (d *Device) Trim() error { return d.onPools("Trim", (*bufpool.Pool).Trim) }
 
 // Seal proves that a time step is clean. Call it after warm-up: from then on, an allocation that would have to call
 // the driver fails with an error that matches ErrSealed and names its call site.
-func (d *Device) Seal() error { return d.onPools("Seal", (*bufpool.Pool).Seal) }
+func (d *Device) Seal() error {
+	return d.onPools("Seal", func(p *bufpool.Pool) error { p.Seal(); return nil })
+}
 
 // Unseal lets the pools grow again.
 func (d *Device) Unseal() {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/internal/errclass"
+	"github.com/gpuyard/gpuyard/internal/progress"
 	"github.com/gpuyard/gpuyard/internal/stream"
 )
 
@@ -63,7 +64,7 @@ func (q *Queue) allocNative(bytes int, pinned bool) (b NativeBuffer, err error) 
 
 // admit has a stream's later work wait for the earlier owners of the memory.
 func (b *NativeBuffer) admit(s *stream.Stream) (bufpool.Place, error) {
-	var room [4]bufpool.Mark
+	var room [4]progress.Mark
 	place, waits, err := b.stamp(s.Outside(), room[:0])
 	if err == nil && len(waits) != 0 {
 		err = s.FollowEarlierUsers(waits)
@@ -71,7 +72,7 @@ func (b *NativeBuffer) admit(s *stream.Stream) (bufpool.Place, error) {
 	return place, err
 }
 
-func (b *NativeBuffer) stamp(m bufpool.Mark, waits []bufpool.Mark) (bufpool.Place, []bufpool.Mark, error) {
+func (b *NativeBuffer) stamp(m progress.Mark, waits []progress.Mark) (bufpool.Place, []progress.Mark, error) {
 	stamp := bufpool.Stamp{Mark: m}
 	return stamp.Use(b.raw.handle, waits)
 }
@@ -111,7 +112,7 @@ func (b NativeBuffer) Free(others ...*Queue) error {
 	if b.native == 0 {
 		return nil
 	}
-	var room [4]bufpool.Mark
+	var room [4]progress.Mark
 	maker := b.raw.maker()
 	_, _, err := b.stamp(maker.Outside(), room[:0])
 	for _, q := range others {
@@ -135,7 +136,7 @@ func (b *NativeBuffer) leave(q *Queue) error {
 	if err := b.checkUser(q); err != nil {
 		return err
 	}
-	var room [4]bufpool.Mark
+	var room [4]progress.Mark
 	s := q.runner.stream
 	s.Native().NoteWork()
 	mark := s.Outside()

@@ -95,7 +95,7 @@ func (d *Device) build(src Source) (*Program, error) {
 		}
 		full.Go[name] = k.forBackend()
 	}
-	if d.plan.Info.GoKernels {
+	if d.plan.Info.Language == backend.LanguageGo {
 		// Functions cannot be compared, and there is nothing to compile or to release.
 		built, err := compile.Build(d.driver, d.plan.Info, full, "")
 		if err != nil {

@@ -5,9 +5,9 @@ import (
 	"reflect"
 	"runtime"
 
-	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/geometry"
+	"github.com/gpuyard/gpuyard/internal/progress"
 	"github.com/gpuyard/gpuyard/internal/race"
 	"github.com/gpuyard/gpuyard/timeline"
 )
@@ -33,7 +33,7 @@ func (q *Queue) checked(accesses []race.Access, submit func() error) error {
 }
 
 // followChecked is the sink's follow, and tells the race check that q's later work comes after m.
-func (q *Queue) followChecked(m bufpool.Mark) error {
+func (q *Queue) followChecked(m progress.Mark) error {
 	if c := q.capturing(); c != nil {
 		err := q.sink.follow(m, timeline.CauseEvent)
 		if err == nil {

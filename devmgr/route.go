@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync"
 
 	"github.com/gpuyard/gpuyard/backend"
@@ -45,9 +44,8 @@ func (d *Device) Route(other *Device) (Route, error) {
 type routes struct {
 	obstacles sync.Map // for a pair of contexts: the error that says why peer copies are not used, or nil
 
-	// mu guards grants, and is held while a pair is tried. It is taken before any service's lock.
-	mu     sync.Mutex
-	grants []grant
+	// mu is held while a pair is tried. It is taken before any service's lock.
+	mu sync.Mutex
 }
 
 // grant is a peer's access to the memory of an owner.
@@ -90,11 +88,10 @@ func (r *routes) findObstacle(a, b *Device) error {
 		obstacle, _ := known.(error)
 		return obstacle
 	}
-	before := len(r.grants)
 	obstacle := r.try(a, b)
 	full := errors.Is(obstacle, ErrOutOfMemory) || errors.Is(obstacle, ErrSealed)
-	if obstacle != nil {
-		if err := r.revoke(before, errors.Is(obstacle, errPatternLost)); err != nil {
+	if errors.Is(obstacle, errPatternLost) {
+		if err := errors.Join(a.driver.Unshare(b.driver), b.driver.Unshare(a.driver)); err != nil {
 			a.manager.warn(fmt.Sprintf("ending peer access between %s and %s: %v", a, b, err))
 		}
 	}
@@ -124,7 +121,7 @@ var (
 	errPatternLost  = invalid("a test pattern did not arrive")
 )
 
-// try shares each device's memory with the other, and sends patterns both ways. It leaves its grants to the caller.
+// try shares each device's memory with the other, and sends patterns both ways.
 func (r *routes) try(a, b *Device) error {
 	if !a.driver.SharesEvents(b.driver) {
 		return errNoPeerAccess
@@ -134,7 +131,6 @@ func (r *routes) try(a, b *Device) error {
 		if shared, err := g.owner.driver.Share(g.peer.driver); !shared {
 			return cmp.Or(err, errNoPeerAccess)
 		}
-		r.grants = append(r.grants, g)
 	}
 	if err := ways[0].probe(); err != nil {
 		return err
@@ -187,19 +183,4 @@ func sendPattern(mover, reader *runner, dst rawBuffer, writer *runner, src rawBu
 		return errPatternLost
 	}
 	return err
-}
-
-// revoke takes back all but the first keep grants.
-func (r *routes) revoke(keep int, broken bool) (err error) {
-	for _, g := range slices.Backward(r.grants[keep:]) {
-		err = errors.Join(err, g.owner.driver.Unshare(g.peer.driver, broken))
-	}
-	r.grants = r.grants[:keep]
-	return err
-}
-
-func (r *routes) close() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.revoke(0, false)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/internal/driver"
+	"github.com/gpuyard/gpuyard/internal/progress"
 	"github.com/gpuyard/gpuyard/internal/stream"
 	"github.com/gpuyard/gpuyard/timeline"
 )
@@ -14,9 +15,9 @@ type sink interface {
 	// submit takes a command, and recycles it.
 	submit(c *command) error
 	// latest names the last step so far.
-	latest() bufpool.Mark
+	latest() progress.Mark
 	// follow holds later steps until m is complete. The cause is only a label.
-	follow(m bufpool.Mark, cause timeline.Cause) error
+	follow(m progress.Mark, cause timeline.Cause) error
 	// beside is where the same call's steps for another runner go.
 	beside(r *runner) sink
 	// fail is for a call that has made only some of its steps. It returns the error to report.
@@ -54,7 +55,7 @@ func (r *runner) close() error {
 	return err
 }
 
-func (r *runner) latest() bufpool.Mark {
+func (r *runner) latest() progress.Mark {
 	m := r.stream.Latest()
 	if r.stream.Native().Adopted() {
 		m = r.stream.Outside()
@@ -63,7 +64,9 @@ func (r *runner) latest() bufpool.Mark {
 	return m
 }
 
-func (r *runner) follow(m bufpool.Mark, cause timeline.Cause) error { return r.stream.Follow(m, cause) }
+func (r *runner) follow(m progress.Mark, cause timeline.Cause) error {
+	return r.stream.Follow(m, cause)
+}
 
 func (r *runner) beside(other *runner) sink { return other }
 
@@ -94,7 +97,7 @@ func (r *runner) submit(c *command) error {
 // Each operand is stamped with the submission's number, in one step with the check that it is not freed. If its
 // memory's last user may still be running, the stream is made to wait for that, and the command tries again.
 func (r *runner) begin(c *command) error {
-	var room [4]bufpool.Mark
+	var room [4]progress.Mark
 	for {
 		at, err := r.stream.Begin()
 		if err != nil {
@@ -123,8 +126,8 @@ func (r *runner) begin(c *command) error {
 
 // beginHeld is begin for a submission whose buffers are held and located already, as a graph's are. It will issue
 // so many commands.
-func (r *runner) beginHeld(holds []bufpool.Hold, commands int) (bufpool.Mark, error) {
-	var room [4]bufpool.Mark
+func (r *runner) beginHeld(holds []bufpool.Hold, commands int) (progress.Mark, error) {
+	var room [4]progress.Mark
 	for {
 		at, err := r.stream.BeginBatch(commands)
 		if err != nil {
@@ -144,7 +147,7 @@ func (r *runner) beginHeld(holds []bufpool.Hold, commands int) (bufpool.Mark, er
 }
 
 // giveWay ends a submission that issued nothing. Unless it was refused, the stream then waits for the marks.
-func (r *runner) giveWay(waits []bufpool.Mark, refusal error) error {
+func (r *runner) giveWay(waits []progress.Mark, refusal error) error {
 	if err := r.stream.End(nil); err != nil {
 		return err
 	} else if refusal != nil {

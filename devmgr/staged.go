@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/internal/geometry"
+	"github.com/gpuyard/gpuyard/internal/progress"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
@@ -104,13 +104,13 @@ func (p *pipeline) findSinks(q *Queue) error {
 // submit sends each piece along the legs. The first hop follows the caller's earlier work, each hop follows the one
 // before, and the caller's later work follows the last.
 func (p *pipeline) submit(ctx context.Context, caller sink) error {
-	var hops [maxLegs][stageDepth]bufpool.Mark // the last that each leg made with each slot's chunks
-	var last bufpool.Mark
+	var hops [maxLegs][stageDepth]progress.Mark // the last that each leg made with each slot's chunks
+	var last progress.Mark
 	after, slot := caller.latest(), 0
 	for piece := range geometry.Pieces(p.box, p.pieceSize) {
 		from, box := p.src.part(piece.SrcAt, 0), piece.Box
 		for i, s := range p.sinks[:p.staged] {
-			to, emptied := p.dst.part(piece.DstAt, 0), bufpool.Mark{}
+			to, emptied := p.dst.part(piece.DstAt, 0), progress.Mark{}
 			if box.Dst = piece.Dst; i != p.staged-1 {
 				// The next leg must have emptied the chunk.
 				to, box.Dst, emptied = p.chunks[i][slot], geometry.Packed(box), hops[i+1][slot]
@@ -126,13 +126,13 @@ func (p *pipeline) submit(ctx context.Context, caller sink) error {
 			after, hops[i][slot] = s.latest(), s.latest()
 			from, box.Src = to, box.Dst
 		}
-		last, after, slot = after, bufpool.Mark{}, (slot+1)%p.depth
+		last, after, slot = after, progress.Mark{}, (slot+1)%p.depth
 	}
 	return followHops(caller, last)
 }
 
 // followHops passes over marks that are zero.
-func followHops(s sink, marks ...bufpool.Mark) error {
+func followHops(s sink, marks ...progress.Mark) error {
 	for _, m := range marks {
 		if m.Clock == nil {
 			continue

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/progress"
 	"github.com/gpuyard/gpuyard/internal/stream"
 )
 
@@ -113,7 +113,7 @@ var errTiedUp = errors.New("the pinned memory on offer is still in use on anothe
 // freeIfTiedUp frees a new chunk and returns errTiedUp, unless other queues are done with its memory within a moment.
 // It is for a caller that can do without the chunk.
 func (r *runner) freeIfTiedUp(chunk rawBuffer) error {
-	var room [4]bufpool.Mark
+	var room [4]progress.Mark
 	_, _, inherited, _ := chunk.handle.Marks(nil, room[:0]) // if the pool has closed, the chunk's first use says so
 	for _, m := range inherited {
 		if !r.stream.Clock().Covers(m) && !stream.Of(m.Clock).DoneSoon(m.Seq) {

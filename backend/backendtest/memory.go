@@ -121,8 +121,9 @@ func (r *rig) reserved(size int64) backend.Ref { return r.memory(r.ctx, r.ctx.Re
 func anyRunOfPagesMaps(r *rig) {
 	q, page := r.queue(), r.info.PageSize
 	span := r.reserved(8 * page)
-	r.ok(r.ctx.Map(span.Memory, page, 3*page))
-	r.ok(r.ctx.Map(span.Memory, 4*page, page))
+	r.ok(r.ctx.Map(span.Memory, page, page))
+	r.ok(r.ctx.Map(span.Memory, 2*page, page))
+	r.ok(r.ctx.Map(span.Memory, 3*page, 2*page))
 	r.later(func() error { return r.ctx.Unmap(span.Memory, page, 4*page) })
 
 	mapped, want := window(span, page, 4*page), noise(1, 4*page)

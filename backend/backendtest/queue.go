@@ -165,10 +165,12 @@ func graphRunsAtEachReplay(r *rig) {
 	q, other, t := r.queue(), r.queue(), r.timer()
 	sum, copied, filled := r.holding(q, words(0)), r.holding(q, words(0)), r.holding(q, words(0))
 	l := Add(r.kernel("add"), sum, sum, 3)
-	r.ok(q.BeginCapture())
-	err := errors.Join(q.Launch(l), q.Copy(copied, sum, backend.Linear(4)), q.Fill(filled, 4, []byte{7}))
-	graph, endErr := q.EndCapture()
-	r.ok(errors.Join(err, endErr))
+	graph, err := r.ctx.NewGraph([]backend.Node{
+		{Context: r.ctx, Command: backend.Command{Launch: l}},
+		{Context: r.ctx, Command: backend.Command{Dst: copied, Src: sum, Box: backend.Linear(4)}, After: []int{0}},
+		{Context: r.ctx, Command: backend.Command{Dst: filled, Box: backend.Linear(4), Pattern: []byte{7}}},
+	})
+	r.ok(err)
 	r.later(graph.Close)
 	clear(l.Values)
 	r.expect(q, sum, words(0))

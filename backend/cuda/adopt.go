@@ -94,6 +94,8 @@ func (c *context) looksLikeStream(handle uintptr) (bool, error) {
 	return depth == 1, cmp.Or(err, destroyStream(c.handle, ours))
 }
 
+func (q *queue) Detach() error { return q.Finish() }
+
 func (q *adoptedQueue) Detach() error {
 	defer q.detached.Store(true)
 	return check(C.finish_context(q.context.handle))

@@ -85,9 +85,11 @@ func everything(driver backend.Driver, ordinal, peer int) (err error) {
 		{func() (err error) { program, err = ctx.Build(backendtest.Source(backend.CUDA)); return },
 			func() error { return program.Close() }},
 		{do: func() (err error) { k, err = program.Kernel("add"); return }},
-		{do: func() error { return q.BeginCapture() }},
-		{do: func() error { return q.Fill(whole(plain), 64, bytes) }},
-		{func() (err error) { graph, err = q.EndCapture(); return }, func() error { return graph.Close() }},
+		{func() (err error) {
+			fill := backend.Command{Dst: whole(plain), Box: backend.Linear(64), Pattern: bytes}
+			graph, err = ctx.NewGraph([]backend.Node{{Command: fill, Context: ctx}})
+			return
+		}, func() error { return graph.Close() }},
 		{ctx.SyncClock, func() error { return q.Finish() }},
 		{do: func() error { return q.Replay(graph) }},
 		{do: func() error { q.Time(timer); return q.Launch(backendtest.Add(k, whole(plain), whole(plain), 1)) }},

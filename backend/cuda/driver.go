@@ -222,6 +222,8 @@ func (d *driver) describe(ordinal int) (*device, C.result) {
 		AwaitSpins: true,
 		Backlog:    1020, // making a stream waits for a launch that is held back
 
+		Language:             backend.LanguageCUDA,
+		AliasesChunks:        true,
 		SharesHardwareQueues: true,
 	}
 	if unit := int64(id.granularity); unit > 0 && get(C.CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0 {

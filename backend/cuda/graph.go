@@ -42,6 +42,7 @@ static result destroy_graph(uintptr_t context, uintptr_t graph) {
 import "C"
 
 import (
+	"cmp"
 	"sync"
 
 	"github.com/gpuyard/gpuyard/backend"
@@ -54,33 +55,51 @@ type graph struct {
 	handle C.uintptr_t
 }
 
-func (q *queue) BeginCapture() error {
-	if q.capturing {
-		return refused("beginning a capture", "the queue is capturing already")
+// NewGraph captures the nodes one after another, on a queue of each of their contexts.
+func (c *context) NewGraph(nodes []backend.Node) (_ backend.Graph, err error) {
+	event, queues := map[backend.Context]backend.Event{}, map[backend.Context]backend.Queue{}
+	nodes = append(nodes[:len(nodes):len(nodes)], backend.Node{Context: c})
+	for _, n := range nodes {
+		if queues[n.Context] != nil {
+			continue
+		}
+		if queues[n.Context], err = n.Context.NewQueue(0); err != nil {
+			return nil, err
+		}
+		defer func() { _ = queues[n.Context].Close() }()
+		if event[n.Context], err = n.Context.NewEvent(); err != nil {
+			return nil, err
+		}
+		defer func() { _ = n.Context.ReleaseEvent(event[n.Context]) }()
 	}
-	r := C.begin_capture(q.context.handle, q.stream)
-	q.capturing = r.code == 0
-	return checkCommand(r)
-}
-
-func (q *queue) EndCapture() (backend.Graph, error) {
-	if !q.capturing {
-		return nil, refused("ending a capture", "the queue is not capturing")
+	last, stream := backend.Context(c), queues[c].(*queue).stream
+	if err := checkCommand(C.begin_capture(c.handle, stream)); err != nil {
+		return nil, err
 	}
-	q.capturing = false
-	r := C.end_capture(q.context.handle, q.stream, 1)
+	for _, n := range nodes {
+		q := queues[n.Context]
+		if err == nil && n.Context != last {
+			err, last = cmp.Or(queues[last].Record(event[last]), q.Wait(event[last])), n.Context
+		}
+		switch {
+		case err != nil:
+		case n.Launch != nil:
+			err = q.Launch(n.Launch)
+		case len(n.Pattern) != 0:
+			err = q.Fill(n.Dst, n.Box.Width, n.Pattern)
+		case n.Box.Width != 0:
+			err = q.Copy(n.Dst, n.Src, n.Box)
+		}
+	}
+	if err != nil {
+		C.end_capture(c.handle, stream, 0)
+		return nil, err
+	}
+	r := C.end_capture(c.handle, stream, 1)
 	if err := checkCommand(r); err != nil {
 		return nil, err
 	}
-	return &graph{context: q.context, handle: r.value}, nil
-}
-
-// abandonCapture is for draining and closing, which the driver refuses during a capture.
-func (q *queue) abandonCapture() {
-	if q.capturing {
-		q.capturing = false
-		C.end_capture(q.context.handle, q.stream, 0) // it ends even if it fails, and nobody wants its graph
-	}
+	return &graph{context: c, handle: r.value}, nil
 }
 
 func (q *queue) Replay(captured backend.Graph) error {

@@ -97,7 +97,9 @@ func (r *rig) memory(alloc func(int64) (*backend.Memory, error), size int64) bac
 func (r *rig) mapped(size int64) backend.Ref {
 	r.t.Helper()
 	span := r.memory(r.Reserve, size)
-	r.ok(r.Map(span.Memory, 0, size))
+	for at := int64(0); at < size; at += r.info.PageSize {
+		r.ok(r.Map(span.Memory, at, r.info.PageSize))
+	}
 	r.later(func() error { return r.Unmap(span.Memory, 0, size) })
 	return span
 }

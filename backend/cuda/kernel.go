@@ -87,8 +87,6 @@ type program struct {
 	symbols map[string]string // by instance
 }
 
-var _ backend.Module = (*program)(nil)
-
 type kernel struct {
 	function    C.uintptr_t
 	info        backend.KernelInfo

@@ -61,15 +61,12 @@ static result unmap_chunk(uintptr_t context, CUdeviceptr start, size_t size, CUm
 import "C"
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"sync"
 
 	"github.com/gpuyard/gpuyard/backend"
 )
-
-var _ backend.Chunker = (*context)(nil)
 
 // pageTable records what is mapped. Unmap needs it because only whole mappings can be unmapped, and Share because peer
 // access between contexts does not cover mapped pages, which are opened to each device run by run.
@@ -120,6 +117,8 @@ func (t *pageTable) runsLocked() []run {
 	return runs
 }
 
+func (c *context) PageSize() int64 { return c.device.info.PageSize }
+
 func (c *context) Reserve(size int64) (*backend.Memory, error) {
 	if c.device.info.PageSize == 0 {
 		return nil, refused("reserving addresses", "the device cannot map pages")
@@ -145,17 +144,7 @@ func (c *context) unreserve(m *backend.Memory) error {
 	return err
 }
 
-// Map makes a chunk of each page, so that any run of them can be unmapped.
 func (c *context) Map(m *backend.Memory, offset, size int64) error {
-	for done, page := int64(0), c.device.info.PageSize; done < size; done += page {
-		if err := c.MapChunk(m, offset+done, page); err != nil {
-			return cmp.Or(err, c.Unmap(m, offset, done))
-		}
-	}
-	return nil
-}
-
-func (c *context) MapChunk(m *backend.Memory, offset, size int64) error {
 	c.pages.changing.Lock()
 	defer c.pages.changing.Unlock()
 	return c.mapLocked(m, offset, &chunk{size: uintptr(size)})

@@ -14,13 +14,13 @@ import (
 
 func TestAChunkLastsUntilItsLastMappingGoes(t *testing.T) {
 	onBoth(t, cudadouble.Options{Devices: 1}, func(t *testing.T, r *rig) {
-		chunker, page := r.Context.(backend.Chunker), r.info.PageSize
+		page := r.info.PageSize
 		first, second := r.memory(r.Reserve, 8*page).Memory, r.memory(r.Reserve, 8*page).Memory
-		r.ok(chunker.MapChunk(first, page, 3*page))
+		r.ok(r.Map(first, page, 3*page))
 		assert.ErrorIs(t, r.Unmap(first, page, page), backend.ErrRefused, "part of a chunk")
-		assert.ErrorIs(t, chunker.Alias(second, 0, first, page, page), backend.ErrRefused, "part of a chunk")
-		r.ok(chunker.Alias(first, 4*page, first, page, 3*page))
-		r.ok(chunker.Alias(second, 0, first, 4*page, 3*page))
+		assert.ErrorIs(t, r.Alias(second, 0, first, page, page), backend.ErrRefused, "part of a chunk")
+		r.ok(r.Alias(first, 4*page, first, page, 3*page))
+		r.ok(r.Alias(second, 0, first, 4*page, 3*page))
 		r.ok(r.Unmap(first, page, 6*page))
 
 		last := at(backendtest.Whole(second), 3*page-4)

@@ -65,35 +65,29 @@ func (c *context) Share(ordinal int) (bool, error) {
 		return true, nil
 	}
 	if err = c.setAccessLocked(peer.access(C.CU_MEM_ACCESS_FLAGS_PROT_READWRITE)); err != nil {
-		_ = c.unshareLocked(peer, true) // the first error is the cause
+		_ = c.unshareLocked(peer) // the first error is the cause
 	}
 	return err == nil, err
 }
 
-func (c *context) Unshare(ordinal int) error { return c.unshare(ordinal, true) }
-
-// Withdraw closes this context's pages to the peer, and leaves access between the two contexts enabled. They are the
-// primary ones, and a library that found it enabled already does not know that it could lose it.
-func (c *context) Withdraw(ordinal int) error { return c.unshare(ordinal, false) }
-
-func (c *context) unshare(ordinal int, disable bool) error {
+func (c *context) Unshare(ordinal int) error {
 	peer, err := c.driver.device("ending the sharing of memory", ordinal)
 	if err != nil {
 		return err
 	}
 	c.pages.changing.Lock()
 	defer c.pages.changing.Unlock()
-	return c.unshareLocked(peer, disable)
+	return c.unshareLocked(peer)
 }
 
-func (c *context) unshareLocked(peer *device, disable bool) error {
+func (c *context) unshareLocked(peer *device) error {
 	access, shared := c.pages.peers[peer]
 	if !shared {
 		return nil
 	}
 	delete(c.pages.peers, peer)
 	err := c.setAccessLocked(peer.access(C.CU_MEM_ACCESS_FLAGS_PROT_NONE))
-	if !disable || !access.ours {
+	if !access.ours {
 		return err
 	}
 	// A peer that was closed meanwhile has lost its access already.

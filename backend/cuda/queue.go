@@ -38,7 +38,6 @@ type queue struct {
 	stream    C.uintptr_t
 	timer     backend.Timer // for the next command
 	endOnly   C.int
-	capturing bool
 	arguments []argument // Launch's scratch
 	gate      gate
 }
@@ -70,18 +69,14 @@ func (q *queue) Time(t backend.Timer) { q.timer, q.endOnly = t, 0 }
 
 func (q *queue) TimeEnd(t backend.Timer) { q.timer, q.endOnly = t, 1 }
 
-// next says where the next command goes, and uses up the timer. A step of a graph is not timed.
+// next says where the next command goes, and uses up the timer.
 func (q *queue) next() C.command {
-	c := C.command{context: q.context.handle, stream: q.stream}
-	if !q.capturing {
-		c.timer, c.end_only = C.uintptr_t(q.timer), q.endOnly
-	}
+	c := C.command{context: q.context.handle, stream: q.stream, timer: C.uintptr_t(q.timer), end_only: q.endOnly}
 	q.timer = 0
 	return c
 }
 
 func (q *queue) Finish() error {
-	q.abandonCapture()
 	return check(C.finish_stream(q.context.handle, q.stream))
 }
 
@@ -89,7 +84,6 @@ func (q *queue) Close() error {
 	if q.stream == 0 {
 		return nil
 	}
-	q.abandonCapture()
 	err := destroyStream(q.context.handle, q.stream)
 	q.context.gates.put(q.gate.opened)
 	q.stream = 0

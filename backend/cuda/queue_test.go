@@ -30,18 +30,21 @@ func onPlainAndMapped(t *testing.T, size int64, check func(*testing.T, *rig, bac
 	})
 }
 
-// directAndReplayed gives two ways to run a command.
-func directAndReplayed(r *rig) map[string]func(func() error) error {
-	return map[string]func(func() error) error{
-		"direct": func(command func() error) error { return command() },
-		"replayed": func(command func() error) error {
-			r.ok(r.q.BeginCapture())
-			err := command()
-			graph, endErr := r.q.EndCapture()
-			if endErr != nil {
-				return errors.Join(err, endErr)
+// directAndReplayed gives two ways to run a fill or a copy.
+func directAndReplayed(r *rig) map[string]func(backend.Command) error {
+	return map[string]func(backend.Command) error{
+		"direct": func(c backend.Command) error {
+			if c.Pattern != nil {
+				return r.q.Fill(c.Dst, c.Box.Width, c.Pattern)
 			}
-			return errors.Join(err, r.q.Replay(graph), r.q.Finish(), graph.Close())
+			return r.q.Copy(c.Dst, c.Src, c.Box)
+		},
+		"replayed": func(c backend.Command) error {
+			graph, err := r.NewGraph([]backend.Node{{Command: c, Context: r.Context}})
+			if err != nil {
+				return err
+			}
+			return errors.Join(r.q.Replay(graph), r.q.Finish(), graph.Close())
 		},
 	}
 }
@@ -58,7 +61,7 @@ func TestLongPatternsFillExactlyTheirPlace(t *testing.T) {
 				} {
 					what := fmt.Sprintf("%s: %q at %d for %d bytes", way, pattern, place[0], place[1])
 					r.ok(r.q.Fill(data, size, []byte{0}))
-					err := run(func() error { return r.q.Fill(at(data, place[0]), place[1], []byte(pattern)) })
+					err := run(backend.Command{Dst: at(data, place[0]), Box: backend.Linear(place[1]), Pattern: []byte(pattern)})
 					want := make([]byte, size)
 					copy(want[place[0]:], bytes.Repeat([]byte(pattern), int(place[1]/n)))
 					assert.True(t, assert.NoError(t, err, what) && bytes.Equal(want, r.read(data, size)), what)
@@ -87,7 +90,7 @@ func TestBoxesMaySpanPagesAndHaveManyRows(t *testing.T) {
 			} {
 				what := fmt.Sprintf("%s: %+v", way, box)
 				r.ok(r.q.Write(data, start))
-				err := run(func() error { return r.q.Copy(at(data, half), data, box) })
+				err := run(backend.Command{Dst: at(data, half), Src: data, Box: box})
 				want := bytes.Clone(start)
 				box.CopyBytes(want[half:], start)
 				assert.True(t, assert.NoError(t, err, what) && bytes.Equal(want, r.read(data, 2*half)), what)
@@ -138,20 +141,6 @@ func TestALaunchWithTooFewArgumentsIsRefused(t *testing.T) {
 		l.Args = l.Args[:3]
 		assert.ErrorContains(t, r.q.Launch(l), "takes 4 arguments, not 3")
 	}
-}
-
-func TestFinishAbandonsACapture(t *testing.T) {
-	onBoth(t, cudadouble.Options{}, func(t *testing.T, r *rig) {
-		data := r.memory(r.Alloc, 4)
-		r.ok(r.q.Write(data, word(1)))
-		r.ok(r.q.BeginCapture())
-		assert.ErrorIs(t, r.q.BeginCapture(), backend.ErrRefused)
-		r.ok(r.q.Fill(data, 4, word(2)))
-		r.ok(r.q.Finish())
-		_, err := r.q.EndCapture()
-		assert.ErrorIs(t, err, backend.ErrRefused)
-		assert.Equal(t, word(1), r.read(data, 4))
-	})
 }
 
 func TestEveryQueueHasAGateOfItsOwn(t *testing.T) {

@@ -70,7 +70,7 @@ func New(o Options) backend.Driver {
 			MaxPattern:    maxPattern,
 			Unified:       true,
 
-			GoKernels:        true,
+			Language:         backend.LanguageGo,
 			IsolatesFailures: true,
 		}
 	}

@@ -167,6 +167,8 @@ func (c *context) Available() (int64, error) { return c.limit - c.used.Load(), n
 
 func (c *context) Expose(r backend.Ref) (uintptr, func(), error) { return r.Address(), func() {}, nil }
 
+func (c *context) PageSize() int64 { return pageSize }
+
 func (c *context) Share(peer int) (bool, error) {
 	err := c.driver.checkOrdinal("share", peer)
 	return err == nil, err

@@ -173,12 +173,6 @@ func (q *queue) retireLocked(c *command, err error) {
 	}
 }
 
-func (q *queue) BeginCapture() error { return refusal("capture", "host devices have no graphs") }
-
-func (q *queue) EndCapture() (backend.Graph, error) { return nil, q.BeginCapture() }
-
-func (q *queue) Replay(backend.Graph) error { return q.refuse(q.BeginCapture()) }
-
 // Do passes zero handles, since there is no driver to have any.
 func (q *queue) Do(f func(backend.Native) error) error {
 	runtime.LockOSThread()

@@ -83,6 +83,7 @@ func describe(p platform, id C.cl_device_id) (*device, error) {
 		MaxGroups:     [3]int{math.MaxInt32, math.MaxInt32, math.MaxInt32}, // OpenCL tells no limit
 		MaxPattern:    maxPattern,
 
+		Language:         backend.LanguageOpenCL,
 		OpaqueMemory:     true,
 		LooseGroupLimits: true,
 	}

@@ -141,14 +141,8 @@ func (q *queue) moveTo(next C.cl_command_queue) error {
 	return err
 }
 
-func (q *queue) BeginCapture() error { return refusal("capture", "OpenCL devices have no graphs") }
-
-func (q *queue) EndCapture() (backend.Graph, error) { return nil, q.BeginCapture() }
-
-func (q *queue) Replay(backend.Graph) error {
-	q.nextTimer = 0
-	return q.BeginCapture()
-}
+// Detach is Finish, since an adopted queue is retained and so cannot be gone.
+func (q *queue) Detach() error { return q.Finish() }
 
 func (q *queue) Do(f func(backend.Native) error) error {
 	runtime.LockOSThread()

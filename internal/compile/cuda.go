@@ -37,11 +37,9 @@ func (b *builder) cuda(instances []string, declared []clc.Kernel) (*module, erro
 		if err != nil {
 			return err
 		}
-		if names, ok := m.loaded.(backend.Module); ok {
-			m.Instances = map[string]string{}
-			for _, instance := range instances {
-				m.Instances[instance] = names.Symbol(instance)
-			}
+		m.Instances = map[string]string{}
+		for _, instance := range instances {
+			m.Instances[instance] = m.loaded.Symbol(instance)
 		}
 		if m.Answers, err = b.ask(src, m.loaded, declared); err != nil {
 			return errors.Join(err, m.loaded.Close())

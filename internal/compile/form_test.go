@@ -24,8 +24,9 @@ type contextDouble struct {
 }
 
 type programDouble struct {
-	binary []byte
-	params []backend.ParamInfo
+	backend.Program // nil: the rest is not called
+	binary          []byte
+	params          []backend.ParamInfo
 }
 
 func (c *contextDouble) Compiler() (string, error) { return c.compiler, nil }
@@ -34,14 +35,14 @@ func (c *contextDouble) Build(src backend.Source) (backend.Program, error) {
 	if c.builds++; c.duringBuild != nil {
 		c.duringBuild()
 	}
-	return programDouble{[]byte(src.Text), c.params}, nil
+	return programDouble{binary: []byte(src.Text), params: c.params}, nil
 }
 
 func (c *contextDouble) Load(binary []byte) (backend.Program, error) {
 	if c.refuseLoads {
 		return nil, backend.ErrRefused
 	}
-	return programDouble{binary, c.params}, nil
+	return programDouble{binary: binary, params: c.params}, nil
 }
 
 func (p programDouble) Binary() ([]byte, error)  { return p.binary, nil }

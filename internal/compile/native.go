@@ -176,8 +176,7 @@ func (p *Program) Variable(name string) (address uintptr, size int64, err error)
 }
 
 func (p *Program) variable(name string) (uintptr, int64, error) {
-	variables, ok := p.loaded.(backend.Module)
-	if !ok || p.language != cudaCPP && p.language != compiled {
+	if p.language != cudaCPP && p.language != compiled {
 		return 0, 0, fmt.Errorf("%w; only CUDA C++, PTX and cubins have variables, so pass a buffer instead",
 			backend.ErrNotFound)
 	}
@@ -185,9 +184,9 @@ func (p *Program) variable(name string) (uintptr, int64, error) {
 	if err != nil {
 		return 0, 0, err
 	}
-	address, size, err := variables.Variable(name)
+	address, size, err := p.loaded.Variable(name)
 	if matches := cudasrc.Matching(mangled, name); errors.Is(err, backend.ErrNotFound) && len(matches) == 1 {
-		address, size, err = variables.Variable(matches[0].Mangled)
+		address, size, err = p.loaded.Variable(matches[0].Mangled)
 	}
 	if errors.Is(err, backend.ErrNotFound) {
 		return 0, 0, backend.ErrNotFound

@@ -95,10 +95,9 @@ type found struct {
 	signature Signature
 }
 
-// Module reports whether the backend's programs are modules. Call it only after Kernel has succeeded.
-func (p *Program) Module() (backend.Module, bool) {
-	m, ok := p.loaded.(backend.Module)
-	return m, ok
+// Resident is the backend's method of that name. Call it only after Kernel has succeeded.
+func (p *Program) Resident(k backend.Kernel, items int, shared int64) (int, error) {
+	return p.loaded.Resident(k, items, shared)
 }
 
 func (p *Program) plainKernel(name string) (found, error) {

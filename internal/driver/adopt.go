@@ -7,13 +7,9 @@ import (
 	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
-// adopting calls f on a context that takes other libraries' handles. A handle that it refuses is an invalid argument.
-func (c *Context) adopting(name string, f func(backend.Adopter) error) error {
-	adopter, ok := c.inner.(backend.Adopter)
-	if !ok {
-		return errclass.Invalidf("the %s backend takes no handles from other libraries", c.info.Backend)
-	}
-	err := c.do(name, func() error { return f(adopter) })
+// adopting makes a call that takes another library's handle. A handle that is refused is an invalid argument.
+func (c *Context) adopting(name string, call func() error) error {
+	err := c.do(name, call)
 	if errors.Is(err, backend.ErrRefused) {
 		return errclass.Invalidf("%v", err)
 	}
@@ -22,15 +18,15 @@ func (c *Context) adopting(name string, f func(backend.Adopter) error) error {
 
 func (c *Context) AdoptQueue(native uintptr) (*Queue, error) {
 	q := &Queue{context: c, adopted: true}
-	return q, c.adopting("AdoptQueue", func(a backend.Adopter) (err error) {
-		q.inner, err = a.AdoptQueue(native)
+	return q, c.adopting("AdoptQueue", func() (err error) {
+		q.inner, err = c.inner.AdoptQueue(native)
 		return err
 	})
 }
 
 func (c *Context) Import(native uintptr, size int64) (start backend.Ref, release func(), err error) {
-	err = c.adopting("Import", func(a backend.Adopter) (err error) {
-		start, release, err = a.Import(native, size)
+	err = c.adopting("Import", func() (err error) {
+		start, release, err = c.inner.Import(native, size)
 		return err
 	})
 	return start, release, err
@@ -49,11 +45,4 @@ func (q *Queue) NoteWork() {
 	}
 }
 
-// Detacher gives the backend's Detach, or nil if the queue needs none.
-func (q *Queue) Detacher() func() error {
-	d, ok := q.inner.(backend.Detacher)
-	if !ok {
-		return nil
-	}
-	return func() error { return q.context.always("Detach", d.Detach) }
-}
+func (q *Queue) Detach() error { return q.context.always("Detach", q.inner.Detach) }

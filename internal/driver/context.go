@@ -1,8 +1,8 @@
 // Package driver is the boundary between devmgr and a backend. Every driver call crosses it, to be counted and, in
 // tests, made to fail. It also keeps the process's one context for each device.
 //
-// Its types do not embed the backend's, so that a method added to the contract cannot slip past. A backend's optional
-// interfaces are asked for here and nowhere else. Methods that only forward are documented in package backend.
+// Its types do not embed the backend's, so that a method added to the contract cannot slip past. Methods that
+// only forward are documented in package backend.
 package driver
 
 import (
@@ -87,27 +87,17 @@ func (c *Context) Reserve(size int64) (*backend.Memory, error) {
 	return obtain(c, "Reserve", func() (*backend.Memory, error) { return c.inner.Reserve(size) })
 }
 
-// Map maps one chunk if the backend can, so the caller must unmap the pages together.
+func (c *Context) PageSize() int64 { return c.inner.PageSize() }
+
 func (c *Context) Map(m *backend.Memory, offset, size int64) error {
 	c.allocations.Add(1)
-	return c.do("Map", func() error {
-		if chunker, ok := c.inner.(backend.Chunker); ok {
-			return chunker.MapChunk(m, offset, size)
-		}
-		return c.inner.Map(m, offset, size)
-	})
-}
-
-// CanAlias reports whether Alias may be called.
-func (c *Context) CanAlias() bool {
-	_, ok := c.inner.(backend.Chunker)
-	return ok
+	return c.do("Map", func() error { return c.inner.Map(m, offset, size) })
 }
 
 // Alias counts as a Map, which is what stands for it on other backends.
 func (c *Context) Alias(m *backend.Memory, offset int64, from *backend.Memory, fromOffset, size int64) error {
 	c.allocations.Add(1)
-	return c.do("Map", func() error { return c.inner.(backend.Chunker).Alias(m, offset, from, fromOffset, size) })
+	return c.do("Map", func() error { return c.inner.Alias(m, offset, from, fromOffset, size) })
 }
 
 func (c *Context) Unmap(m *backend.Memory, offset, size int64) error {

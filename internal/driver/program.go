@@ -16,9 +16,6 @@ func (c *Context) program(inner backend.Program, err error) (backend.Program, er
 	if err != nil {
 		return nil, err
 	}
-	if m, ok := inner.(backend.Module); ok {
-		return &module{program{c, inner}, m}, nil
-	}
 	return &program{c, inner}, nil
 }
 
@@ -35,22 +32,16 @@ func (p *program) Kernel(name string) (backend.Kernel, error) {
 
 func (p *program) Close() error { return p.context.always("Program.Close", p.inner.Close) }
 
-// module is a program whose backend makes it a backend.Module.
-type module struct {
-	program
-	module backend.Module
-}
+func (p *program) Symbol(instance string) string { return p.inner.Symbol(instance) }
 
-func (m *module) Symbol(instance string) string { return m.module.Symbol(instance) }
-
-func (m *module) Variable(symbol string) (address uintptr, size int64, err error) {
-	err = m.context.do("Variable", func() error {
-		address, size, err = m.module.Variable(symbol)
+func (p *program) Variable(symbol string) (address uintptr, size int64, err error) {
+	err = p.context.do("Variable", func() error {
+		address, size, err = p.inner.Variable(symbol)
 		return err
 	})
 	return address, size, err
 }
 
-func (m *module) Resident(k backend.Kernel, items int, shared int64) (int, error) {
-	return obtain(m.context, "Resident", func() (int, error) { return m.module.Resident(k, items, shared) })
+func (p *program) Resident(k backend.Kernel, items int, shared int64) (int, error) {
+	return obtain(p.context, "Resident", func() (int, error) { return p.inner.Resident(k, items, shared) })
 }

@@ -1,8 +1,6 @@
 package driver
 
 import (
-	"errors"
-
 	"github.com/gpuyard/gpuyard/backend"
 )
 
@@ -73,9 +71,8 @@ func (q *Queue) Wait(e backend.Event) error {
 	return q.enqueue("Wait", func() error { return q.inner.Wait(e) })
 }
 
-func (q *Queue) Gate() error         { return q.enqueue("Gate", q.inner.Gate) }
-func (q *Queue) OpenGate() error     { return q.context.always("OpenGate", q.inner.OpenGate) }
-func (q *Queue) BeginCapture() error { return q.context.do("BeginCapture", q.inner.BeginCapture) }
+func (q *Queue) Gate() error     { return q.enqueue("Gate", q.inner.Gate) }
+func (q *Queue) OpenGate() error { return q.context.always("OpenGate", q.inner.OpenGate) }
 
 func (q *Queue) Time(t backend.Timer) {
 	q.commands += timerPlaces
@@ -85,18 +82,6 @@ func (q *Queue) Time(t backend.Timer) {
 func (q *Queue) TimeEnd(t backend.Timer) {
 	q.commands += timerPlaces
 	q.inner.TimeEnd(t)
-}
-
-func (q *Queue) EndCapture() (*Graph, error) {
-	injected := q.context.enter("EndCapture")
-	graph, err := q.inner.EndCapture()
-	if err != nil {
-		return nil, err
-	}
-	if injected != nil {
-		return nil, errors.Join(injected, graph.Close())
-	}
-	return &Graph{q.context, graph}, nil
 }
 
 func (q *Queue) Replay(g *Graph) error {
@@ -110,10 +95,23 @@ func (q *Queue) Do(f func(backend.Native) error) error {
 func (q *Queue) Finish() error { return q.context.always("Finish", q.inner.Finish) }
 func (q *Queue) Close() error  { return q.context.always("Queue.Close", q.inner.Close) }
 
-// Graph is a backend's captured work.
+// Graph is a backend's graph.
 type Graph struct {
 	context *Context
 	inner   backend.Graph
+}
+
+// Node is a node for this context's device, to be given to NewGraph.
+func (c *Context) Node(command backend.Command, after []int) backend.Node {
+	return backend.Node{Command: command, Context: c.inner, After: after}
+}
+
+func (c *Context) NewGraph(nodes []backend.Node) (*Graph, error) {
+	inner, err := obtain(c, "NewGraph", func() (backend.Graph, error) { return c.inner.NewGraph(nodes) })
+	if err != nil {
+		return nil, err
+	}
+	return &Graph{c, inner}, nil
 }
 
 func (g *Graph) Close() error { return g.context.always("Graph.Close", g.inner.Close) }

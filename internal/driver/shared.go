@@ -30,12 +30,11 @@ type sharedContext struct {
 	// clockSynced is when timers were last tied to the host's clock, as backend.Now gave it.
 	clockSynced atomic.Int64
 
-	// mu guards the fields below, and is held while the driver opens, shares or closes the context. It comes before
+	// mu guards the fields below, and is held while the driver opens or closes the context. It comes before
 	// contexts.mu.
 	mu     sync.Mutex
 	users  int
 	native backend.Context
-	peers  map[int]int // for each ordinal, how many users have shared memory with it
 }
 
 // Open gives a use of a device's context, which it makes if nobody has. Faults, which may be nil, is called before
@@ -77,7 +76,7 @@ func claim(key Key) *sharedContext {
 	defer contexts.mu.Unlock()
 	s := contexts.open[key]
 	if s == nil {
-		s = &sharedContext{key: key, peers: map[int]int{}}
+		s = &sharedContext{key: key}
 		contexts.open[key] = s
 	}
 	s.claims++
@@ -103,32 +102,12 @@ func (c *Context) SharesEvents(other *Context) bool {
 	return c.SharesMemory(other) || c.info.Unified && c.shared.key.driver == other.shared.key.driver
 }
 
-// Share lets a peer's queues reach this context's memory, until a matching Unshare.
 func (c *Context) Share(peer *Context) (bool, error) {
-	s, ordinal := c.shared, peer.info.Ordinal
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	shared, err := obtain(c, "Share", func() (bool, error) { return c.inner.Share(ordinal) })
-	if err != nil || !shared {
-		return false, err
-	}
-	s.peers[ordinal]++
-	return true, nil
+	return obtain(c, "Share", func() (bool, error) { return c.inner.Share(peer.info.Ordinal) })
 }
 
-// Unshare undoes one Share. The driver hears only of the last. Access that is broken is taken from other libraries too.
-func (c *Context) Unshare(peer *Context, broken bool) error {
-	s, ordinal := c.shared, peer.info.Ordinal
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.peers[ordinal]--; s.peers[ordinal] != 0 {
-		return nil
-	}
-	unshare := c.inner.Unshare
-	if w, ok := c.inner.(backend.Withdrawer); ok && !broken {
-		unshare = w.Withdraw
-	}
-	return c.always("Unshare", func() error { return unshare(ordinal) })
+func (c *Context) Unshare(peer *Context) error {
+	return c.always("Unshare", func() error { return c.inner.Unshare(peer.info.Ordinal) })
 }
 
 // SyncClock ties the device's timers to the host's clock, unless that was done in the last second.

@@ -9,6 +9,7 @@ import (
 // The classes. devmgr documents each under the same name.
 var (
 	ErrNoDevice    = errors.New("no such device")
+	ErrClosed      = errors.New("already closed")
 	ErrInvalid     = errors.New("invalid argument")
 	ErrQueueFailed = errors.New("the queue has failed")
 	ErrUnordered   = errors.New("unordered use")

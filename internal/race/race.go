@@ -12,6 +12,7 @@ import (
 	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/geometry"
+	"github.com/gpuyard/gpuyard/internal/progress"
 )
 
 // maxHistory bounds the waits remembered for a queue. An older event is taken to know more than it did, which can
@@ -23,12 +24,12 @@ type Checker struct {
 	// mu guards all the fields. No other lock is taken under it, and it is not held while a command is submitted.
 	mu      sync.Mutex
 	host    predecessors // what any goroutine has waited for
-	history map[*bufpool.Clock][]epoch
+	history map[*progress.Clock][]epoch
 	buffers map[bufpool.Handle][]pastAccess
 }
 
 // predecessors is, for each queue, the last submission known to come first.
-type predecessors map[*bufpool.Clock]uint64
+type predecessors map[*progress.Clock]uint64
 
 // epoch is what a queue's submissions come after, from seq on.
 type epoch struct {
@@ -49,7 +50,7 @@ type Command struct {
 	Queue, Site fmt.Stringer
 
 	// The checker's lock guards this: the command's last submission, or until that is known, the one expected.
-	at bufpool.Mark
+	at progress.Mark
 }
 
 type pastAccess struct {
@@ -60,11 +61,11 @@ type pastAccess struct {
 // New makes a checker that knows of no queue.
 func New() *Checker {
 	return &Checker{
-		host: predecessors{}, history: map[*bufpool.Clock][]epoch{}, buffers: map[bufpool.Handle][]pastAccess{},
+		host: predecessors{}, history: map[*progress.Clock][]epoch{}, buffers: map[bufpool.Handle][]pastAccess{},
 	}
 }
 
-func (c *Checker) before(m bufpool.Mark) predecessors {
+func (c *Checker) before(m progress.Mark) predecessors {
 	history := c.history[m.Clock]
 	i := sort.Search(len(history), func(i int) bool { return history[i].seq > m.Seq })
 	if i == 0 && len(history) < maxHistory {
@@ -74,7 +75,7 @@ func (c *Checker) before(m bufpool.Mark) predecessors {
 }
 
 // learn adds m to p, with all that m comes after.
-func (c *Checker) learn(p predecessors, m bufpool.Mark) {
+func (c *Checker) learn(p predecessors, m progress.Mark) {
 	p[m.Clock] = max(p[m.Clock], m.Seq)
 	for clock, seq := range c.before(m) {
 		p[clock] = max(p[clock], seq)
@@ -83,11 +84,11 @@ func (c *Checker) learn(p predecessors, m bufpool.Mark) {
 
 // forgetStopped drops the queues that are closed, which can race with nothing.
 func (p predecessors) forgetStopped() {
-	maps.DeleteFunc(p, func(clock *bufpool.Clock, _ uint64) bool { return clock.Stopped() })
+	maps.DeleteFunc(p, func(clock *progress.Clock, _ uint64) bool { return clock.Stopped() })
 }
 
 // Ordered notes that the submission wait, and so every later one on its queue, comes after awaited.
-func (c *Checker) Ordered(wait, awaited bufpool.Mark) {
+func (c *Checker) Ordered(wait, awaited progress.Mark) {
 	if c == nil {
 		return
 	}
@@ -107,7 +108,7 @@ func (c *Checker) Ordered(wait, awaited bufpool.Mark) {
 }
 
 // Completed notes that the host has seen m complete, so that all later work comes after it.
-func (c *Checker) Completed(m bufpool.Mark) {
+func (c *Checker) Completed(m progress.Mark) {
 	if c == nil {
 		return
 	}
@@ -117,7 +118,7 @@ func (c *Checker) Completed(m bufpool.Mark) {
 }
 
 // Closed is Completed for the last submission of a queue whose clock has stopped, and forgets the queue.
-func (c *Checker) Closed(last bufpool.Mark) {
+func (c *Checker) Closed(last progress.Mark) {
 	if c == nil {
 		return
 	}
@@ -153,7 +154,7 @@ func (c *Checker) ForgetIfFreed(handle bufpool.Handle) {
 }
 
 // Check calls submit, unless the command races with an earlier one. Latest gives the last submission of its queue.
-func (c *Checker) Check(command *Command, latest func() bufpool.Mark, submit func() error) error {
+func (c *Checker) Check(command *Command, latest func() progress.Mark, submit func() error) error {
 	next := latest()
 	next.Seq++
 	if err := c.admit(command, next); err != nil {
@@ -177,7 +178,7 @@ func (c *Checker) Check(command *Command, latest func() bufpool.Mark, submit fun
 	return err
 }
 
-func (c *Checker) admit(command *Command, next bufpool.Mark) error {
+func (c *Checker) admit(command *Command, next progress.Mark) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	command.at = next
@@ -203,7 +204,7 @@ func (c *Checker) admit(command *Command, next bufpool.Mark) error {
 }
 
 // isOver reports whether all future work comes after m.
-func (c *Checker) isOver(m bufpool.Mark) bool { return c.host[m.Clock] >= m.Seq || m.Clock.Stopped() }
+func (c *Checker) isOver(m progress.Mark) bool { return c.host[m.Clock] >= m.Seq || m.Clock.Stopped() }
 
 // StoppedQueues counts the closed queues that the checker keeps from being collected.
 func (c *Checker) StoppedQueues() (n int) {

@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/gpuyard/gpuyard/backend"
-	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/internal/driver"
+	"github.com/gpuyard/gpuyard/internal/progress"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
@@ -21,7 +21,7 @@ type Queue struct {
 	Driver     *driver.Context
 	Native     *driver.Queue
 	Stream     interface {
-		Latest() bufpool.Mark
+		Latest() progress.Mark
 		Failure() error
 	}
 

@@ -78,7 +78,7 @@ func (t *track) harvest() bool {
 			break
 		}
 		if err != nil || !done {
-			if last.Clock.Progress().Poll(); q.Stream.Failure() == nil {
+			if last.Clock.Queue().Poll(); q.Stream.Failure() == nil {
 				r.noteError(err) // a failed queue reports for itself
 			}
 			p.Abandon()

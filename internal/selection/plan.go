@@ -81,7 +81,7 @@ func (m *Machine) devicePool(d Device, own []Device, sharing Sharing) (bufpool.O
 		Limit: limit / split, Initial: initial / split, Alignment: info.Alignment, MaxSlab: info.MaxAllocation,
 		Padding: m.padding(d), PageSize: m.pageSize(d),
 		// A limit in bytes may be one that devctl tune found, which holds only for the placement that it tried.
-		Segregate: cfg.Max.IsShare(), Concurrent: true,
+		Segregate: cfg.Max.IsShare(), AliasesChunks: info.AliasesChunks,
 	}
 	switch {
 	case limit > info.Memory:
@@ -97,7 +97,6 @@ func (m *Machine) devicePool(d Device, own []Device, sharing Sharing) (bufpool.O
 func (m *Machine) pinnedPool(d Device, sizes pinnedSizes) bufpool.Options {
 	o := bufpool.Options{
 		Limit: sizes.limit, Initial: sizes.initial, Alignment: d.Info.Alignment, Padding: m.padding(d), HostMemory: true,
-		Concurrent: true,
 	}
 	if !d.Info.Unified {
 		o.MaxSlab = d.Info.MaxAllocation

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/gpuyard/gpuyard/backend"
-	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/internal/errclass"
+	"github.com/gpuyard/gpuyard/internal/progress"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
@@ -52,7 +52,7 @@ func (s *Stream) AwaitVisibly(ctx context.Context, seq uint64, call string) erro
 
 // WaitUntilStopped blocks until the submissions are no longer running, whether or not they succeeded. Only the end of
 // ctx is an error.
-func WaitUntilStopped(ctx context.Context, marks ...bufpool.Mark) error {
+func WaitUntilStopped(ctx context.Context, marks ...progress.Mark) error {
 	for _, m := range marks {
 		if err := Of(m.Clock).waitUntilStopped(ctx, m.Seq); err != nil {
 			return err

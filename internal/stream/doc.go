@@ -4,7 +4,7 @@
 // # Submitting
 //
 // A submission is [Stream.Begin], any calls on [Stream.Native], and one of the End methods. It gets the next number,
-// and a bufpool.Mark names it from then on. Most submissions record no event. A checkpoint is an event that stands for
+// and a progress.Mark names it from then on. Most submissions record no event. A checkpoint is an event that stands for
 // all of them up to some number, and is recorded when somebody needs one.
 //
 // # The waiting rule

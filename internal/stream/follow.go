@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/gpuyard/gpuyard/backend"
-	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/progress"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
@@ -24,13 +24,13 @@ const (
 
 // Follow holds the stream's later work until m, of any stream, is complete. If m's work fails, this stream fails too.
 // The caller does not wait for that work. The cause only labels the wait in a timeline.
-func (s *Stream) Follow(m bufpool.Mark, cause timeline.Cause) error {
+func (s *Stream) Follow(m progress.Mark, cause timeline.Cause) error {
 	return s.follow(m, onResult, cause)
 }
 
 // FollowEarlierUsers holds the stream's later work until the submissions that last used some memory have stopped,
 // whether or not they succeeded.
-func (s *Stream) FollowEarlierUsers(marks []bufpool.Mark) error {
+func (s *Stream) FollowEarlierUsers(marks []progress.Mark) error {
 	for _, m := range marks {
 		if err := s.follow(m, onMemory, timeline.CausePool); err != nil {
 			return err
@@ -40,7 +40,7 @@ func (s *Stream) FollowEarlierUsers(marks []bufpool.Mark) error {
 }
 
 // follow is where every wait between streams is made.
-func (s *Stream) follow(m bufpool.Mark, need dependency, cause timeline.Cause) error {
+func (s *Stream) follow(m progress.Mark, need dependency, cause timeline.Cause) error {
 	other := Of(m.Clock)
 	if other == s || need == onResult && s.follows(other, m.Seq) {
 		return nil

@@ -7,14 +7,14 @@ import (
 	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/backend"
-	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/progress"
 	"github.com/gpuyard/gpuyard/internal/record"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
 // task is what must happen on the host before a stream may pass a gate.
 type task struct {
-	after bufpool.Mark // begun before the gate was, so that no two streams can wait for each other
+	after progress.Mark // begun before the gate was, so that no two streams can wait for each other
 	// checkpoint stands for after, and the task holds it. It is nil if after is complete or its stream has failed.
 	checkpoint *checkpoint
 	need       dependency

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/gpuyard/gpuyard/backend"
-	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/progress"
 )
 
 // An event that is recorded on an idle queue takes about this long to complete.
@@ -25,7 +25,7 @@ type heldAt struct {
 // notedWait holds a stream back from when its submission number after is complete until awaited is.
 type notedWait struct {
 	after   uint64
-	awaited bufpool.Mark
+	awaited progress.Mark
 }
 
 // SetWatched has the device's streams note their waits from now on, at the cost of an event each, or stop that. The
@@ -40,7 +40,7 @@ func (d *Device) SetWatched(watched bool) {
 }
 
 // noteWaitLocked comes before a wait's command. The caller holds the submit lock.
-func (s *Stream) noteWaitLocked(awaited bufpool.Mark) error {
+func (s *Stream) noteWaitLocked(awaited progress.Mark) error {
 	if !s.device.watched.Load() {
 		return nil
 	}
@@ -111,7 +111,7 @@ func (s *Stream) isWaiting() bool {
 	h, done := &s.held, s.clock.Done()
 	h.mu.Lock()
 	h.waits = slices.DeleteFunc(h.waits, func(w notedWait) bool { return done > w.after })
-	var awaited bufpool.Mark
+	var awaited progress.Mark
 	if len(h.waits) != 0 && h.waits[0].after == done {
 		awaited = h.waits[0].awaited
 	}

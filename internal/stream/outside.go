@@ -3,7 +3,7 @@ package stream
 import (
 	"math"
 
-	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/progress"
 )
 
 // Outside names all the work that has reached the driver's queue so far, from anybody. It takes no lock and calls no
@@ -12,12 +12,12 @@ import (
 // The submission in progress may have been issued before that work, but the one after it cannot have begun. So the
 // mark bears that one's number, which is promised now and spent by whoever next takes the submit lock. Until then every
 // call gives the same mark, and marks that are alike cost the pool least.
-func (s *Stream) Outside() bufpool.Mark {
+func (s *Stream) Outside() progress.Mark {
 	seq := s.submitted.Load() + 2
 	for old := s.promised.Load(); old < seq && !s.promised.CompareAndSwap(old, seq); {
 		old = s.promised.Load()
 	}
-	return bufpool.Mark{Clock: s.clock, Seq: seq}
+	return progress.Mark{Clock: s.clock, Seq: seq}
 }
 
 // spendPromised is for whoever has just taken the submit lock. A stream that has stopped records no more checkpoints,
@@ -40,17 +40,16 @@ func (s *Stream) Observe() {
 	}
 }
 
-// Detach is for a stream that is about to be closed, when its queue's owner may have destroyed that already. If the
-// backend needs it, it stops submissions and waits for the work in a way that leaves Close nothing to tell the queue.
+// Detach is for a stream that is about to be closed, when its queue's owner may have destroyed that already. It
+// stops submissions and waits for the work in a way that leaves Close nothing to tell the queue.
 func (s *Stream) Detach() {
-	detach := s.native.Detacher()
-	if detach == nil {
+	if !s.native.Adopted() {
 		return
 	}
 	s.lock()
 	s.stopped.Store(true)
 	s.submit.Unlock()
-	if err := detach(); err != nil {
+	if err := s.native.Detach(); err != nil {
 		_ = s.Fail(err) // Close reports it
 	} else {
 		s.clock.Advance(math.MaxUint64 - 1)
@@ -58,9 +57,9 @@ func (s *Stream) Detach() {
 }
 
 // Nobody is the clock of a stream that never runs, for buffers that belong to the device and came from no queue.
-func (d *Device) Nobody() *bufpool.Clock {
+func (d *Device) Nobody() *progress.Clock {
 	s := &Stream{device: d}
-	s.clock = bufpool.NewClock((*progress)(s))
+	s.clock = progress.NewClock((*polled)(s))
 	s.clock.Stop()
 	return s.clock
 }

@@ -8,8 +8,9 @@ import (
 	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/backend"
-	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/internal/driver"
+	"github.com/gpuyard/gpuyard/internal/errclass"
+	"github.com/gpuyard/gpuyard/internal/progress"
 	"github.com/gpuyard/gpuyard/internal/record"
 )
 
@@ -17,7 +18,7 @@ import (
 type Stream struct {
 	device *Device
 	native *driver.Queue
-	clock  *bufpool.Clock
+	clock  *progress.Clock
 
 	// submit is the submit lock. It orders submissions, and its holder alone calls the driver's queue, but for Do and
 	// OpenGate. The driver may keep the holder for as long as queued work runs. It is taken only by lock and tryLock.
@@ -49,7 +50,7 @@ type Stream struct {
 // New makes a stream that owns native. If the name is empty, the stream gets a number. The caller closes it.
 func (d *Device) New(native *driver.Queue, name string) *Stream {
 	s := &Stream{device: d, native: native, backlog: d.backlogLimit()}
-	s.clock = bufpool.NewClock((*progress)(s))
+	s.clock = progress.NewClock((*polled)(s))
 	s.ring.recordRequest, s.gates.open = s.recordRequest, s.openGates
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -64,17 +65,17 @@ func (d *Device) New(native *driver.Queue, name string) *Stream {
 	return s
 }
 
-// progress is a Stream as the pools see it.
-type progress Stream
+// polled is a Stream as the pools see it.
+type polled Stream
 
-func (p *progress) Poll() { (*Stream)(p).Refresh() }
+func (p *polled) Poll() { (*Stream)(p).Refresh() }
 
-func (p *progress) Await(seq uint64) {
+func (p *polled) Await(seq uint64) {
 	_ = (*Stream)(p).waitUntilStopped(context.Background(), seq) // only a context's end is an error
 }
 
 // Of is the stream that a clock belongs to.
-func Of(c *bufpool.Clock) *Stream { return (*Stream)(c.Progress().(*progress)) }
+func Of(c *progress.Clock) *Stream { return (*Stream)(c.Queue().(*polled)) }
 
 // Device is the device that made the stream.
 func (s *Stream) Device() *Device { return s.device }
@@ -89,10 +90,12 @@ func (s *Stream) Name() string { return s.timeline.Name }
 func (s *Stream) String() string { return fmt.Sprintf("queue %q of %s", s.Name(), s.device.Name) }
 
 // Clock tells how far the stream is known to have run.
-func (s *Stream) Clock() *bufpool.Clock { return s.clock }
+func (s *Stream) Clock() *progress.Clock { return s.clock }
 
 // Latest names the last submission that has ended. It takes no lock.
-func (s *Stream) Latest() bufpool.Mark { return bufpool.Mark{Clock: s.clock, Seq: s.submitted.Load()} }
+func (s *Stream) Latest() progress.Mark {
+	return progress.Mark{Clock: s.clock, Seq: s.submitted.Load()}
+}
 
 // Announce has the submission in progress count as submitted from now on. It is for one whose caller may return before
 // it ends, and go on to order other work after this stream's. The caller holds the submit lock.
@@ -130,22 +133,22 @@ func (s *Stream) tryLock() bool {
 
 // Begin starts a submission, and names it. It blocks while the stream is far ahead of the device. Unless it returns an
 // error, the caller holds the submit lock until it calls one of the End methods.
-func (s *Stream) Begin() (bufpool.Mark, error) { return s.BeginBatch(1) }
+func (s *Stream) Begin() (progress.Mark, error) { return s.BeginBatch(1) }
 
 // BeginBatch is Begin for a submission of many commands.
-func (s *Stream) BeginBatch(commands int) (bufpool.Mark, error) {
+func (s *Stream) BeginBatch(commands int) (progress.Mark, error) {
 	if s.lock(); !s.hasRoomFor(uint64(commands)) {
 		s.awaitRoom(uint64(commands))
 	}
 	err := s.Failure()
 	if err == nil && s.stopped.Load() {
-		err = bufpool.ErrClosed
+		err = errclass.ErrClosed
 	}
 	if err != nil {
 		s.submit.Unlock()
-		return bufpool.Mark{}, err
+		return progress.Mark{}, err
 	}
-	return bufpool.Mark{Clock: s.clock, Seq: s.submitted.Load() + 1}, nil
+	return progress.Mark{Clock: s.clock, Seq: s.submitted.Load() + 1}, nil
 }
 
 // End ends a submission that the driver answered with err. Any error but a refusal fails the stream. The submission's

@@ -1,12 +1,14 @@
-package bufpool
+// Package progress names the submissions to queues, and tells which of them have run. It is what queues and the
+// allocator have in common, and calls no driver.
+package progress
 
 import (
 	"math"
 	"sync/atomic"
 )
 
-// Progress is the queue behind a Clock. The pool calls it only when it cannot place a block at once.
-type Progress interface {
+// Queue is the queue behind a Clock. The pool calls it only when it cannot place a block at once.
+type Queue interface {
 	// Poll advances the clock as far as the queue has run, without waiting.
 	Poll()
 	// Await blocks until the clock has reached seq.
@@ -16,9 +18,9 @@ type Progress interface {
 // Clock tells how far one queue has run through its submissions, which are numbered from 1. It is safe across
 // goroutines, except where a method says otherwise.
 type Clock struct {
-	progress Progress
-	done     atomic.Uint64
-	follows  atomic.Pointer[[]*follow]
+	queue   Queue
+	done    atomic.Uint64
+	follows atomic.Pointer[[]*follow]
 }
 
 // follow says that a queue's future submissions run after another queue's, up to seq.
@@ -37,15 +39,18 @@ type Mark struct {
 	Seq   uint64
 }
 
+// Pending reports whether the submission is not yet known to be complete.
+func (m Mark) Pending() bool { return m.Clock.Done() < m.Seq }
+
 // NewClock makes the clock of a queue that has run nothing.
-func NewClock(progress Progress) *Clock {
-	c := &Clock{progress: progress}
+func NewClock(queue Queue) *Clock {
+	c := &Clock{queue: queue}
 	c.follows.Store(new([]*follow))
 	return c
 }
 
-// Progress is what NewClock was given.
-func (c *Clock) Progress() Progress { return c.progress }
+// Queue is what NewClock was given.
+func (c *Clock) Queue() Queue { return c.queue }
 
 // Done is the number of the last submission known to be complete.
 func (c *Clock) Done() uint64 { return c.done.Load() }
