@@ -54,10 +54,10 @@ func (c *context) AdoptQueue(native uintptr) (backend.Queue, error) {
 	}
 	// The owner's work comes to this queue at any time, so it serves as the profiling one too, and is released as both.
 	C.retain_queue(handle)
-	return c.handouts.addQueue(&queue{
-		context: c, plain: handle, profiling: handle, current: handle, adopted: true,
+	return &queue{
+		context: c, plain: handle, profiling: handle, current: handle,
 		needsWitness: properties&C.CL_QUEUE_PROFILING_ENABLE == 0,
-	}), nil
+	}, nil
 }
 
 func (c *context) Import(native uintptr, size int64) (backend.Ref, func(), error) {
@@ -83,6 +83,6 @@ func (c *context) Import(native uintptr, size int64) (backend.Ref, func(), error
 	memory := &backend.Memory{Handle: native, Size: total}
 	return backend.Ref{Memory: memory, Size: total}, func() {
 		c.dropParts(memory)
-		_ = releaseBuffer(handle) // it fails only on a lost context, which the next command reports
+		_ = c.releaseBuffer(handle) // it fails only on a lost context, which the next command reports
 	}, nil
 }

@@ -48,7 +48,7 @@ func (h *hostAddresses) of(c *context, m *backend.Memory) (uintptr, error) {
 		return 0, err
 	}
 	r := C.host_address(queue, C.cl_mem(m.Handle))
-	if err := cmp.Or(check("clEnqueueMapBuffer", r.status), releaseQueue(queue)); err != nil {
+	if err := cmp.Or(check("clEnqueueMapBuffer", r.status), c.releaseQueue(queue)); err != nil {
 		return 0, err
 	}
 	if h.known == nil {

@@ -138,12 +138,13 @@ func (k *clock) dropProbesLocked() (err error) {
 	return err
 }
 
-func (k *clock) close() error {
+func (c *context) closeClock() error {
+	k := &c.clock
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	err := cmp.Or(finishQueue(k.queue), k.dropProbesLocked(), releaseQueue(k.queue))
+	err := cmp.Or(finishQueue(k.queue), k.dropProbesLocked(), c.releaseQueue(k.queue))
 	if k.target != 0 {
-		err = cmp.Or(err, releaseBuffer(k.target))
+		err = cmp.Or(err, c.releaseBuffer(k.target))
 	}
 	return err
 }

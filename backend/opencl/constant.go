@@ -34,7 +34,7 @@ func (q *queue) copyConstant(n int, arg *backend.Arg) (C.cl_mem, error) {
 		}
 		old := *to
 		if *to = (constantCopy{handle, arg.Size}); old.handle != 0 {
-			_ = releaseBuffer(old.handle) // it fails only on a lost context, which the copy reports
+			_ = q.context.releaseBuffer(old.handle) // it fails only on a lost context, which the copy reports
 		}
 	}
 	return to.handle, q.copyToBuffer(to.handle, arg.Ref, arg.Size)
@@ -43,7 +43,7 @@ func (q *queue) copyConstant(n int, arg *backend.Arg) (C.cl_mem, error) {
 func (q *queue) releaseConstants() (err error) {
 	for _, c := range q.constants {
 		if c.handle != 0 {
-			err = cmp.Or(err, releaseBuffer(c.handle))
+			err = cmp.Or(err, q.context.releaseBuffer(c.handle))
 		}
 	}
 	return err

@@ -17,6 +17,7 @@ import "C"
 import (
 	"cmp"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/backend"
 )
@@ -27,9 +28,11 @@ type context struct {
 	service   C.cl_command_queue // touches and maps new memory, so that no user's queue is waited for
 	windows   windowCache
 	addresses hostAddresses
-	handouts  handouts
-	clock     clock
-	own       ownKernels
+	gates     shutGates
+	// lastFree is closed once the memory of the latest Free has gone back to the driver.
+	lastFree atomic.Pointer[chan struct{}]
+	clock    clock
+	own      ownKernels
 }
 
 func (d *device) open() (backend.Context, error) {
@@ -58,6 +61,6 @@ func (c *context) Compiler() (string, error) {
 }
 
 func (c *context) Close() error {
-	return cmp.Or(c.clock.close(), c.own.close(), releaseQueue(c.service),
+	return cmp.Or(c.closeClock(), c.own.close(), c.releaseQueue(c.service),
 		check("clReleaseContext", C.release_context(c.handle)))
 }

@@ -118,10 +118,8 @@ func (q *queue) Copy(dst, src backend.Ref, box backend.Box) error {
 	}
 	onDevice := !dst.Memory.Pinned && !src.Memory.Pinned
 	if !onDevice || !q.context.device.crashesOnBoxes {
-		r := q.enqueue(func() C.result {
-			return C.copy_box(q.current, t.wanted(), to.side, from.side,
-				C.size_t(box.Width), C.size_t(box.Rows), C.size_t(box.Planes))
-		})
+		r := C.copy_box(q.current, t.wanted(), to.side, from.side,
+			C.size_t(box.Width), C.size_t(box.Rows), C.size_t(box.Planes))
 		// OpenCL takes no box within one buffer unless the pitches agree, and drivers differ on other shapes.
 		if r.status != C.CL_INVALID_VALUE && r.status != C.CL_MEM_COPY_OVERLAP {
 			return t.note("a rectangular copy", r)
@@ -145,9 +143,7 @@ func (q *queue) copyRows(t *timer, dst, src C.side, box backend.Box) error {
 			to, from := dst, src
 			to.offset += plane*dst.plane + row*dst.row
 			from.offset += plane*src.plane + row*src.row
-			err := t.note(call, q.enqueue(func() C.result {
-				return C.copy_row(q.current, t.wanted(), to, from, C.size_t(box.Width))
-			}))
+			err := t.note(call, C.copy_row(q.current, t.wanted(), to, from, C.size_t(box.Width)))
 			if err != nil && plane+row > 0 {
 				return partial(err)
 			} else if err != nil {
@@ -177,38 +173,26 @@ func (q *queue) Fill(dst backend.Ref, size int64, pattern []byte) error {
 	if q.context.device.namesSlabs && int64(to.side.offset)+size > math.MaxInt32 {
 		return q.fillByKernel(t, dst, size, pattern)
 	}
-	return t.note("clEnqueueFillBuffer", q.enqueue(func() C.result {
-		return C.fill(q.current, t.wanted(), to.side, C.size_t(size), bytesOf(pattern), C.size_t(len(pattern)))
-	}))
-}
-
-// beginBlocking is beginAt for a command that blocks. It first waits for the work of an adopted queue's owner, which
-// may be long, so that no handout has to.
-func (q *queue) beginBlocking(r backend.Ref) (*timer, end, error) {
-	if q.adopted && q.context.device.namesSlabs {
-		_ = finishQueue(q.current) // the command reports a failure
-	}
-	return q.beginAt(r, backend.Pitch{})
+	return t.note("clEnqueueFillBuffer",
+		C.fill(q.current, t.wanted(), to.side, C.size_t(size), bytesOf(pattern), C.size_t(len(pattern))))
 }
 
 func (q *queue) Write(dst backend.Ref, src []byte) error {
-	t, to, err := q.beginBlocking(dst)
+	t, to, err := q.beginAt(dst, backend.Pitch{})
 	if err != nil {
 		return err
 	}
 	defer to.release()
-	return t.note("clEnqueueWriteBuffer", q.enqueue(func() C.result {
-		return C.write_bytes(q.current, t.wanted(), to.side, bytesOf(src), C.size_t(len(src)))
-	}))
+	return t.note("clEnqueueWriteBuffer",
+		C.write_bytes(q.current, t.wanted(), to.side, bytesOf(src), C.size_t(len(src))))
 }
 
 func (q *queue) Read(dst []byte, src backend.Ref) error {
-	t, from, err := q.beginBlocking(src)
+	t, from, err := q.beginAt(src, backend.Pitch{})
 	if err != nil {
 		return err
 	}
 	defer from.release()
-	return t.note("clEnqueueReadBuffer", q.enqueue(func() C.result {
-		return C.read_bytes(q.current, t.wanted(), from.side, bytesOf(dst), C.size_t(len(dst)))
-	}))
+	return t.note("clEnqueueReadBuffer",
+		C.read_bytes(q.current, t.wanted(), from.side, bytesOf(dst), C.size_t(len(dst))))
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/gpuyard/gpuyard/backend/internal/dl"
@@ -35,6 +36,7 @@ func interpose(t *testing.T) *double {
 		d.number("calls_" + name).Store(0)
 		d.fail(name, 0)
 	}
+	t.Cleanup(func() { assert.Zero(t, d.number("releases_behind_gates").Swap(0), "releases while a gate was shut") })
 	return d
 }
 

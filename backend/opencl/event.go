@@ -35,22 +35,12 @@ static cl_int event_status(cl_event event) {
 static cl_int await_event(cl_event event) { return cl.clWaitForEvents(1, &event); }
 
 static cl_int release_event(cl_event event) { return cl.clReleaseEvent(event); }
-
-static result create_gate(cl_context context) { CREATE(clCreateUserEvent, context); }
-
-// Any status but this one can abort PoCL.
-static cl_int open_gate(cl_event gate) {
-	cl_int status = cl.clSetUserEventStatus(gate, CL_COMPLETE);
-	cl.clReleaseEvent(gate);
-	return status;
-}
 */
 import "C"
 
 import (
 	"cmp"
 	"runtime/cgo"
-	"slices"
 
 	"github.com/gpuyard/gpuyard/backend"
 )
@@ -69,9 +59,6 @@ func (e *event) record(queue C.cl_command_queue) error {
 	}
 	return check(markerCall+" and clFlush", r.status)
 }
-
-// isSent reports whether the marker has left the host, or never will.
-func (e *event) isSent() bool { return C.event_status(e.handle) != C.CL_QUEUED }
 
 // holdUntil, pollEvent and releaseEvent take 0 for an event that is complete.
 func holdUntil(queue C.cl_command_queue, handle C.cl_event) error {
@@ -172,32 +159,4 @@ func (q *queue) hold(until C.cl_event) error {
 		return err
 	}
 	return partial(q.stamp(t))
-}
-
-func (q *queue) Gate() error {
-	gate := C.create_gate(q.context.handle)
-	if err := check("clCreateUserEvent", gate.status); err != nil {
-		q.nextTimer = 0
-		return err
-	}
-	if err := q.hold(gate.handle); err != nil {
-		C.open_gate(gate.handle)
-		return err
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.gates = append(q.gates, gate.handle)
-	return nil
-}
-
-func (q *queue) OpenGate() error {
-	q.mu.Lock()
-	if len(q.gates) == 0 {
-		q.mu.Unlock()
-		return refusal("open a gate", "no gate is shut")
-	}
-	gate := q.gates[0]
-	q.gates = slices.Delete(q.gates, 0, 1)
-	q.mu.Unlock()
-	return check("clSetUserEventStatus", C.open_gate(gate))
 }

@@ -31,6 +31,7 @@ import "C"
 
 import (
 	"cmp"
+	"errors"
 	"unsafe"
 
 	"github.com/gpuyard/gpuyard/backend"
@@ -41,8 +42,8 @@ func (c *context) createBuffer(flags C.cl_bitfield, size int64) (C.cl_mem, error
 	return r.handle, checkAllocation("clCreateBuffer", r.status)
 }
 
-func releaseBuffer(buffer C.cl_mem) error {
-	return check("clReleaseMemObject", C.release_buffer(buffer))
+func (c *context) releaseBuffer(buffer C.cl_mem) error {
+	return c.release(func() error { return check("clReleaseMemObject", C.release_buffer(buffer)) })
 }
 
 // charge keeps the device's buffers within its memory, which drivers that overcommit or evict do not.
@@ -77,7 +78,17 @@ func (d *device) available() int64 {
 	return -1
 }
 
+// Alloc waits only if the device is full, and freed memory cannot be released until a gate opens.
 func (c *context) Alloc(size int64) (*backend.Memory, error) {
+	m, err := c.tryAlloc(size)
+	if released := c.lastFree.Load(); released != nil && errors.Is(err, backend.ErrOutOfMemory) {
+		<-*released
+		return c.tryAlloc(size)
+	}
+	return m, err
+}
+
+func (c *context) tryAlloc(size int64) (*backend.Memory, error) {
 	if err := c.device.charge(size); err != nil {
 		return nil, err
 	}
@@ -85,7 +96,7 @@ func (c *context) Alloc(size int64) (*backend.Memory, error) {
 	if err == nil {
 		// Drivers put memory behind a buffer at its first use.
 		if err = checkAllocation("clEnqueueWriteBuffer to a new buffer", C.touch(c.service, buffer)); err != nil {
-			C.release_buffer(buffer)
+			_ = c.releaseBuffer(buffer) // the first error is the cause
 		}
 	}
 	if err != nil {
@@ -104,7 +115,7 @@ func (c *context) AllocPinned(size int64) (*backend.Memory, error) {
 	var status C.cl_int
 	pointer := C.map_buffer(c.service, buffer, C.size_t(size), &status)
 	if status != C.CL_SUCCESS {
-		C.release_buffer(buffer)
+		_ = c.releaseBuffer(buffer) // the first error is the cause
 		return nil, checkAllocation("clEnqueueMapBuffer", status)
 	}
 	return &backend.Memory{Handle: uintptr(buffer), Pointer: pointer, Size: size, Pinned: true}, nil
@@ -114,11 +125,16 @@ func (c *context) Free(m *backend.Memory) error {
 	buffer := C.cl_mem(m.Handle)
 	if m.Pinned {
 		unmapped := check("clEnqueueUnmapMemObject", C.unmap_buffer(c.service, buffer, m.Pointer))
-		return cmp.Or(unmapped, releaseBuffer(buffer))
+		return cmp.Or(unmapped, c.releaseBuffer(buffer))
 	}
 	c.dropParts(m)
-	c.device.used.Add(-m.Size)
-	return releaseBuffer(buffer)
+	released := make(chan struct{})
+	c.lastFree.Store(&released)
+	return c.release(func() error {
+		defer close(released)
+		defer c.device.used.Add(-m.Size)
+		return check("clReleaseMemObject", C.release_buffer(buffer))
+	})
 }
 
 func noPages(call string) error { return refusal(call, "OpenCL devices cannot map pages") }
@@ -142,9 +158,6 @@ func (c *context) Expose(r backend.Ref) (uintptr, func(), error) {
 	if r.Offset != 0 || r.Base%c.device.info.Alignment != 0 {
 		return 0, nil, failure(backend.ErrRefused, "expose",
 			"a cl_mem must start at a multiple of %d bytes on this device", c.device.info.Alignment)
-	}
-	if c.device.namesSlabs && extentOf(r) != whole(r.Memory) {
-		return c.handOut(extentOf(r))
 	}
 	handle, w, err := c.acquire(extentOf(r))
 	if err != nil {

@@ -124,7 +124,7 @@ func TestSubBuffersAreReusedBoundedAndDroppedAtFree(t *testing.T) {
 	r.ok(r.queue.Fill(nth(0), 1, []byte{0}))
 	assert.Equal(t, 1, live())
 
-	// The oldest are released while their fills still wait.
+	// The oldest leave the cache while their fills still wait.
 	r.ok(r.queue.Gate())
 	rescue := time.AfterFunc(5*time.Second, func() { assert.NoError(t, r.queue.OpenGate()) })
 	for i := range int64(windows) {
@@ -133,7 +133,7 @@ func TestSubBuffersAreReusedBoundedAndDroppedAtFree(t *testing.T) {
 	if rescue.Stop() {
 		r.ok(r.queue.OpenGate())
 	} else {
-		t.Log("the driver blocked behind the shut gate, in a fill or in releasing a sub-buffer")
+		t.Log("the driver blocked behind the shut gate, in a fill")
 	}
 	assert.Equal(t, maxWindows+1, live(), "the exposed one outlives its place in the cache")
 	release()

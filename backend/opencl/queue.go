@@ -35,14 +35,12 @@ type queue struct {
 	context          *context
 	priority         int
 	plain, profiling C.cl_command_queue // the second is made at the first timed command
-	adopted          bool               // its owner may submit work at any time
 	needsWitness     bool               // it is adopted, and does not profile
 	witness          C.cl_command_queue // then follows it to time its markers, from the first timed command on
 	nextTimer        backend.Timer
 	untimed          int
 	ownLaunch        backend.Launch // kept for its storage
 	constants        []constantCopy
-	unsent           unsent
 
 	mu      sync.Mutex
 	current C.cl_command_queue // one of the two; commands read it unlocked, since only they change it
@@ -72,11 +70,11 @@ func finishQueue(handle C.cl_command_queue) error {
 	return check("clFinish", C.finish(handle))
 }
 
-func releaseQueue(handle C.cl_command_queue) error {
+func (c *context) releaseQueue(handle C.cl_command_queue) error {
 	if handle == 0 {
 		return nil
 	}
-	return check("clReleaseCommandQueue", C.release_queue(handle))
+	return c.release(func() error { return check("clReleaseCommandQueue", C.release_queue(handle)) })
 }
 
 func (c *context) NewQueue(priority int) (backend.Queue, error) {
@@ -84,7 +82,7 @@ func (c *context) NewQueue(priority int) (backend.Queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.handouts.addQueue(&queue{context: c, priority: priority, plain: handle, current: handle}), nil
+	return &queue{context: c, priority: priority, plain: handle, current: handle}, nil
 }
 
 // begin starts every command. It sets current, and gives the command's timer or nil.
@@ -149,7 +147,6 @@ func (q *queue) Do(f func(backend.Native) error) error {
 	defer runtime.UnlockOSThread()
 	handle := q.lend(1)
 	defer q.lend(-1)
-	defer q.NoteWork()
 	c := q.context
 	return f(backend.Native{Context: uintptr(c.handle), Device: uintptr(c.device.id), Queue: uintptr(handle)})
 }
@@ -162,13 +159,6 @@ func (q *queue) lend(change int) C.cl_command_queue {
 	return q.current
 }
 
-// currentQueue is for a caller that is not making one of the queue's commands.
-func (q *queue) currentQueue() C.cl_command_queue {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.current
-}
-
 func (q *queue) Finish() error {
 	return cmp.Or(finishQueue(q.plain), finishQueue(q.profiling), finishQueue(q.witness))
 }
@@ -178,6 +168,9 @@ func (q *queue) Close() error {
 	for len(q.gates) > 0 { // a queue that has failed can be idle with gates shut
 		err = cmp.Or(err, q.OpenGate())
 	}
-	return cmp.Or(err, q.context.handouts.removeQueue(q), q.releaseConstants(),
-		releaseQueue(q.plain), releaseQueue(q.profiling), releaseQueue(q.witness))
+	c := q.context
+	return cmp.Or(err, q.releaseConstants(),
+		c.releaseQueue(q.plain), c.releaseQueue(q.profiling), c.releaseQueue(q.witness))
 }
+
+func (q *queue) enqueue(call func() C.result) C.result { return call() }

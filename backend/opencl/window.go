@@ -43,6 +43,7 @@ func whole(m *backend.Memory) extent { return extent{m, 0, m.Size} }
 // does.
 type window struct {
 	extent
+	context *context
 	handle  C.cl_mem
 	holders atomic.Int32 // counts the cache too
 }
@@ -50,7 +51,7 @@ type window struct {
 // release takes the nil window of a whole Memory.
 func (w *window) release() {
 	if w != nil && w.holders.Add(-1) == 0 {
-		_ = releaseBuffer(w.handle) // it fails only on a lost context, which the next command reports
+		_ = w.context.releaseBuffer(w.handle) // it fails only on a lost context, which the next command reports
 	}
 }
 
@@ -65,7 +66,7 @@ func (c *context) acquire(e extent) (C.cl_mem, *window, error) {
 		if err != nil {
 			return 0, nil, err
 		}
-		w = c.windows.add(&window{extent: e, handle: handle})
+		w = c.windows.add(&window{extent: e, context: c, handle: handle})
 	}
 	return w.handle, w, nil
 }
@@ -88,7 +89,6 @@ func (c *context) createWindow(e extent) (C.cl_mem, error) {
 // dropParts releases all that the context keeps for parts of a Memory that no work uses any more.
 func (c *context) dropParts(m *backend.Memory) {
 	c.windows.dropAll(m)
-	c.handouts.dropAll(m)
 	c.addresses.forget(m)
 }
 

@@ -1,5 +1,6 @@
 // A test double that sits between the package and the real loader. It counts calls, and lies when told to.
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "api.h"
@@ -13,10 +14,37 @@ typedef uintptr_t word;
 	word a, word b, word c, word d, word e, word f, word g, word h, word i, word j, word k, word l, word m, word n
 #define FORWARD(name) ((word(*)(PARAMETERS))real_##name)(a, b, c, d, e, f, g, h, i, j, k, l, m, n)
 
+// OpenCL leaves it undefined to release anything but an event while a command waits for a user event. The double
+// refuses that for the user events that hold back a whole queue, and counts its refusals.
+enum { INVALID_OPERATION = -59, COMMAND_TYPE = 0x11D1, COMMAND_USER = 0x1204, MAX_GATES = 4096 };
+static _Atomic word shut_gates[MAX_GATES];
+static _Atomic long gates_shut;
+_Atomic long releases_behind_gates;
+
+static int swap_gate(word old, word new) {
+	for (int i = 0; i < MAX_GATES; i++)
+		if (shut_gates[i] == old && atomic_compare_exchange_strong(&shut_gates[i], &(word){old}, new)) return 1;
+	return 0;
+}
+
+static int is_user_event(cl_event event) {
+	cl_uint type = 0;
+	((__typeof__(cl.clGetEventInfo))real_clGetEventInfo)(event, COMMAND_TYPE, sizeof type, &type, NULL);
+	return type == COMMAND_USER;
+}
+
+static int breaks_rule_of_gates(const char *function, word first, word third) {
+	if (!strcmp(function, "clEnqueueBarrierWithWaitList") && is_user_event(*(cl_event *)third))
+		gates_shut += swap_gate(0, *(cl_event *)third);
+	if (!strcmp(function, "clSetUserEventStatus") && gates_shut) gates_shut -= swap_gate(first, 0);
+	return gates_shut && !strncmp(function, "clRelease", strlen("clRelease")) && strcmp(function, "clReleaseEvent");
+}
+
 #undef FUNCTION
 #define FUNCTION(result, name, ...) \
 	word counted_##name(PARAMETERS) { \
 		calls_##name++; \
+		if (breaks_rule_of_gates(#name, a, c)) return releases_behind_gates++, INVALID_OPERATION; \
 		return fail_##name ? (word)fail_##name : FORWARD(name); \
 	}
 #include "functions.h"

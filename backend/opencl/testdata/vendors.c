@@ -104,9 +104,3 @@ cl_int accelerator_clGetDeviceInfo(cl_device_id id, cl_uint key, size_t room, vo
 	if (key == CL_DEVICE_TYPE) VALUES(uint64_t, ACCELERATOR);
 	return REAL(clGetDeviceInfo)(id, key, room, to, size);
 }
-
-// NVIDIA's driver leaves its own references out of a buffer's count. Here any retain counts for every buffer.
-cl_int nvidia_clGetMemObjectInfo(cl_mem buffer, cl_uint key, size_t room, void *to, size_t *size) {
-	if (key == CL_MEM_REFERENCE_COUNT) VALUES(cl_uint, 1 + calls_clRetainMemObject);
-	return REAL(clGetMemObjectInfo)(buffer, key, room, to, size);
-}
