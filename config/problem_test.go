@@ -41,6 +41,7 @@ var mistakes = []struct {
 	{"pool: 1GiB", 1, "pool must hold keys (initial, max"},
 	{"- backend: cuda", 1, "the file must hold keys"},
 	{"split: 1\npool: *limits", 2, "define the anchor"},
+	{"```yaml\nsplit: 1\n```", 1, "remove the lines of backticks"},
 	{"split: 1\ntimeline:\n  file: {rank}.json", 3, "in quotes"},
 	{"split: 1\nqueues: [a, b\nwait: spin", 2, "brackets"},
 	{"split: 1\npool:\n    max: 1GiB\n    initial: 0\n  growth: auto\nwait: spin", 5, "indentation"},

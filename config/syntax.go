@@ -47,6 +47,8 @@ func explainSyntax(text string, err error) error {
 	switch {
 	case tabIndent.MatchString(line):
 		return lineError{errors.New("a tab is used for indentation, which YAML forbids; use spaces"), fault}
+	case strings.HasPrefix(line, "```"):
+		hint = "remove the lines of backticks, which belong to the page that this was copied from"
 	case strings.Contains(message, "unknown anchor"):
 		hint = "define the anchor above this line, or put the value in quotes"
 	case strings.Contains(message, "expected ','"):

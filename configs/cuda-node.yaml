@@ -11,8 +11,6 @@ queues: [compute, copy]  # halos move on one while the interior computes on the 
 pool:
   initial: 1GiB          # reserved at start-up; devctl tune finds the figure for your program
   max: 90%               # the rest is for the context and for libraries such as cuBLAS
-  growth: pages          # CUDA IPC and CUDA-aware MPI need slabs instead
 
 pinned:
   initial: 64MiB
-  max: 10%               # of the host's memory for each device, so eight stay within it

@@ -5,7 +5,7 @@
 backend: auto            # auto | cuda | opencl | host
 devices: all             # all | local-rank | a list of indexes, UUIDs or PCI addresses
 split: 1                 # logical devices for each selected one, to try multi-GPU code; they divide pool.max
-ranks_per_device: auto   # processes that share each device and divide a percentage pool.max; auto asks the launcher
+ranks_per_device: auto   # processes that share each device and divide a percentage pool.max; auto finds out
 queues: [compute, copy]  # made once on every device
 wait: auto               # auto | spin | sleep: how long the host spins when it waits for a GPU
 debug: false             # look for overruns and unordered use of buffers; slow
@@ -19,6 +19,7 @@ pool:
   sites: false           # record where each buffer was allocated
 
 # Page-locked host memory, for each device. A share is of the host's memory.
+# Both sizes are lowered if the node's devices and ranks would together pin too much.
 pinned:
   initial: 0
   max: 25%

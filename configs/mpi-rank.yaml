@@ -4,15 +4,10 @@
 
 backend: auto
 devices: local-rank      # each rank opens only the device that matches its rank on the node
-ranks_per_device: auto   # write 1 if a wrapper script shows each rank only its own card
 queues: [compute, copy]
 
 pool:
   max: 90%               # ranks that share a device divide a share, but not a number of bytes
-  growth: slabs          # CUDA-aware MPI needs plain allocations
-
-pinned:
-  max: 10%               # of the host's memory for each rank; halos are sent from here
 
 # To record a timeline for each rank:
 # timeline:

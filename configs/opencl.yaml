@@ -6,7 +6,6 @@ queues: [compute, copy]
 
 pool:
   max: 75%               # a CPU or an integrated GPU shares its memory with the host
-  growth: slabs          # the only way in which OpenCL memory grows
 
 kernels:
   cache: auto            # keep compiled kernels, since an OpenCL build can take seconds

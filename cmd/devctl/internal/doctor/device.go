@@ -21,12 +21,16 @@ func (r *Report) checkDevice(ctx context.Context, cfg config.Config, d devmgr.In
 	cfg = node.Only(cfg, d)
 	cfg.Kernels = config.Kernels{Cache: config.CacheOff} // a cached binary would hide a broken compiler
 	progress(name + ": open")
-	manager, err := devmgr.Open(cfg)
+	abilities, err := node.Abilities(cfg, d)
+	var manager *devmgr.Manager
+	if err == nil {
+		manager, err = devmgr.Open(cfg)
+	}
 	if err != nil {
 		r.addError(name, Failed, fmt.Errorf("open: %w", cause(err)), fixFor(err))
 		return
 	}
-	t := trial{device: manager.Devices()[0]}
+	t := trial{device: manager.Devices()[0], language: abilities.Language}
 	r.checkRoom(manager.Devices())
 	step, err := t.run(ctx, func(step string) { progress(name + ": " + step) })
 	if err == nil || errors.Is(err, errLoopCut) {

@@ -8,7 +8,6 @@ import (
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/backend/cuda"
 	"github.com/gpuyard/gpuyard/cmd/devctl/internal/load"
-	"github.com/gpuyard/gpuyard/cmd/devctl/internal/node"
 	"github.com/gpuyard/gpuyard/cmd/devctl/internal/ui"
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
@@ -18,6 +17,7 @@ import (
 // checkDrivers reports whether every backend that cfg asks for is there.
 func (r *Report) checkDrivers(cfg config.Config, listing devmgr.Listing) (present bool) {
 	present = true
+	hasCUDA := false
 	for _, b := range listing.Backends {
 		driver, err := selection.NewMachine(cfg).Driver(b.Name)
 		if err != nil {
@@ -27,15 +27,23 @@ func (r *Report) checkDrivers(cfg config.Config, listing devmgr.Listing) (presen
 			continue
 		}
 		r.add(b.Name, OK, fmt.Sprintf("version %s, %s", b.Version, ui.Count(len(driver.Devices()), "device")), "")
-		switch b.Name {
-		case backend.CUDA:
-			r.checkNVIDIALibraries(listing)
-		case backend.OpenCL:
-			r.checkRegistration(listing)
+		own := slices.DeleteFunc(slices.Clone(listing.Devices), func(d devmgr.ListedDevice) bool {
+			return d.Backend != b.Name
+		})
+		switch {
+		case takes(driver, backend.LanguageCUDA):
+			hasCUDA = true
+			r.checkNVIDIALibraries(own)
+		case takes(driver, backend.LanguageOpenCL) && hasCUDA:
+			r.checkRegistration(own)
 		}
 		r.checkPassedOver(b.Name, driver)
 	}
 	return present
+}
+
+func takes(driver backend.Driver, language backend.Language) bool {
+	return slices.ContainsFunc(driver.Devices(), func(d backend.DeviceInfo) bool { return d.Language == language })
 }
 
 // checkPassedOver tells what a driver that works has left out.
@@ -63,9 +71,10 @@ func failedIf(needed bool) Status {
 	return Remark
 }
 
-func (r *Report) checkNVIDIALibraries(listing devmgr.Listing) {
+func (r *Report) checkNVIDIALibraries(viaCUDA []devmgr.ListedDevice) {
+	selected := slices.ContainsFunc(viaCUDA, func(d devmgr.ListedDevice) bool { return d.Selected })
 	if version, err := cuda.CompilerVersion(); err != nil {
-		r.addError("nvrtc", failedIf(slices.ContainsFunc(node.Selected(listing), isCUDA)), err, "")
+		r.addError("nvrtc", failedIf(selected), err, "")
 	} else {
 		r.add("nvrtc", OK, "version "+version, "")
 	}
@@ -76,15 +85,9 @@ func (r *Report) checkNVIDIALibraries(listing devmgr.Listing) {
 	}
 }
 
-func isCUDA(d devmgr.Info) bool { return d.Backend == backend.CUDA }
-
 // checkRegistration covers what the backend cannot see: one vendor's OpenCL works, and NVIDIA's is missing.
-func (r *Report) checkRegistration(listing devmgr.Listing) {
-	hasCUDA := slices.ContainsFunc(listing.Devices, func(d devmgr.ListedDevice) bool { return isCUDA(d.Info) })
-	hasTwin := slices.ContainsFunc(listing.Devices, func(d devmgr.ListedDevice) bool {
-		return d.Backend == backend.OpenCL && d.SameAs != ""
-	})
-	if hasCUDA && !hasTwin {
+func (r *Report) checkRegistration(viaOpenCL []devmgr.ListedDevice) {
+	if !slices.ContainsFunc(viaOpenCL, func(d devmgr.ListedDevice) bool { return d.SameAs != "" }) {
 		r.add("opencl gpus", Remark,
 			"OpenCL shows none of CUDA's GPUs, so NVIDIA's OpenCL driver is absent or not registered",
 			"to use them through OpenCL, put the line libnvidia-opencl.so.1 in /etc/OpenCL/vendors/nvidia.icd")

@@ -45,6 +45,7 @@ kernel void count(global uint *out, uint turns) {
 // trial does on one device what every job does, and checks the numbers that come back.
 type trial struct {
 	device          *devmgr.Device
+	language        backend.Language
 	queue           *devmgr.Queue
 	buffers         devmgr.Scope
 	in, out, pinned devmgr.Buffer[uint32]
@@ -106,9 +107,10 @@ func (t *trial) launch(ctx context.Context) error {
 	return t.expect(ctx, addend)
 }
 
-// loop counts the turns of a loop that no compiler can see through. The generator in it repeats only after 2^32.
+// loop finds a driver that stops loops early, by counting the turns of one that no compiler can see through. The
+// generator in it repeats only after 2^32.
 func (t *trial) loop(context.Context) error {
-	if t.device.Info().Backend != backend.OpenCL {
+	if t.language != backend.LanguageOpenCL { // only OpenCL has drivers that are known to do so
 		return nil
 	}
 	made, out := []uint32{0}, t.out.Slice(0, 1)

@@ -9,7 +9,6 @@ import (
 	"github.com/gpuyard/gpuyard/cmd/devctl/internal/load"
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
-	"github.com/gpuyard/gpuyard/internal/selection"
 )
 
 // Profile is all that is known of one device. What could not be learnt is nil.
@@ -43,11 +42,11 @@ func Describe(cfg config.Config, progress func(string)) (*Profile, error) {
 		return nil, err
 	}
 	d := Selected(listing)[0]
-	driver, err := selection.NewMachine(plain).Driver(d.Backend)
+	limits, err := Abilities(plain, d)
 	if err != nil {
 		return nil, err
 	}
-	limits, usage := driver.Devices()[d.Ordinal], load.Of(d)
+	usage := load.Of(d)
 	p := &Profile{
 		Info: d, MaxGroup: limits.MaxGroup, MaxGroups: limits.MaxGroups, Graphs: limits.Graphs,
 		Link: linkOf(pciDevices, d.PCI), Load: usage,

@@ -4,6 +4,7 @@ package node
 import (
 	"slices"
 
+	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/internal/selection"
@@ -19,6 +20,15 @@ func selectorOf(d devmgr.Info) config.Selector {
 // Only narrows cfg to one of the devices that it selects.
 func Only(cfg config.Config, d devmgr.Info) config.Config {
 	return selection.Narrow(cfg, selectorOf(d))
+}
+
+// Abilities gives all that the driver tells about a listed device.
+func Abilities(cfg config.Config, d devmgr.Info) (backend.DeviceInfo, error) {
+	driver, err := selection.NewMachine(cfg).Driver(d.Backend)
+	if err != nil {
+		return backend.DeviceInfo{}, err
+	}
+	return driver.Devices()[d.Ordinal], nil
 }
 
 // Selected gives a listing's selected devices in the configuration's order, each once however it is split.
