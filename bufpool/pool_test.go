@@ -257,8 +257,8 @@ func TestManyGoroutinesKeepExactBooks(t *testing.T) {
 func TestAWaitPassesOnOnlyWhatCameBeforeIt(t *testing.T) {
 	a, b, early, late := progress.NewClock(nil), progress.NewClock(nil), progress.NewClock(nil), progress.NewClock(nil)
 	b.Follow(progress.Mark{Clock: a, Seq: 7}, 3)
-	early.FollowThrough(progress.Mark{Clock: b, Seq: 2}, 1)
-	late.FollowThrough(progress.Mark{Clock: b, Seq: 3}, 1)
+	early.FollowResult(progress.Mark{Clock: b, Seq: 2}, 1)
+	late.FollowResult(progress.Mark{Clock: b, Seq: 3}, 1)
 	assert.False(t, early.Covers(progress.Mark{Clock: a, Seq: 1}))
 	assert.True(t, late.Covers(progress.Mark{Clock: a, Seq: 7}))
 	assert.False(t, late.Covers(progress.Mark{Clock: a, Seq: 8}))

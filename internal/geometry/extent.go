@@ -19,6 +19,11 @@ func Run(start, size int64) Extent {
 	return ExtentOf(start, b, b.Dst)
 }
 
+// Bounds is the shortest run that holds all the bytes.
+func (e Extent) Bounds() (start, end int64) {
+	return e.start, e.start + (e.planes-1)*e.pitch.Plane + (e.rows-1)*e.pitch.Row + e.width
+}
+
 // rowFrom is the start of the first row that ends after at, and whether there is one.
 func (e Extent) rowFrom(at int64) (int64, bool) {
 	beyond := at - e.start - e.width

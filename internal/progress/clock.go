@@ -4,6 +4,7 @@ package progress
 
 import (
 	"math"
+	"slices"
 	"sync/atomic"
 )
 
@@ -18,19 +19,24 @@ type Queue interface {
 // Clock tells how far one queue has run through its submissions, which are numbered from 1. It is safe across
 // goroutines, except where a method says otherwise.
 type Clock struct {
-	queue   Queue
-	done    atomic.Uint64
-	follows atomic.Pointer[[]*follow]
+	queue Queue
+	done  atomic.Uint64
+	// firstFailed is the first submission that may have failed, or 0 while the queue has not.
+	firstFailed atomic.Uint64
+	awaited     atomic.Pointer[[]*awaited]
 }
 
-// follow says that a queue's future submissions run after another queue's, up to seq.
-type follow struct {
+// awaited is what a queue's future submissions run after, of the work of one other queue.
+type awaited struct {
 	clock *Clock
-	seq   atomic.Uint64
-	since atomic.Uint64 // the follower's submission that made it so; stored before seq, and loaded after it
+	// The other queue's submissions up to stopped will have stopped, and those up to succeeded will have succeeded or
+	// else failed this queue too.
+	stopped, succeeded atomic.Uint64
+	// since is this queue's submission that made it so. It is stored before the other two, and loaded after them.
+	since atomic.Uint64
 }
 
-// maxPassedOn bounds the time that a wait spends learning what the awaited queue itself follows.
+// maxPassedOn bounds the time that a wait spends learning what the awaited queue has itself waited for.
 const maxPassedOn = 16
 
 // Mark names one submission to one queue.
@@ -45,7 +51,7 @@ func (m Mark) Pending() bool { return m.Clock.Done() < m.Seq }
 // NewClock makes the clock of a queue that has run nothing.
 func NewClock(queue Queue) *Clock {
 	c := &Clock{queue: queue}
-	c.follows.Store(new([]*follow))
+	c.awaited.Store(new([]*awaited))
 	return c
 }
 
@@ -62,53 +68,68 @@ func (c *Clock) Advance(seq uint64) {
 	}
 }
 
-// Stop notes that the queue is idle and will run nothing more. The clock forgets the queues that it followed, so that
+// Fail notes that every submission which is not known to be complete by now may have failed. It is called once.
+func (c *Clock) Fail() { c.firstFailed.Store(c.Done() + 1) }
+
+// Succeeded is the number of the last submission known to have succeeded. It is Done, until the queue fails.
+func (c *Clock) Succeeded() uint64 {
+	done := c.Done() // first, since a failure is noted before the clock passes it
+	if failed := c.firstFailed.Load(); failed != 0 {
+		return failed - 1
+	}
+	return done
+}
+
+// Stop notes that the queue is idle and will run nothing more. The clock forgets the queues that it waited for, so that
 // closed ones do not keep each other from being collected.
 func (c *Clock) Stop() {
 	c.done.Store(math.MaxUint64)
-	c.follows.Store(new([]*follow))
+	c.awaited.Store(new([]*awaited))
 }
 
 // Stopped reports whether Stop was called.
 func (c *Clock) Stopped() bool { return c.Done() == math.MaxUint64 }
 
-// Follow notes that the queue's submission at, and so every later one, runs after m. The caller makes one such call
-// at a time.
-func (c *Clock) Follow(m Mark, at uint64) {
-	known := *c.follows.Load()
-	for _, f := range known {
-		if f.clock == m.Clock {
-			f.raise(m.Seq, at)
-			return
-		}
-	}
-	added := &follow{clock: m.Clock}
-	added.raise(m.Seq, at)
-	next := []*follow{added}
-	for _, f := range known {
-		if !f.clock.Stopped() {
-			next = append(next, f)
-		}
-	}
-	c.follows.Store(&next)
-}
+// Follow notes that the queue's submission at, and so every later one, runs once m has stopped, whether or not m
+// succeeded. The caller makes one call of Follow or FollowResult at a time.
+func (c *Clock) Follow(m Mark, at uint64) { c.raise(m.Clock, m.Seq, 0, at) }
 
-func (f *follow) raise(seq, at uint64) {
-	if seq > f.seq.Load() {
-		f.since.Store(at)
-		f.seq.Store(seq)
+// FollowResult is Follow for a wait that passes on m's failure. The queue then also runs after all that m does.
+func (c *Clock) FollowResult(m Mark, at uint64) {
+	c.raise(m.Clock, m.Seq, m.Seq, at)
+	further := *m.Clock.awaited.Load()
+	for _, a := range further[:min(len(further), maxPassedOn)] {
+		stopped, succeeded := a.stopped.Load(), a.succeeded.Load()
+		if a.since.Load() <= m.Seq && a.clock != c && a.clock.Done() < stopped {
+			c.raise(a.clock, stopped, succeeded, at)
+		}
 	}
 }
 
-// FollowThrough is Follow for m and for what m is known to run after.
-func (c *Clock) FollowThrough(m Mark, at uint64) {
-	c.Follow(m, at)
-	further := *m.Clock.follows.Load()
-	for _, f := range further[:min(len(further), maxPassedOn)] {
-		if earlier := (Mark{f.clock, f.seq.Load()}); f.since.Load() <= m.Seq && !c.Covers(earlier) {
-			c.Follow(earlier, at)
+func (c *Clock) raise(other *Clock, stopped, succeeded, at uint64) {
+	a := c.awaitedOf(other)
+	if a == nil {
+		a = &awaited{clock: other}
+		all := append([]*awaited{a}, *c.awaited.Load()...)
+		all = slices.DeleteFunc(all, func(old *awaited) bool { return old.clock.Stopped() })
+		c.awaited.Store(&all)
+	}
+	if stopped > a.stopped.Load() || succeeded > a.succeeded.Load() {
+		a.since.Store(at)
+		a.stopped.Store(max(stopped, a.stopped.Load()))
+		a.succeeded.Store(max(succeeded, a.succeeded.Load()))
+	}
+}
+
+func (c *Clock) awaitedOf(other *Clock) *awaited {
+	if c != nil {
+		for _, a := range *c.awaited.Load() {
+			if a.clock == other {
+				return a
+			}
 		}
 	}
+	return nil
 }
 
 // Covers reports whether a new submission to the queue would run after m with no further wait. A nil clock stands
@@ -117,13 +138,15 @@ func (c *Clock) Covers(m Mark) bool {
 	if m.Clock == c || m.Clock.Done() >= m.Seq {
 		return true
 	}
-	if c == nil {
-		return false
+	a := c.awaitedOf(m.Clock)
+	return a != nil && a.stopped.Load() >= m.Seq
+}
+
+// CoversResult is Covers for a submission that must not succeed unless m does.
+func (c *Clock) CoversResult(m Mark) bool {
+	if m.Clock == c || m.Clock.Succeeded() >= m.Seq {
+		return true
 	}
-	for _, f := range *c.follows.Load() {
-		if f.clock == m.Clock {
-			return f.seq.Load() >= m.Seq
-		}
-	}
-	return false
+	a := c.awaitedOf(m.Clock)
+	return a != nil && a.succeeded.Load() >= m.Seq
 }

@@ -120,7 +120,7 @@ func (s *Stream) submitWait(t task, cause timeline.Cause) error {
 		s.clock.Follow(covered, at.Seq)
 		s.device.reuseWaits.Add(1)
 	default:
-		s.clock.FollowThrough(covered, at.Seq)
+		s.clock.FollowResult(covered, at.Seq)
 		s.past.note(at.Seq, covered)
 	}
 	return s.End(err)
