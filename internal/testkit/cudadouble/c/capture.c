@@ -160,7 +160,7 @@ EXPORT int cuStreamEndCapture(stream *s, graph **made) {
 	while (*link != c) link = &(*link)->next;
 	*link = c->next, c->status = INACTIVE;
 	for (stream *member = c->streams; member; member = member->next_captured) member->capturing = NULL;
-	if (code) destroy(c->graph);
+	if (code) destroy_graph(c->graph);
 	*made = code ? NULL : c->graph;
 	return code;
 }

@@ -34,7 +34,7 @@ typedef struct {
 } device;
 
 // An object heads each handle. Handles are never freed, so a stale one is always caught.
-enum { DEAD, STREAM, EVENT, MODULE, FUNCTION, GRAPH, EXECUTABLE, NODE, PHYSICAL };
+enum { DEAD, STREAM, EVENT, MODULE, FUNCTION, GRAPH, EXECUTABLE, NODE, USER_OBJECT, PHYSICAL };
 typedef struct {
 	int kind;
 	device *device;

@@ -8,10 +8,19 @@ typedef struct node {
 	node_set after;
 } node;
 
+// A user object runs its destructor when the last reference goes. Graphs may hold references to it.
+typedef struct {
+	object object;
+	void *data, (*destructor)(void *);
+	unsigned references;
+} user_object;
+
 typedef struct graph {
 	object object;
 	node **nodes;
-	size_t count;
+	user_object **held;
+	size_t count, held_count;
+	int launches; // that have yet to run
 } graph;
 
 static void *duplicate(const void *bytes, size_t size) { return size ? memcpy(malloc(size), bytes, size) : NULL; }
@@ -98,12 +107,66 @@ EXPORT int cuGraphGetNodes(graph *g, node **nodes, size_t *count) {
 	return OK;
 }
 
+EXPORT int cuUserObjectCreate(user_object **u, void *data, void (*destructor)(void *), unsigned count, unsigned flags) {
+	DRIVER;
+	REQUIRE(destructor && count && flags == 1, INVALID_VALUE);
+	*u = duplicate(&(user_object){{USER_OBJECT}, data, destructor, count}, sizeof **u);
+	return OK;
+}
+
+static void *destruct(void *argument) {
+	const user_object *u = argument;
+	return u->destructor(u->data), NULL;
+}
+
+// As in the driver, the destructor runs later, on another thread.
+static void release(user_object *u, unsigned count) {
+	pthread_t thread;
+	if ((u->references -= count) > 0) return;
+	u->object.kind = DEAD;
+	if (pthread_create(&thread, NULL, destruct, u) == 0) pthread_detach(thread);
+}
+
+#define REFERENCES(u, count) REQUIRE((u) && (u)->object.kind == USER_OBJECT && (count), INVALID_VALUE)
+
+EXPORT int cuUserObjectRelease(user_object *u, unsigned count) {
+	DRIVER;
+	REFERENCES(u, count && count <= u->references);
+	return release(u, count), OK;
+}
+
+static void hold(graph *g, user_object *u) {
+	g->held = realloc(g->held, (g->held_count + 1) * sizeof u);
+	g->held[g->held_count++] = u;
+	u->references++;
+}
+
+EXPORT int cuGraphRetainUserObject(graph *g, user_object *u, unsigned count, unsigned move) {
+	DRIVER;
+	REFERENCES(u, count && (!move || count <= u->references));
+	REQUIRE(g && g->object.kind == GRAPH && move <= 1, INVALID_VALUE);
+	hold(g, u);
+	if (move) release(u, count);
+	return OK;
+}
+
+// let_go releases a graph's references once it is destroyed and its launches have run.
+static void let_go(graph *g) {
+	while (g->object.kind == DEAD && !g->launches && g->held_count) release(g->held[--g->held_count], 1);
+}
+
+static int destroy_graph(graph *g) {
+	const int code = destroy(g);
+	return let_go(g), code;
+}
+
 EXPORT int cuGraphInstantiateWithFlags(graph **ready, graph *g, uint64_t flags) {
 	CONTEXT;
 	OWN(g, GRAPH);
 	REQUIRE(!flags, INVALID_VALUE);
 	*ready = create(EXECUTABLE, here, sizeof **ready);
 	(*ready)->nodes = duplicate(g->nodes, g->count * sizeof *g->nodes), (*ready)->count = g->count;
+	for (size_t i = 0; i < g->held_count; i++) hold(*ready, g->held[i]);
 	return OK;
 }
 
@@ -117,19 +180,21 @@ static int run_node(const node *n, char *done) {
 }
 
 static int run_graph(stream *s, const op *o) {
-	const graph *g = o->handle;
+	graph *g = o->handle;
 	char *done = calloc(g->count + 1, 1);
 	int code = OK;
-	for (size_t i = g->count; i-- > 0 && !code;) code = run_node(g->nodes[i], done);
-	return (void)s, free(done), code;
+	for (size_t i = g->count; i-- > 0 && !code;) code = s->object.device->fault ? OK : run_node(g->nodes[i], done);
+	g->launches--, let_go(g);
+	return free(done), code;
 }
 
 EXPORT int cuGraphLaunch(graph *g, stream *s) {
 	CONTEXT;
 	OWN(g, EXECUTABLE);
 	NOT_CAPTURING(s);
-	return submit(s, (op){.run = run_graph, .work = 1, .handle = g});
+	PASS(submit(s, (op){.run = run_graph, .handle = g}));
+	return g->launches++, OK;
 }
 
-EXPORT int cuGraphDestroy(graph *g) { RELEASE; OWN(g, GRAPH); return destroy(g); }
-EXPORT int cuGraphExecDestroy(graph *g) { RELEASE; OWN(g, EXECUTABLE); return destroy(g); }
+EXPORT int cuGraphDestroy(graph *g) { RELEASE; OWN(g, GRAPH); return destroy_graph(g); }
+EXPORT int cuGraphExecDestroy(graph *g) { RELEASE; OWN(g, EXECUTABLE); return destroy_graph(g); }
