@@ -49,6 +49,7 @@ import (
 	"unsafe"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/backend/internal/dl"
 )
 
 // target prefers a cubin, which a driver of an earlier minor release can load too. For a device newer than NVRTC it
@@ -100,6 +101,7 @@ func (n *compiler) compile(src backend.Source, target string) (output, error) {
 		cWords[i] = C.CString(word)
 		defer C.free(unsafe.Pointer(cWords[i]))
 	}
+	defer dl.GuardSignals()()
 	var made C.made
 	symbols := make([]*C.char, len(src.Instances))
 	r := C.compile(&cWords[0], C.int(len(options)), C.int(len(symbols)), C.int(len(headers)), &made,

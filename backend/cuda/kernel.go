@@ -78,6 +78,7 @@ import (
 	"unsafe"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/backend/internal/dl"
 )
 
 type program struct {
@@ -107,6 +108,7 @@ func (c *context) load(code output, maker string) (backend.Program, error) {
 		return nil, err
 	}
 	image := append(bytes.Clone(code.binary), 0) // PTX is a C string
+	defer dl.GuardSignals()()                    // the driver compiles PTX
 	var log [8192]C.char
 	r := C.load_module(c.handle, firstByte(image), &log[0], C.size_t(len(log)-1))
 	if r.code == 0 {

@@ -128,6 +128,7 @@ func newCompiler(library *dl.Library) (*compiler, error) {
 	if err := bindCompiler(library); err != nil {
 		return nil, unavailable(loadingCompiler, err.Error(), update)
 	}
+	defer dl.GuardSignals()()
 	var list [256]C.int
 	release, listed := C.compiler_version(), C.list_architectures(&list[0], C.int(len(list)))
 	if release.code != 0 || listed.code != 0 || listed.value == 0 || int(listed.value) > len(list) {

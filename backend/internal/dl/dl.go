@@ -1,4 +1,5 @@
-// Package dl loads shared libraries at run time, so that building needs no driver and a missing one is an error.
+// Package dl loads shared libraries at run time, so that building needs no driver and a missing one is an error. It
+// also keeps them from taking over the program's signals.
 package dl
 
 import (

@@ -8,6 +8,7 @@ package dl
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include "signals.h"
 #ifdef __linux__
 #include <link.h>
 #endif
@@ -20,6 +21,7 @@ static void *dl_open(const char *name, char *text, size_t size) {
 	struct link_map *map;
 	if (handle && dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0 && map->l_name[0]) found = map->l_name;
 #endif
+	if (handle) dl_watch(found);
 	snprintf(text, size, "%s", found ? found : name);
 	return handle;
 }
@@ -36,6 +38,7 @@ const supported = true
 func open(name string) (*Library, error) {
 	cName := C.CString(name)
 	defer C.free(unsafe.Pointer(cName))
+	defer GuardSignals()()
 	var text [4096]C.char
 	handle := C.dl_open(cName, &text[0], C.size_t(len(text)))
 	if handle == nil {
