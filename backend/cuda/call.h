@@ -45,26 +45,68 @@ static inline void leave(const visit *v) {
 	if (v->swapped) gpuyard_cuda.cuCtxSetCurrent(v->previous);
 }
 
-// ENTER declares r and makes the context current until the function returns, by whichever path.
-#define ENTER(context) \
+// While another library captures a stream, CUDA forbids every thread calls such as a poll or an allocation, and one
+// such call spoils the capture. A thread in relaxed mode is excused. relax gives the mode to go back to.
+static inline CUstreamCaptureMode relax(void) {
+	CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+	gpuyard_cuda.cuThreadExchangeStreamCaptureMode(&mode); // if the driver is broken, the next call says so
+	return mode;
+}
+
+static inline void restore_mode(CUstreamCaptureMode *mode) { gpuyard_cuda.cuThreadExchangeStreamCaptureMode(mode); }
+
+// These last until the function returns, by whichever path. VISIT declares r and makes the context current. Everything
+// but a command starts with ENTER.
+#define RELAX __attribute__((cleanup(restore_mode))) CUstreamCaptureMode previous_mode = relax()
+#define VISIT(context) \
 	result r = {0}; \
 	__attribute__((cleanup(leave))) const visit stay = enter(&r, (CUcontext)(context))
+#define ENTER(context) RELAX; VISIT(context)
 
 typedef struct {
 	CUevent start, end;
 	int end_only; // start was not recorded
 } timer;
 
+// node_chain adds a command to a graph. A command may take several nodes, each of which follows the one before.
+typedef struct {
+	uintptr_t graph, last;
+	const uintptr_t *after; // the nodes that the next one follows
+	size_t count;
+} node_chain;
+
+// ADD_NODE is TRY for a function that adds a node to a chain.
+#define ADD_NODE(chain, name, ...) ({ \
+	node_chain *n = (node_chain *)(chain); \
+	CUgraphNode added; \
+	if (TRY(name, &added, (CUgraph)n->graph, (const CUgraphNode *)n->after, n->count, __VA_ARGS__)) \
+		n->last = (uintptr_t)added, n->after = &n->last, n->count = 1; \
+	r.code == 0; \
+})
+
 // command is where a command goes, and what times it; timer may be 0.
 typedef struct {
 	uintptr_t context, stream, timer;
 	int end_only;
+	uintptr_t nodes; // if it is not 0, the command goes into this node_chain, and there is no stream
 } command;
 
-// BEGIN and END go round the driver calls of a command. BEGIN also declares stream. END records even after a refusal,
-// so that the timer's two events always belong together.
+static inline result add_launch(result r, uintptr_t chain, CUfunction f, const unsigned *groups, const unsigned *group,
+                                unsigned shared, void **parameters, int cooperative) {
+	const CUDA_KERNEL_NODE_PARAMS p = {
+		f, groups[0], groups[1], groups[2], group[0], group[1], group[2], shared, parameters,
+	};
+	if (ADD_NODE(chain, cuGraphAddKernelNode, &p) && cooperative)
+		(void)TRY(cuGraphKernelNodeSetAttribute, (CUgraphNode)((node_chain *)chain)->last,
+		          CU_KERNEL_NODE_ATTRIBUTE_COOPERATIVE, &(CUkernelNodeAttrValue){.cooperative = 1});
+	return r;
+}
+
+// BEGIN and END go round the driver calls of a command. No capture of another stream forbids those, so they are spared
+// the change of mode. BEGIN also declares stream. END records even after a refusal, so that the timer's two events
+// always belong together.
 #define BEGIN(c) \
-	ENTER((c).context); \
+	VISIT((c).context); \
 	const CUstream stream = (CUstream)(c).stream; \
 	const int timed = (c).timer && r.code == 0 && \
 	                  ((((timer *)(c).timer)->end_only = (c).end_only) || \

@@ -6,12 +6,14 @@ package cuda
 #include "call.h"
 
 static result retain_primary(CUdevice device) {
+	RELAX;
 	result r = {0};
 	(void)TRY(cuDevicePrimaryCtxRetain, (CUcontext *)&r.value, device);
 	return r;
 }
 
 static result release_primary(CUdevice device) {
+	RELAX;
 	result r = {0};
 	(void)TRY(cuDevicePrimaryCtxRelease_v2, device);
 	return r;
@@ -42,12 +44,14 @@ import (
 	"runtime"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/backend/internal/dl"
 )
 
 type context struct {
-	driver *driver
-	device *device
-	handle C.uintptr_t
+	driver  *driver
+	device  *device
+	handle  C.uintptr_t
+	noPages error // why pages do not work, if they do not
 
 	pages pageTable
 	gates gateStore
@@ -59,12 +63,13 @@ func (d *driver) Open(ordinal int) (backend.Context, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer dl.GuardSignals()()
 	handle, err := dev.retain()
 	if err != nil {
 		return nil, err
 	}
 	c := &context{driver: d, device: dev, handle: handle}
-	c.pages.peers, c.pages.ranges = map[*device]peerAccess{}, map[uintptr]mappings{}
+	c.pages.peers, c.pages.ranges = map[*device]bool{}, map[uintptr]mappings{}
 	// Both are set up now, while no queue's work can hold them up.
 	if err = c.gates.grow(c); err == nil {
 		err = c.clock.open(handle)
@@ -72,6 +77,12 @@ func (d *driver) Open(ordinal int) (backend.Context, error) {
 	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
+	if dev.info.PageSize == 0 {
+		c.noPages = errors.New("the driver has no such calls for it")
+	} else {
+		c.noPages = c.tryPages()
+	}
+	d.admit(c)
 	return c, nil
 }
 
@@ -79,14 +90,13 @@ func (c *context) Close() error {
 	if c.handle == 0 {
 		return nil // a second release would take another library's hold on the context
 	}
-	err := cmp.Or(c.clock.close(c.handle), c.gates.close(c), c.device.release())
+	c.driver.dismiss(c)
+	err := cmp.Or(c.clock.close(c.handle), c.gates.close(c), check(C.release_primary(c.device.handle)))
 	c.handle = 0
 	return err
 }
 
 func (d *device) retain() (C.uintptr_t, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	r := C.retain_primary(d.handle)
 	if r.code != 0 {
 		err := newError(r)
@@ -96,16 +106,8 @@ func (d *device) retain() (C.uintptr_t, error) {
 		}
 		return 0, err
 	}
-	d.opens++
-	d.primary = r.value
+	d.primary.Store(uintptr(r.value))
 	return r.value, nil
-}
-
-func (d *device) release() error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.opens--
-	return check(C.release_primary(d.handle))
 }
 
 func (d *device) busyHint() string {

@@ -143,7 +143,7 @@ func TestAFailureOfAnyCallRestoresTheThreadsContext(t *testing.T) {
 	open(t, driver, 2)
 	cudadouble.Push(0)
 	failures := 0
-	for after := range 150 {
+	for after := range 200 {
 		cudadouble.Fail("", after, 999)
 		if err := everything(driver, 1, 2); err != nil {
 			require.ErrorContains(t, err, "CUDA_ERROR_UNKNOWN (999)", "after %d calls", after)
@@ -154,7 +154,7 @@ func TestAFailureOfAnyCallRestoresTheThreadsContext(t *testing.T) {
 	}
 	cudadouble.Fail("", 0, 0)
 	assert.Greater(t, failures, 75)
-	assert.Less(t, failures, 150, "the loop reaches the last call")
+	assert.Less(t, failures, 200, "the loop reaches the last call")
 	assert.Zero(t, cudadouble.Device(0), "nothing is done in the foreign context")
 }
 
@@ -167,18 +167,24 @@ func TestAFailedCallLeaksNothing(t *testing.T) {
 	for _, function := range []string{
 		"cuDevicePrimaryCtxRetain", "cuMemHostAlloc", "cuMemHostGetDevicePointer_v2", "cuStreamCreateWithPriority",
 		"cuEventCreate", "cuEventRecord", "cuMemCreate", "cuMemMap", "cuCtxEnablePeerAccess", "cuMemSetAccess",
-		"cuModuleLoadDataEx", "cuFuncLoad", "cuMemsetD2D32Async", "cuGraphInstantiateWithFlags",
-		"cuLaunchKernel", "cuStreamWaitValue32_v2",
+		"cuModuleLoadDataEx", "cuFuncLoad", "cuGraphInstantiateWithFlags",
+		"cuGraphCreate", "cuGraphAddMemsetNode", "cuLaunchKernel", "cuStreamWaitValue32_v2",
 	} {
+		var last error
 		for after := 0; ; after++ {
+			before := cudadouble.Calls(function)
 			cudadouble.Fail(function, after, 2)
 			err := everything(driver, 0, peer.info.Ordinal)
 			requireReleased(t, 0)
-			if err == nil {
-				require.Positive(t, after, "%s is called", function)
+			if cudadouble.Calls(function)-before <= int64(after) {
+				require.NoError(t, err)
+				require.NotNil(t, last, "the failure of %s is reported", function)
 				break
 			}
-			require.ErrorContains(t, err, function)
+			// A shortage during one of Open's trials of pages is no error.
+			if last = err; err != nil {
+				require.ErrorContains(t, err, function)
+			}
 		}
 	}
 }

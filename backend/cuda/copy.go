@@ -23,36 +23,54 @@ typedef struct {
 	.WidthInBytes = width, .Height = rows, .Depth = planes
 
 // Unified addressing tells pinned memory from the device's. It is not trusted with two devices, since on some systems
-// the plain calls fail between their mapped pages.
-static result copy_box(command c, side dst, side src, size_t width, size_t rows, size_t planes, size_t max_pitch) {
-	BEGIN(c);
-	// The driver does not capture the calls that name two contexts. Only it knows if the stream has joined a capture.
-	CUstreamCaptureStatus capturing = 0;
-	if (dst.context) (void)TRY(cuStreamIsCapturing, stream, &capturing);
-	const CUcontext to_context = capturing ? NULL : (CUcontext)dst.context, from_context = (CUcontext)src.context;
-	if (rows * planes == 1 || dst.row > max_pitch || src.row > max_pitch) {
-		for (size_t z = 0; z < planes; z++)
-			for (size_t y = 0; y < rows; y++) {
-				const CUdeviceptr to = dst.address + z * dst.plane + y * dst.row;
-				const CUdeviceptr from = src.address + z * src.plane + y * src.row;
-				(void)(to_context ? TRY(cuMemcpyPeerAsync, to, to_context, from, from_context, width, stream)
-				                  : TRY(cuMemcpyAsync, to, from, width, stream));
-			}
-	} else if (to_context) {
-		const CUDA_MEMCPY3D_PEER box = {BOX(CU_MEMORYTYPE_DEVICE),
-		                                .srcContext = from_context, .dstContext = to_context};
+// the plain calls fail between their mapped pages. A graph has no other way.
+static result copy_part(result r, command c, side dst, side src, size_t width, size_t rows, size_t planes) {
+	const CUstream stream = (CUstream)c.stream;
+	const CUcontext here = (CUcontext)c.context, to = (CUcontext)dst.context, from = (CUcontext)src.context;
+	const int run = rows * planes == 1;
+	if (c.nodes) {
+		if (run) dst.row = dst.plane = src.row = src.plane = width;
+		(void)ADD_NODE(c.nodes, cuGraphAddMemcpyNode, &(CUDA_MEMCPY3D){BOX(CU_MEMORYTYPE_UNIFIED)}, here);
+	} else if (run && to) {
+		(void)TRY(cuMemcpyPeerAsync, dst.address, to, src.address, from, width, stream);
+	} else if (run) {
+		(void)TRY(cuMemcpyAsync, dst.address, src.address, width, stream);
+	} else if (to) {
+		const CUDA_MEMCPY3D_PEER box = {BOX(CU_MEMORYTYPE_DEVICE), .srcContext = from, .dstContext = to};
 		(void)TRY(cuMemcpy3DPeerAsync, &box, stream);
 	} else {
-		const CUDA_MEMCPY3D box = {BOX(CU_MEMORYTYPE_UNIFIED)};
-		(void)TRY(cuMemcpy3DAsync_v2, &box, stream);
+		(void)TRY(cuMemcpy3DAsync_v2, &(CUDA_MEMCPY3D){BOX(CU_MEMORYTYPE_UNIFIED)}, stream);
 	}
+	return r;
+}
+
+static side row_of(side s, size_t y, size_t z) { return s.address += z * s.plane + y * s.row, s; }
+
+static result copy_box(command c, side dst, side src, size_t width, size_t rows, size_t planes, size_t max_pitch) {
+	BEGIN(c);
+	if (dst.row <= max_pitch && src.row <= max_pitch)
+		r = copy_part(r, c, dst, src, width, rows, planes);
+	else
+		for (size_t z = 0; z < planes; z++)
+			for (size_t y = 0; y < rows; y++) r = copy_part(r, c, row_of(dst, y, z), row_of(src, y, z), width, 1, 1);
 	END(c);
 	return r;
 }
 
+// set sets width elements in each row. Only elements of 4 bytes come with a pitch.
+static result set(result r, command c, CUDA_MEMSET_NODE_PARAMS p) {
+	const CUstream stream = (CUstream)c.stream;
+	if (c.nodes) (void)ADD_NODE(c.nodes, cuGraphAddMemsetNode, &p, (CUcontext)c.context);
+	else if (p.pitch) (void)TRY(cuMemsetD2D32Async, p.dst, p.pitch, p.value, p.width, p.height, stream);
+	else if (p.elementSize == 4) (void)TRY(cuMemsetD32Async, p.dst, p.value, p.width, stream);
+	else if (p.elementSize == 2) (void)TRY(cuMemsetD16Async, p.dst, p.value, p.width, stream);
+	else (void)TRY(cuMemsetD8Async, p.dst, p.value, p.width, stream);
+	return r;
+}
+
+// The hosts that CUDA runs on are little-endian, so the first word also holds a shorter pattern.
 typedef union {
 	uint8_t bytes[16];
-	uint16_t halves[8];
 	uint32_t words[4];
 } pattern;
 
@@ -63,18 +81,14 @@ enum { SEED_REPEATS = 1 << 15 };
 // for the whole device.
 static result fill(command c, CUdeviceptr dst, size_t size, pattern p, size_t length) {
 	BEGIN(c);
-	if (length == 1) {
-		(void)TRY(cuMemsetD8Async, dst, p.bytes[0], size, stream);
-	} else if (length == 2) {
-		(void)TRY(cuMemsetD16Async, dst, p.halves[0], size / 2, stream);
-	} else if (length == 4) {
-		(void)TRY(cuMemsetD32Async, dst, p.words[0], size / 4, stream);
+	if (length <= 4) {
+		r = set(r, c, (CUDA_MEMSET_NODE_PARAMS){dst, 0, p.words[0], length, size / length, 1});
 	} else {
 		const size_t repeats = size / length < SEED_REPEATS ? size / length : SEED_REPEATS;
 		for (size_t word = 0; word < length / 4; word++)
-			(void)TRY(cuMemsetD2D32Async, dst + 4 * word, length, p.words[word], 1, repeats, stream);
+			r = set(r, c, (CUDA_MEMSET_NODE_PARAMS){dst + 4 * word, length, p.words[word], 4, 1, repeats});
 		for (size_t done = repeats * length; done < size; done *= 2)
-			(void)TRY(cuMemcpyAsync, dst + done, dst, size - done < done ? size - done : done, stream);
+			r = copy_part(r, c, (side){dst + done}, (side){dst}, size - done < done ? size - done : done, 1, 1);
 	}
 	END(c);
 	return r;
@@ -83,6 +97,7 @@ static result fill(command c, CUdeviceptr dst, size_t size, pattern p, size_t le
 // Both transfers wait, since the driver does not promise to have finished with host memory otherwise. The calls
 // without a stream would run on the default one.
 static result write_bytes(command c, CUdeviceptr dst, const uint8_t *src, size_t size) {
+	RELAX;
 	BEGIN(c);
 	const int queued = TRY(cuMemcpyHtoDAsync_v2, dst, src, size, stream);
 	END(c);
@@ -91,6 +106,7 @@ static result write_bytes(command c, CUdeviceptr dst, const uint8_t *src, size_t
 }
 
 static result read_bytes(command c, uint8_t *dst, CUdeviceptr src, size_t size) {
+	RELAX;
 	BEGIN(c);
 	const int queued = TRY(cuMemcpyDtoHAsync_v2, dst, src, size, stream);
 	END(c);
@@ -116,7 +132,7 @@ func (q *queue) Copy(dst, src backend.Ref, box backend.Box) error {
 		box = backend.Linear(size)
 	}
 	to, from := side(dst, box.Dst), side(src, box.Src)
-	if q.context.device.hasPeers.Load() && !dst.Memory.Pinned && !src.Memory.Pinned {
+	if q.nodes == 0 && q.context.device.hasPeers.Load() && !dst.Memory.Pinned && !src.Memory.Pinned {
 		if err := q.context.nameOwners(&to, &from); err != nil {
 			q.Time(0)
 			return err

@@ -83,6 +83,10 @@ type driver struct {
 	version version
 	infos   []backend.DeviceInfo
 	devices []*device
+
+	// mu guards open, and is held while contexts are given access to each other. It comes before pageTable's locks.
+	mu   sync.Mutex
+	open []*context
 }
 
 // device is what the backend itself needs to know about a device.
@@ -92,11 +96,8 @@ type device struct {
 	architecture int // 90 for sm_90
 	computeMode  int
 	maxPitch     int64
-	hasPeers     atomic.Bool // another device has shared memory with it
-
-	mu      sync.Mutex
-	opens   int
-	primary C.uintptr_t // valid while opens is positive
+	hasPeers     atomic.Bool    // another device has shared memory with it
+	primary      atomic.Uintptr // its context, while it is open
 }
 
 var loadDriver = sync.OnceValues(newDriver)
@@ -123,6 +124,7 @@ func newDriver() (*driver, error) {
 		}
 		return nil, e
 	}
+	defer dl.GuardSignals()()
 	missing := bindDriver(library)
 	r := C.driver_version()
 	if r.code != 0 {

@@ -86,11 +86,12 @@ var statuses = map[C.int]status{
 	808: {name: "MPS_MAX_CLIENTS_REACHED", hint: mps},
 	809: {name: "MPS_MAX_CONNECTIONS_REACHED", hint: mps},
 	810: {name: "MPS_CLIENT_TERMINATED", hint: restart},
-	900: {name: "STREAM_CAPTURE_UNSUPPORTED", refusal: true},
-	901: {name: "STREAM_CAPTURE_INVALIDATED", hint: "an earlier call failed during the capture", refusal: true},
-	904: {name: "STREAM_CAPTURE_UNJOINED", refusal: true},
-	905: {name: "STREAM_CAPTURE_ISOLATION", refusal: true},
-	907: {name: "CAPTURED_EVENT", refusal: true},
+	900: {name: "STREAM_CAPTURE_UNSUPPORTED"},
+	901: {name: "STREAM_CAPTURE_INVALIDATED"},
+	902: {name: "STREAM_CAPTURE_MERGE"},
+	905: {name: "STREAM_CAPTURE_ISOLATION"},
+	906: {name: "STREAM_CAPTURE_IMPLICIT"},
+	907: {name: "CAPTURED_EVENT"},
 	912: {name: "INVALID_CLUSTER_SIZE", refusal: true},
 	999: {name: "UNKNOWN", hint: "see whether nvidia-smi works and the nvidia_uvm module is loaded"},
 }
@@ -101,8 +102,12 @@ func newError(r C.result) *backend.Error {
 	if s, known := statuses[r.code]; known {
 		err.Cause, err.Hint = "CUDA_ERROR_"+s.name, s.hint
 	}
-	if r.code == C.CUDA_ERROR_OUT_OF_MEMORY {
+	switch {
+	case r.code == C.CUDA_ERROR_OUT_OF_MEMORY:
 		err.Class = backend.ErrOutOfMemory
+	case r.code >= C.CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED && r.code <= C.CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD:
+		// Whichever call it was, nothing is broken, and it can be made again once the capture has ended.
+		err.Class, err.Hint = backend.ErrRefused, "another library is capturing a stream into a CUDA graph"
 	}
 	return err
 }

@@ -50,7 +50,12 @@ func (q *queue) Gate() error {
 		return err
 	}
 	q.gate.made.Add(1)
-	return check(r)
+	if r.code == 0 {
+		return nil
+	}
+	failure := newError(r)
+	failure.Class = nil // the gate may be shut, so this is no refusal
+	return failure
 }
 
 func (q *queue) OpenGate() error {

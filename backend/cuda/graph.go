@@ -6,23 +6,17 @@ package cuda
 #cgo nocallback replay
 #include "call.h"
 
-// Relaxed mode lets the capture end on another thread, and leaves other threads free to allocate meanwhile.
-static result begin_capture(uintptr_t context, uintptr_t stream) {
+static result create_graph(uintptr_t context) {
 	ENTER(context);
-	(void)TRY(cuStreamBeginCapture_v2, (CUstream)stream, CU_STREAM_CAPTURE_MODE_RELAXED);
+	(void)TRY(cuGraphCreate, (CUgraph *)&r.value, 0);
 	return r;
 }
 
-// The first replay uploads the graph. An upload on this stream would race with a replay on another, or with the graph's
-// destruction, and on a busy card kernels then fault.
-static result end_capture(uintptr_t context, uintptr_t stream, int keep) {
+// The first replay uploads the graph. An upload on some stream now would race with a replay on another, or with the
+// graph's destruction, and on a busy card kernels then fault.
+static result instantiate(uintptr_t context, uintptr_t graph) {
 	ENTER(context);
-	CUgraph graph = NULL;
-	CUgraphExec ready = NULL;
-	if (TRY(cuStreamEndCapture, (CUstream)stream, &graph) && keep)
-		(void)TRY(cuGraphInstantiateWithFlags, &ready, graph, 0);
-	if (graph) ALWAYS(cuGraphDestroy, graph);
-	r.value = (uintptr_t)ready;
+	(void)TRY(cuGraphInstantiateWithFlags, (CUgraphExec *)&r.value, (CUgraph)graph, 0);
 	return r;
 }
 
@@ -33,84 +27,96 @@ static result replay(command c, uintptr_t graph) {
 	return r;
 }
 
-static result destroy_graph(uintptr_t context, uintptr_t graph) {
+static result destroy_graph(uintptr_t context, uintptr_t graph, uintptr_t executable) {
 	ENTER(context);
-	(void)TRY(cuGraphExecDestroy, (CUgraphExec)graph);
+	if (stay.entered && executable) ALWAYS(cuGraphExecDestroy, (CUgraphExec)executable);
+	if (stay.entered) ALWAYS(cuGraphDestroy, (CUgraph)graph);
 	return r;
 }
 */
 import "C"
 
 import (
-	"cmp"
+	"errors"
 	"sync"
+	"unsafe"
 
 	"github.com/gpuyard/gpuyard/backend"
 )
 
+// graph is built node by node. Capturing a stream would give the same graph, but any thread's wait for the whole device
+// would spoil it.
 type graph struct {
 	context *context
 
-	mu     sync.Mutex // the driver does not lock graphs
-	handle C.uintptr_t
+	mu                 sync.Mutex // the driver does not lock graphs
+	handle, executable C.uintptr_t
 }
 
-// NewGraph captures the nodes one after another, on a queue of each of their contexts.
-func (c *context) NewGraph(nodes []backend.Node) (_ backend.Graph, err error) {
-	event, queues := map[backend.Context]backend.Event{}, map[backend.Context]backend.Queue{}
-	nodes = append(nodes[:len(nodes):len(nodes)], backend.Node{Context: c})
-	for _, n := range nodes {
-		if queues[n.Context] != nil {
-			continue
-		}
-		if queues[n.Context], err = n.Context.NewQueue(0); err != nil {
-			return nil, err
-		}
-		defer func() { _ = queues[n.Context].Close() }()
-		if event[n.Context], err = n.Context.NewEvent(); err != nil {
-			return nil, err
-		}
-		defer func() { _ = n.Context.ReleaseEvent(event[n.Context]) }()
-	}
-	last, stream := backend.Context(c), queues[c].(*queue).stream
-	if err := checkCommand(C.begin_capture(c.handle, stream)); err != nil {
-		return nil, err
-	}
-	for _, n := range nodes {
-		q := queues[n.Context]
-		if err == nil && n.Context != last {
-			err, last = cmp.Or(queues[last].Record(event[last]), q.Wait(event[last])), n.Context
-		}
-		switch {
-		case err != nil:
-		case n.Launch != nil:
-			err = q.Launch(n.Launch)
-		case len(n.Pattern) != 0:
-			err = q.Fill(n.Dst, n.Box.Width, n.Pattern)
-		case n.Box.Width != 0:
-			err = q.Copy(n.Dst, n.Src, n.Box)
-		}
-	}
-	if err != nil {
-		C.end_capture(c.handle, stream, 0)
-		return nil, err
-	}
-	r := C.end_capture(c.handle, stream, 1)
+func (c *context) NewGraph(nodes []backend.Node) (backend.Graph, error) {
+	r := C.create_graph(c.handle)
 	if err := checkCommand(r); err != nil {
 		return nil, err
 	}
-	return &graph{context: c, handle: r.value}, nil
+	g := &graph{context: c, handle: r.value}
+	err := g.add(nodes)
+	if err == nil {
+		r = C.instantiate(c.handle, g.handle)
+		g.executable, err = r.value, checkCommand(r)
+	}
+	if err != nil {
+		return nil, errors.Join(err, g.Close())
+	}
+	return g, nil
 }
 
-func (q *queue) Replay(captured backend.Graph) error {
+// add gives each command to a queue that has the graph in place of a stream.
+func (g *graph) add(nodes []backend.Node) error {
+	// The chain and what it points to are in C's memory, since commands name the chain by an integer.
+	chain := (*C.node_chain)(C.calloc(1, C.sizeof_node_chain))
+	defer C.free(unsafe.Pointer(chain))
+	after := unsafe.Slice((*C.uintptr_t)(C.malloc(C.size_t(len(nodes))*C.sizeof_uintptr_t)), len(nodes))
+	defer C.free(unsafe.Pointer(unsafe.SliceData(after)))
+
+	q := queue{nodes: C.uintptr_t(uintptr(unsafe.Pointer(chain)))}
+	ends := make([]C.uintptr_t, len(nodes)) // the last of the driver's nodes for each of ours
+	for i, n := range nodes {
+		var ok bool
+		if q.context, ok = n.Context.(*context); !ok {
+			return refused("making a graph", "a command's device is not a CUDA device")
+		}
+		for k, earlier := range n.After {
+			after[k] = ends[earlier]
+		}
+		chain.graph, chain.after, chain.count = g.handle, &after[0], C.size_t(len(n.After))
+		if err := q.submit(&n.Command); err != nil {
+			return err
+		}
+		ends[i] = chain.last
+	}
+	return nil
+}
+
+func (q *queue) submit(c *backend.Command) error {
+	switch {
+	case c.Launch != nil:
+		return q.Launch(c.Launch)
+	case len(c.Pattern) != 0:
+		return q.Fill(c.Dst, c.Box.Width, c.Pattern)
+	default:
+		return q.Copy(c.Dst, c.Src, c.Box)
+	}
+}
+
+func (q *queue) Replay(made backend.Graph) error {
 	command := q.next()
-	g, ok := captured.(*graph)
-	if !ok {
-		return refused("replaying", "the graph is not a CUDA graph")
+	g, ok := made.(*graph)
+	if !ok || g.context.device != q.context.device {
+		return refused("replaying", "the graph is not of this device")
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return checkCommand(C.replay(command, g.handle))
+	return checkCommand(C.replay(command, g.executable))
 }
 
 func (g *graph) Close() error {
@@ -119,7 +125,7 @@ func (g *graph) Close() error {
 	if g.handle == 0 {
 		return nil
 	}
-	r := C.destroy_graph(g.context.handle, g.handle)
-	g.handle = 0
+	r := C.destroy_graph(g.context.handle, g.handle, g.executable)
+	g.handle, g.executable = 0, 0
 	return check(r)
 }

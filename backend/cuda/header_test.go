@@ -69,12 +69,12 @@ func TestConstantsAndLayoutsMatchTheToolkit(t *testing.T) {
 	for _, constant := range all(`(\w+) = \d+,`, typesHeader) {
 		show(constant[1])
 	}
-	for _, line := range all(`typedef [^{\n]*;`, typesHeader) {
+	for _, line := range all(`typedef [^{(\n]*;`, typesHeader) {
 		for _, name := range all(declared, line[0]) {
 			show("sizeof(" + name[1] + ")")
 		}
 	}
-	for _, structure := range all(`typedef struct \{([^}]*)\} (\w+);`, typesHeader) {
+	for _, structure := range all(`typedef (?:struct|union) \{([^}]*)\} (\w+);`, typesHeader) {
 		show("sizeof(" + structure[2] + ")")
 		for _, field := range all(declared, structure[1]) {
 			show(fmt.Sprintf("offsetof(%s, %s)", structure[2], field[1]))
@@ -87,6 +87,8 @@ func TestConstantsAndLayoutsMatchTheToolkit(t *testing.T) {
 func TestSignaturesAndVersionsMatchTheToolkit(t *testing.T) {
 	// EXPANDED shows the name that the toolkit's macros would bind.
 	const checks = `
+#include <cudaTypedefs.h>
+__typeof__(*(PFN_cuStreamGetCaptureInfo_v11030)0) cuStreamGetCaptureInfo_v2; // which the header no longer declares
 #define EXPANDED(name) #name
 #define CHECK(result, spelt, name, ...) \
 	if (!__builtin_types_compatible_p(__typeof__(name), result(__VA_ARGS__))) puts(spelt " has other parameters"); \
@@ -96,7 +98,8 @@ func TestSignaturesAndVersionsMatchTheToolkit(t *testing.T) {
 `
 	faults := runC(t, toolkitHeaders+symbolsHeader+checks,
 		"DRIVER_SYMBOLS(DRIVER) NEWER_SYMBOLS(DRIVER) COMPILER_SYMBOLS(COMPILER)")
-	require.Equal(t, "cuEventElapsedTime is now cuEventElapsedTime_v2\n", faults, "which only older drivers are asked")
+	require.Equal(t, "cuGraphAddKernelNode is now cuGraphAddKernelNode_v2\n"+
+		"cuEventElapsedTime is now cuEventElapsedTime_v2\n", faults, "only what older drivers need")
 }
 
 func TestErrorNamesMatchTheToolkit(t *testing.T) {

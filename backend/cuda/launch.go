@@ -31,7 +31,9 @@ static result launch(const request *l, argument *arguments, uint8_t *values) {
 	const CUfunction f = (CUfunction)l->function;
 	BEGIN(l->c);
 	if (l->opt_in) (void)TRY(cuFuncSetAttribute, f, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, l->opt_in);
-	if (l->cooperative)
+	if (l->c.nodes)
+		r = add_launch(r, l->c.nodes, f, l->groups, l->group, l->shared, l->count ? parameters : NULL, l->cooperative);
+	else if (l->cooperative)
 		(void)TRY(cuLaunchCooperativeKernel, f, l->groups[0], l->groups[1], l->groups[2], l->group[0], l->group[1],
 		          l->group[2], l->shared, stream, l->count ? parameters : NULL);
 	else

@@ -19,16 +19,14 @@ static result unreserve(uintptr_t context, CUdeviceptr address, size_t size) {
 	return r;
 }
 
-// create_chunk asks for memory that network cards can reach and other processes can map, where the device has it. UCX
-// and NCCL ask the same of their own.
+// create_chunk asks for memory that network cards can reach, where the device has it. It does not ask for a handle that
+// other processes can map: given one, UCX exports only the first chunk of a buffer, and then moves wrong data.
 static result create_chunk(CUdevice device, size_t size) {
 	result r = {0};
-	int rdma = 0, posix = 0;
+	int rdma = 0;
 	(void)TRY(cuDeviceGetAttribute, &rdma, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, device);
-	(void)TRY(cuDeviceGetAttribute, &posix, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, device);
 	CUmemAllocationProp properties = page_properties(device);
 	properties.allocFlags[1] = rdma != 0;
-	if (posix) properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 	CUmemGenericAllocationHandle handle = 0;
 	(void)TRY(cuMemCreate, &handle, size, &properties, 0);
 	r.value = handle;
@@ -61,6 +59,8 @@ static result unmap_chunk(uintptr_t context, CUdeviceptr start, size_t size, CUm
 import "C"
 
 import (
+	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -68,12 +68,12 @@ import (
 	"github.com/gpuyard/gpuyard/backend"
 )
 
-// pageTable records what is mapped. Unmap needs it because only whole mappings can be unmapped, and Share because peer
+// pageTable records what is mapped. Unmap needs it because only whole mappings can be unmapped, and peers because
 // access between contexts does not cover mapped pages, which are opened to each device run by run.
 type pageTable struct {
 	// changing is held across the driver calls that map pages or change who may use them. It comes before mu.
 	changing sync.Mutex
-	peers    map[*device]peerAccess
+	peers    map[*device]bool // the other devices that may use the pages
 
 	mu     sync.Mutex
 	ranges map[uintptr]mappings // by address; each is guarded by changing
@@ -117,13 +117,37 @@ func (t *pageTable) runsLocked() []run {
 	return runs
 }
 
-func (c *context) PageSize() int64 { return c.device.info.PageSize }
+func (c *context) PageSize() int64 {
+	if c.noPages != nil {
+		return 0
+	}
+	return c.device.info.PageSize
+}
+
+// tryPages maps a page for a moment, and opens it to the peers, since a driver may refuse what it claims to do, as
+// WSL2's does. A shortage shows nothing, and so is no error.
+func (c *context) tryPages(peers ...*device) error {
+	m, err := c.Reserve(c.PageSize())
+	if err == nil {
+		if err = c.Map(m, 0, m.Size); err == nil {
+			for _, peer := range peers {
+				err = cmp.Or(err, c.setAccess(peer, true, run{m.Handle, uintptr(m.Size)}))
+			}
+			err = cmp.Or(err, c.Unmap(m, 0, m.Size))
+		}
+		err = cmp.Or(err, c.Free(m))
+	}
+	if errors.Is(err, backend.ErrOutOfMemory) {
+		return nil
+	}
+	return err
+}
 
 func (c *context) Reserve(size int64) (*backend.Memory, error) {
-	if c.device.info.PageSize == 0 {
-		return nil, refused("reserving addresses", "the device cannot map pages")
+	if c.noPages != nil {
+		return nil, refused("reserving addresses", "the device cannot map pages: "+c.noPages.Error())
 	}
-	r := C.reserve(c.handle, C.size_t(size), C.size_t(c.device.info.PageSize))
+	r := C.reserve(c.handle, C.size_t(size), C.size_t(c.PageSize()))
 	if err := checkAllocation(r); err != nil {
 		return nil, err
 	}
@@ -165,9 +189,9 @@ func (c *context) mapLocked(m *backend.Memory, offset int64, k *chunk) error {
 	if set == nil {
 		return refused("mapping pages", "the memory is not a range that this context reserved")
 	}
-	accessors := []C.CUmemAccessDesc{c.device.access(C.CU_MEM_ACCESS_FLAGS_PROT_READWRITE)}
+	accessors := []C.CUmemAccessDesc{c.device.access(true)}
 	for peer := range c.pages.peers {
-		accessors = append(accessors, peer.access(C.CU_MEM_ACCESS_FLAGS_PROT_READWRITE))
+		accessors = append(accessors, peer.access(true))
 	}
 	start := m.Handle + uintptr(offset)
 	r := C.map_chunk(c.handle, C.CUdeviceptr(start), C.size_t(k.size), k.handle,
@@ -210,7 +234,10 @@ func (c *context) Unmap(m *backend.Memory, offset, size int64) error {
 	return nil
 }
 
-func (d *device) access(flags C.int) C.CUmemAccessDesc {
-	location := C.CUmemLocation{_type: C.CU_MEM_LOCATION_TYPE_DEVICE, id: d.handle}
-	return C.CUmemAccessDesc{location: location, flags: flags}
+func (d *device) access(allowed bool) (access C.CUmemAccessDesc) {
+	access.location = C.CUmemLocation{_type: C.CU_MEM_LOCATION_TYPE_DEVICE, id: d.handle}
+	if allowed {
+		access.flags = C.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+	}
+	return access
 }

@@ -5,11 +5,16 @@ package cuda
 /*
 #include "call.h"
 
-static result enable_peer(uintptr_t user, CUdevice user_device, uintptr_t owner, CUdevice owner_device) {
-	ENTER(user);
+static result can_access(CUdevice user, CUdevice owner) {
+	result r = {0};
 	int can = 0;
-	if (TRY(cuDeviceCanAccessPeer, &can, user_device, owner_device) && !can)
-		note(&r, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, "cuDeviceCanAccessPeer");
+	(void)TRY(cuDeviceCanAccessPeer, &can, user, owner);
+	r.value = can;
+	return r;
+}
+
+static result enable_peer(uintptr_t user, uintptr_t owner) {
+	ENTER(user);
 	(void)TRY(cuCtxEnablePeerAccess, (CUcontext)owner, 0);
 	return r;
 }
@@ -31,10 +36,77 @@ import "C"
 import (
 	"cmp"
 	"fmt"
+	"slices"
 )
 
-// peerAccess says who enabled access between two contexts. What another library enabled stays enabled.
-type peerAccess struct{ ours bool }
+// A device reaches another's plain allocations once access between their contexts is enabled, which any library does
+// before it relies on that. Mapped pages are apart from this: only their owner can open them to a peer. So every two
+// open devices that can be peers get each other's pages at once, and pool memory behaves as cudaMalloc's does.
+//
+// Access between the contexts is left until Share. It concerns all the process's memory, and a program that enables it
+// for itself would get an error if it were enabled already.
+
+// admit makes a context one of the open ones. A pair that the driver refuses stays closed, and Share tells why.
+func (d *driver) admit(c *context) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, other := range d.open {
+		if other.device != c.device {
+			_, _ = other.openPagesTo(c.device)
+			_, _ = c.openPagesTo(other.device)
+		}
+	}
+	d.open = append(d.open, c)
+}
+
+// dismiss undoes admit. The device keeps the pages that it has access to, since another library may still be using it.
+func (d *driver) dismiss(c *context) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.open = slices.DeleteFunc(d.open, func(other *context) bool { return other == c })
+	if d.isOpenLocked(c.device) {
+		return
+	}
+	for _, other := range d.open {
+		other.pages.changing.Lock()
+		delete(other.pages.peers, c.device)
+		other.pages.changing.Unlock()
+	}
+}
+
+func (d *driver) isOpenLocked(dev *device) bool {
+	return slices.ContainsFunc(d.open, func(c *context) bool { return c.device == dev })
+}
+
+// openPagesTo gives a device the context's pages, present and future. It reports false if the two cannot be peers. The
+// caller holds driver.mu, without which the set of peers does not change.
+func (c *context) openPagesTo(peer *device) (bool, error) {
+	r := C.can_access(peer.handle, c.device.handle)
+	if r.value == 0 || c.noPages != nil || c.pages.peers[peer] {
+		return r.value != 0, check(r)
+	}
+	// Without a trial, a refusal would show only later, as the failure of every Map.
+	if err := c.tryPages(peer); err != nil {
+		return false, err
+	}
+	c.pages.changing.Lock()
+	defer c.pages.changing.Unlock()
+	if err := c.setAccess(peer, true, c.pages.runsLocked()...); err != nil {
+		return false, err
+	}
+	c.pages.peers[peer] = true
+	return true, nil
+}
+
+func (c *context) setAccess(peer *device, allowed bool, runs ...run) error {
+	access := peer.access(allowed)
+	for _, run := range runs {
+		if r := C.set_access(c.handle, C.CUdeviceptr(run.start), C.size_t(run.size), access); r.code != 0 {
+			return newError(r)
+		}
+	}
+	return nil
+}
 
 func (c *context) Share(ordinal int) (bool, error) {
 	const doing = "sharing memory"
@@ -42,69 +114,43 @@ func (c *context) Share(ordinal int) (bool, error) {
 	if err != nil || peer == c.device {
 		return err == nil, err
 	}
-	c.pages.changing.Lock()
-	defer c.pages.changing.Unlock()
-	r, open := peer.whileOpen(func(user C.uintptr_t) C.result {
-		return C.enable_peer(user, peer.handle, c.handle, c.device.handle)
-	})
-	if !open {
+	c.driver.mu.Lock()
+	defer c.driver.mu.Unlock()
+	if !c.driver.isOpenLocked(peer) {
 		return false, refused(doing, fmt.Sprintf("device %d is not open", ordinal))
 	}
-	switch r.code {
+	if can, err := c.openPagesTo(peer); !can {
+		return false, err
+	}
+	switch r := C.enable_peer(C.uintptr_t(peer.primary.Load()), c.handle); r.code {
 	case 0, C.CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED:
+		peer.hasPeers.Store(true)
+		return true, nil
 	case C.CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, C.CUDA_ERROR_TOO_MANY_PEERS:
 		return false, nil
 	default:
 		return false, newError(r)
 	}
-
-	peer.hasPeers.Store(true)
-	before, shared := c.pages.peers[peer]
-	c.pages.peers[peer] = peerAccess{ours: before.ours || r.code == 0}
-	if shared {
-		return true, nil
-	}
-	if err = c.setAccessLocked(peer.access(C.CU_MEM_ACCESS_FLAGS_PROT_READWRITE)); err != nil {
-		_ = c.unshareLocked(peer) // the first error is the cause
-	}
-	return err == nil, err
 }
 
 func (c *context) Unshare(ordinal int) error {
 	peer, err := c.driver.device("ending the sharing of memory", ordinal)
-	if err != nil {
+	c.driver.mu.Lock()
+	defer c.driver.mu.Unlock()
+	if err != nil || peer == c.device || !c.driver.isOpenLocked(peer) {
 		return err
 	}
 	c.pages.changing.Lock()
 	defer c.pages.changing.Unlock()
-	return c.unshareLocked(peer)
-}
-
-func (c *context) unshareLocked(peer *device) error {
-	access, shared := c.pages.peers[peer]
-	if !shared {
-		return nil
+	if c.pages.peers[peer] {
+		delete(c.pages.peers, peer)
+		err = c.setAccess(peer, false, c.pages.runsLocked()...)
 	}
-	delete(c.pages.peers, peer)
-	err := c.setAccessLocked(peer.access(C.CU_MEM_ACCESS_FLAGS_PROT_NONE))
-	if !access.ours {
-		return err
-	}
-	// A peer that was closed meanwhile has lost its access already.
-	r, _ := peer.whileOpen(func(user C.uintptr_t) C.result { return C.disable_peer(user, c.handle) })
+	r := C.disable_peer(C.uintptr_t(peer.primary.Load()), c.handle)
 	if r.code == C.CUDA_ERROR_PEER_ACCESS_NOT_ENABLED {
 		return err
 	}
 	return cmp.Or(err, check(r))
-}
-
-func (c *context) setAccessLocked(access C.CUmemAccessDesc) error {
-	for _, run := range c.pages.runsLocked() {
-		if r := C.set_access(c.handle, C.CUdeviceptr(run.start), C.size_t(run.size), access); r.code != 0 {
-			return newError(r)
-		}
-	}
-	return nil
 }
 
 // owner is the context of the device whose memory lies at an address.
@@ -117,17 +163,5 @@ func (c *context) owner(address C.CUdeviceptr) (C.uintptr_t, error) {
 	if err != nil {
 		return 0, err
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.primary, nil
-}
-
-// whileOpen calls f with the device's context if it is open, and keeps it open meanwhile.
-func (d *device) whileOpen(f func(context C.uintptr_t) C.result) (r C.result, open bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.opens == 0 {
-		return r, false
-	}
-	return f(d.primary), true
+	return C.uintptr_t(d.primary.Load()), nil
 }

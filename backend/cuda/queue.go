@@ -36,6 +36,7 @@ const highestPriority = math.MaxInt16 // beyond any device's range, to which the
 type queue struct {
 	context   *context
 	stream    C.uintptr_t
+	nodes     C.uintptr_t   // a node_chain, in place of the stream, while the queue builds a graph
 	timer     backend.Timer // for the next command
 	endOnly   C.int
 	arguments []argument // Launch's scratch
@@ -71,7 +72,9 @@ func (q *queue) TimeEnd(t backend.Timer) { q.timer, q.endOnly = t, 1 }
 
 // next says where the next command goes, and uses up the timer.
 func (q *queue) next() C.command {
-	c := C.command{context: q.context.handle, stream: q.stream, timer: C.uintptr_t(q.timer), end_only: q.endOnly}
+	c := C.command{
+		context: q.context.handle, stream: q.stream, nodes: q.nodes, timer: C.uintptr_t(q.timer), end_only: q.endOnly,
+	}
 	q.timer = 0
 	return c
 }

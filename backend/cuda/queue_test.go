@@ -13,7 +13,6 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/backend/backendtest"
-	"github.com/gpuyard/gpuyard/backend/cuda"
 	"github.com/gpuyard/gpuyard/internal/testkit/cudadouble"
 )
 
@@ -49,11 +48,13 @@ func directAndReplayed(r *rig) map[string]func(backend.Command) error {
 	}
 }
 
-func TestLongPatternsFillExactlyTheirPlace(t *testing.T) {
+func TestPatternsFillExactlyTheirPlace(t *testing.T) {
 	const size = 2 * page
 	onPlainAndMapped(t, size, func(t *testing.T, r *rig, data backend.Ref) {
 		for way, run := range directAndReplayed(r) {
-			for _, pattern := range []string{"01234567", "0123456789abcdef", "0123456701234567", "0123012301230123"} {
+			for _, pattern := range []string{
+				"0", "01", "0123", "01234567", "0123456789abcdef", "0123456701234567", "0123012301230123",
+			} {
 				n := int64(len(pattern))
 				// To the last byte; across the seam; and long enough to be doubled, by an odd amount.
 				for _, place := range [][2]int64{
@@ -61,7 +62,9 @@ func TestLongPatternsFillExactlyTheirPlace(t *testing.T) {
 				} {
 					what := fmt.Sprintf("%s: %q at %d for %d bytes", way, pattern, place[0], place[1])
 					r.ok(r.q.Fill(data, size, []byte{0}))
-					err := run(backend.Command{Dst: at(data, place[0]), Box: backend.Linear(place[1]), Pattern: []byte(pattern)})
+					err := run(backend.Command{
+						Dst: at(data, place[0]), Box: backend.Linear(place[1]), Pattern: []byte(pattern),
+					})
 					want := make([]byte, size)
 					copy(want[place[0]:], bytes.Repeat([]byte(pattern), int(place[1]/n)))
 					assert.True(t, assert.NoError(t, err, what) && bytes.Equal(want, r.read(data, size)), what)
@@ -99,17 +102,27 @@ func TestBoxesMaySpanPagesAndHaveManyRows(t *testing.T) {
 	})
 }
 
-func TestRowsMayBeFurtherApartThanTheDriverAllows(t *testing.T) {
+func TestRunsAndRowsMayBeLongerThanTheDriversPitch(t *testing.T) {
 	const row = 1<<31 + 8
-	onBoth(t, cudadouble.Options{Memory: 4 << 30}, func(t *testing.T, r *rig) {
-		if r.info.Memory < 4<<30 {
+	onBoth(t, cudadouble.Options{Memory: 8 << 30}, func(t *testing.T, r *rig) {
+		if r.info.Memory < 8<<30 {
 			t.Skip("the device is too small")
 		}
-		wide, packed := r.memory(r.Alloc, row+4), r.memory(r.Alloc, 8)
-		r.ok(r.q.Write(packed, []byte("leftover")))
-		r.ok(r.q.Copy(wide, packed, backend.Box{Width: 4, Rows: 2, Planes: 1,
-			Dst: backend.Pitch{Row: row, Plane: 2 * row}, Src: backend.Pitch{Row: 4, Plane: 8}}))
-		assert.Equal(t, "left over", fmt.Sprintf("%s %s", r.read(wide, 4), r.read(at(wide, row), 4)))
+		wide, packed := r.memory(r.Alloc, 2*row), r.memory(r.Alloc, 8)
+		for way, run := range directAndReplayed(r) {
+			r.ok(r.q.Write(packed, []byte(way[:4]+"over")))
+			r.ok(run(backend.Command{Dst: wide, Src: packed, Box: backend.Box{Width: 4, Rows: 2, Planes: 1,
+				Dst: backend.Pitch{Row: row, Plane: 2 * row}, Src: backend.Pitch{Row: 4, Plane: 8}}}))
+			assert.Equal(t, way[:4]+" over", fmt.Sprintf("%s %s", r.read(wide, 4), r.read(at(wide, row), 4)))
+			if r.info.Name == "CUDA double" {
+				continue // it would need the memory
+			}
+			r.ok(run(backend.Command{Dst: wide, Box: backend.Linear(2 * row), Pattern: []byte(way[:1])}))
+			assert.Equal(t, way[:1], string(r.read(at(wide, 2*row-1), 1)))
+			r.ok(r.q.Write(at(wide, row-4), []byte(way[:4])))
+			r.ok(run(backend.Command{Dst: at(wide, row), Src: wide, Box: backend.Linear(row)}))
+			assert.Equal(t, way[:4], string(r.read(at(wide, 2*row-4), 4)))
+		}
 	})
 }
 
@@ -160,43 +173,4 @@ func TestEveryQueueHasAGateOfItsOwn(t *testing.T) {
 	require.NoError(t, err)
 	assert.False(t, done)
 	r.ok(errors.Join(r.q.OpenGate(), r.Await(e), r.ReleaseEvent(e)))
-}
-
-func TestUnshareTakesAccessAway(t *testing.T) {
-	if !cudadouble.Run(t, cudadouble.Options{Devices: 3}) {
-		return
-	}
-	owner, user := open(t, load(t), 0), open(t, load(t), 1)
-	holed := owner.mapped(4 * page)
-	owner.ok(owner.Unmap(holed.Memory, page, page))
-	owner.later(func() error { return owner.Map(holed.Memory, page, page) })
-	places, own := []backend.Ref{owner.memory(owner.Alloc, 4), holed, at(holed, 3*page)}, user.memory(user.Alloc, 4)
-	for range 2 {
-		for _, place := range places {
-			assert.ErrorIs(t, user.q.Copy(own, place, backend.Linear(4)), backend.ErrRefused)
-		}
-		shared, err := owner.Share(1)
-		require.NoError(t, err)
-		require.True(t, shared)
-		for _, place := range places {
-			assert.NoError(t, user.q.Copy(own, place, backend.Linear(4)))
-		}
-		require.NoError(t, errors.Join(user.q.Finish(), owner.Unshare(1), owner.Unshare(1)))
-	}
-	_, err := owner.Share(2)
-	assert.ErrorContains(t, err, "device 2 is not open")
-	assert.Zero(t, cudadouble.Device(2))
-}
-
-// One card cannot show that the calls work between two, but it does check their parameters.
-func TestThePeerCallsCopyRunsAndBoxes(t *testing.T) {
-	onBoth(t, cudadouble.Options{}, func(t *testing.T, r *rig) {
-		src, dst := r.mapped(r.info.PageSize), r.memory(r.Alloc, 16)
-		r.ok(r.q.Write(src, []byte("0123456789abcdef")))
-		r.ok(cuda.CopyAsPeers(r.q, dst, src, backend.Linear(16)))
-		r.ok(cuda.CopyAsPeers(r.q, dst, at(src, 1), backend.Box{
-			Width: 2, Rows: 2, Planes: 2, Dst: backend.Pitch{Row: 2, Plane: 4}, Src: backend.Pitch{Row: 4, Plane: 8},
-		}))
-		assert.Equal(t, "12569ade89abcdef", string(r.read(dst, 16)))
-	})
 }

@@ -53,9 +53,19 @@
 	X(cuStreamSynchronize, CUstream) \
 	X(cuStreamWaitEvent, CUstream, CUevent, unsigned) \
 	X(cuStreamWaitValue32_v2, CUstream, CUdeviceptr, uint32_t, unsigned) \
-	X(cuStreamBeginCapture_v2, CUstream, CUstreamCaptureMode) \
 	X(cuStreamIsCapturing, CUstream, CUstreamCaptureStatus *) \
-	X(cuStreamEndCapture, CUstream, CUgraph *) \
+	X(cuThreadExchangeStreamCaptureMode, CUstreamCaptureMode *) \
+	X(cuStreamGetCaptureInfo_v2, CUstream, CUstreamCaptureStatus *, cuuint64_t *, CUgraph *, const CUgraphNode **, \
+	  size_t *) \
+	X(cuUserObjectCreate, CUuserObject *, void *, CUhostFn, unsigned, unsigned) \
+	X(cuUserObjectRelease, CUuserObject, unsigned) \
+	X(cuGraphRetainUserObject, CUgraph, CUuserObject, unsigned, unsigned) \
+	X(cuGraphCreate, CUgraph *, unsigned) \
+	X(cuGraphAddKernelNode, CUgraphNode *, CUgraph, const CUgraphNode *, size_t, const CUDA_KERNEL_NODE_PARAMS *) \
+	X(cuGraphKernelNodeSetAttribute, CUgraphNode, CUkernelNodeAttrID, const CUkernelNodeAttrValue *) \
+	X(cuGraphAddMemcpyNode, CUgraphNode *, CUgraph, const CUgraphNode *, size_t, const CUDA_MEMCPY3D *, CUcontext) \
+	X(cuGraphAddMemsetNode, CUgraphNode *, CUgraph, const CUgraphNode *, size_t, const CUDA_MEMSET_NODE_PARAMS *, \
+	  CUcontext) \
 	X(cuGraphInstantiateWithFlags, CUgraphExec *, CUgraph, unsigned long long) \
 	X(cuGraphLaunch, CUgraphExec, CUstream) \
 	X(cuGraphExecDestroy, CUgraphExec) \

@@ -201,8 +201,9 @@ EXPORT int cuMemCreate(physical **handle, size_t size, const properties *p, uint
 	CONTEXT;
 	PASS(check_properties(p));
 	REQUIRE(size && size % PAGE == 0 && !flags, INVALID_VALUE);
-	// Stricter than a driver: the memory must be capable of RDMA, as the device offers that.
-	REQUIRE(p->handle_types <= 1 && p->flags == 1 << 8, INVALID_VALUE);
+	// Stricter than a driver: the memory must be capable of RDMA, as the device offers that, and must have no handle
+	// for other processes, since UCX exports a buffer by its first chunk alone.
+	REQUIRE(p->handle_types == 0 && p->flags == 1 << 8, INVALID_VALUE);
 	REQUIRE(p->ordinal == here->ordinal, INVALID_CONTEXT);
 	REQUIRE(size <= options.memory - here->used, OUT_OF_MEMORY);
 	here->used += size;
