@@ -23,6 +23,7 @@ linters:
             - github.com/gpuyard/gpuyard/internal/backends
             - github.com/gpuyard/gpuyard/internal/errclass
             - github.com/gpuyard/gpuyard/internal/launcher
+            - github.com/gpuyard/gpuyard/internal/order
             - github.com/gpuyard/gpuyard/internal/progress
             - github.com/gpuyard/gpuyard/internal/textfile
           deny:

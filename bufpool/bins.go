@@ -100,8 +100,8 @@ func (x *bins) bestFit(size int64) (best *block) {
 	return best
 }
 
-// goodFit is a free block of close to the least size that will do, or nil. The limits that devctl tune has printed
-// hold only as long as it makes the same choices.
+// goodFit is bestFit for small blocks, of which a bin may hold thousands. It looks at only a few, and so may be out by
+// the width of a bin.
 func (x *bins) goodFit(size int64) *block {
 	bin := binOf(size)
 	var best *block

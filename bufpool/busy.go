@@ -6,8 +6,8 @@ import "github.com/gpuyard/gpuyard/internal/progress"
 // many queues have left marks there.
 const busyScan = 16
 
-// busySpan is a mark on some bytes of a free block, so that blocks can merge at once without a busy one tainting its
-// idle neighbours.
+// busySpan is a mark on some bytes of a free block, so that blocks can merge at once and the idle bytes beside a busy
+// block stay usable.
 type busySpan struct {
 	progress.Mark
 	span

@@ -63,7 +63,7 @@ func (c *cache) unlink(link **block, class int) {
 
 // put keeps a block, unless it is too large, or of a kind that no request looks for here.
 func (c *cache) put(b *block) bool {
-	if !c.suits(b.size) || b.segment.whole {
+	if !c.suits(b.size) || b.arena.whole {
 		return false
 	}
 	class := classOf(b.size)

@@ -9,19 +9,19 @@ import (
 type chunk struct {
 	size  int64
 	maker *arena // that counts it as reserved, wherever it goes
-	// home is the mapping through which blocks use the chunk. The others are where it has been before. They stay
+	// current is the mapping through which blocks use the chunk. The others are where it has been before. They stay
 	// until their addresses are needed, so that moving back costs nothing.
-	home     *mapping
+	current  *mapping
 	mappings []*mapping
-	offered  *layout // that may move it
+	offered  *plan // that may move it
 }
 
 // mapping is where a chunk is, or has been.
 type mapping struct {
 	segment *segment
 	span
-	chunk *chunk
-	real  bool // false once the source has unmapped it, as one that cannot alias does when the chunk leaves
+	chunk    *chunk
+	unmapped bool // by a source that cannot alias, when the chunk left
 }
 
 // mappingAt is the mapping that covers an address, or nil.
@@ -53,15 +53,15 @@ func (s *segment) setMapping(pages span, m *mapping) {
 	}
 }
 
-// settle makes pages that the source has just mapped the chunk's home.
-func (c *chunk) settle(s *segment, pages span) {
-	c.home = s.mappingAt(pages.lo)
-	if c.home == nil {
-		c.home = &mapping{segment: s, span: pages, chunk: c}
-		c.mappings = append(c.mappings, c.home)
-		s.setMapping(pages, c.home)
+// setCurrent notes that the source has mapped the chunk at some pages, through which blocks will use it.
+func (c *chunk) setCurrent(s *segment, pages span) {
+	c.current = s.mappingAt(pages.lo)
+	if c.current == nil {
+		c.current = &mapping{segment: s, span: pages, chunk: c}
+		c.mappings = append(c.mappings, c.current)
+		s.setMapping(pages, c.current)
 	}
-	c.home.real = true
+	c.current.unmapped = false
 }
 
 // unmapAll removes the mappings that touch some bytes.
@@ -77,10 +77,10 @@ func (m *mapping) remove() error {
 }
 
 func (m *mapping) unmap() error {
-	if !m.real {
+	if m.unmapped {
 		return nil
 	}
-	m.real = false
+	m.unmapped = true
 	return m.segment.region.Unmap(m.lo, m.size())
 }
 
@@ -92,7 +92,7 @@ func (c *chunk) release() (err error) {
 	return err
 }
 
-// newChunk maps new memory at pages that are no chunk's home.
+// newChunk maps new memory at pages that have none.
 func newChunk(s *segment, pages span) (*chunk, error) {
 	err := s.unmapAll(pages)
 	if err == nil {
@@ -102,7 +102,7 @@ func newChunk(s *segment, pages span) (*chunk, error) {
 		return nil, err
 	}
 	c := &chunk{size: pages.size(), maker: s.arena}
-	c.settle(s, pages)
+	c.setCurrent(s, pages)
 	return c, nil
 }
 
@@ -112,11 +112,11 @@ func (c *chunk) hasBeenAt(s *segment, pages span) bool {
 }
 
 func (c *chunk) isMappedAt(s *segment, pages span) bool {
-	return c.hasBeenAt(s, pages) && s.mappingAt(pages.lo).real
+	return c.hasBeenAt(s, pages) && !s.mappingAt(pages.lo).unmapped
 }
 
-// move takes an idle chunk to pages that are no chunk's home. If that fails, its home is where it was, but may no
-// longer be real.
+// move takes an idle chunk to pages that have no memory. If that fails, its current mapping stays, but the source
+// may have unmapped it.
 func (c *chunk) move(s *segment, pages span, aliases bool) (err error) {
 	if !c.hasBeenAt(s, pages) {
 		err = s.unmapAll(pages)
@@ -124,17 +124,17 @@ func (c *chunk) move(s *segment, pages span, aliases bool) (err error) {
 	switch {
 	case err != nil || c.isMappedAt(s, pages):
 	case aliases:
-		err = s.region.Alias(pages.lo, c.home.segment.region, c.home.lo, c.size)
+		err = s.region.Alias(pages.lo, c.current.segment.region, c.current.lo, c.size)
 	default:
-		if err = c.home.unmap(); err == nil {
+		if err = c.current.unmap(); err == nil {
 			err = s.region.Map(pages.lo, c.size)
 		}
 	}
 	if err == nil {
-		c.settle(s, pages)
+		c.setCurrent(s, pages)
 	}
 	return err
 }
 
-// setUsable lets blocks into the chunk's home, or keeps them out. The caller holds both locks.
-func (c *chunk) setUsable(usable bool) { c.home.segment.setMapped(c.home.span, usable) }
+// setUsable lets blocks into the chunk's current mapping, or keeps them out. The caller holds both locks.
+func (c *chunk) setUsable(usable bool) { c.current.segment.setMapped(c.current.span, usable) }

@@ -8,26 +8,26 @@ import (
 const (
 	// collisionLimit is how often a front's allocations hold up another front's before it turns private.
 	collisionLimit = 4
-	// privateTerm is how long fronts stay private before they must collide again.
-	privateTerm = 50 * time.Millisecond
+	// privateTime is how long fronts stay private before they must collide again.
+	privateTime = 50 * time.Millisecond
 )
 
 // contention is the pool's record of the fronts that have turned private. The pool's lock guards it.
 type contention struct {
 	caching []*Front // those with a cache, private or no longer
-	sharing int      // while it is positive, no front turns private
-	term    *time.Timer
-	running bool // whether term is
+	ending  int      // counts the calls of Pool.endPrivacy under way, during which no front turns private
+	timer   *time.Timer
+	running bool // whether the timer is
 }
 
 func (c *contention) stop() {
-	if c.term != nil {
-		c.term.Stop()
+	if c.timer != nil {
+		c.timer.Stop()
 	}
 }
 
 // lock takes the lock that guards the front, and returns it. The allocator is f if the caller allocates, else nil.
-func (f *Front) lock(allocator *Front) *latch {
+func (f *Front) lock(allocator *Front) *spinLock {
 	for p := f.pool; ; {
 		if f.private.Load() {
 			if f.own.Lock(); f.private.Load() {
@@ -52,10 +52,10 @@ func (p *Pool) lockFor(allocator *Front) {
 	switch {
 	case p.mu.TryLock():
 	case allocator == nil:
-		p.mu.lockLater()
+		p.mu.Lock()
 	default:
 		p.waiter.Store(allocator)
-		p.mu.lockLater()
+		p.mu.Lock()
 		p.waiter.CompareAndSwap(allocator, nil)
 	}
 }
@@ -64,7 +64,7 @@ func (p *Pool) lockFor(allocator *Front) {
 // the lock, which may no longer be the front's.
 func (f *Front) collide() {
 	p, c := f.pool, &f.pool.contention
-	if f.private.Load() || f.closed || c.sharing != 0 {
+	if f.private.Load() || f.closed || c.ending != 0 {
 		return
 	}
 	if f.cache == nil {
@@ -76,61 +76,54 @@ func (f *Front) collide() {
 	}
 	f.private.Store(true)
 	switch {
-	case c.term == nil:
-		c.term = time.AfterFunc(privateTerm, p.endTerm)
+	case c.timer == nil:
+		c.timer = time.AfterFunc(privateTime, p.onTimer)
 	case !c.running:
-		c.term.Reset(privateTerm)
+		c.timer.Reset(privateTime)
 	}
 	c.running = true
 }
 
-func (p *Pool) endTerm() {
-	p.share()
+func (p *Pool) onTimer() {
+	p.lock()
+	defer p.unlock()
+	p.endPrivacy()
 	p.contention.running = false
-	p.unshare()
 }
 
-// visit takes the pool's lock for a private front, and reports its usage.
-func (f *Front) visit(allocator *Front) {
+// lockPool takes the pool's lock for a private front, and adds the front's usage to the pool's.
+func (f *Front) lockPool(allocator *Front) {
 	p := f.pool
 	p.lockFor(allocator)
-	p.unpark()
+	p.restoreLast()
 	p.live += f.unreported.live
 	p.allocations += f.unreported.allocations
 	p.frees += f.unreported.frees
 	p.peakLive, f.unreported = max(p.peakLive, p.live), usage{}
 }
 
-// rejoin has a private front share the pool's lock again. It keeps its cache, in case it soon turns private anew.
-func (f *Front) rejoin() {
+// endPrivacy puts a front under the pool's lock again. It keeps its cache, in case it soon turns private anew.
+func (f *Front) endPrivacy() {
 	f.own.Lock()
 	defer f.own.Unlock()
 	if f.private.Load() {
-		f.visit(nil)
+		f.lockPool(nil)
 		f.private.Store(false)
 		f.pool.mu.Unlock()
 	}
 }
 
-// share takes the pool's lock with no front private, so that it guards them all. The caller ends with unshare.
-func (p *Pool) share() {
-	p.lock()
-	p.contention.sharing++
-	if len(p.contention.caching) == 0 {
-		return
+// endPrivacy puts every front under the pool's lock. The caller holds that lock, which is released for a while.
+func (p *Pool) endPrivacy() {
+	if fronts := slices.Clone(p.contention.caching); len(fronts) != 0 {
+		p.contention.ending++
+		p.unlocked(func() {
+			for _, f := range fronts {
+				f.endPrivacy()
+			}
+		})
+		p.contention.ending--
 	}
-	fronts := slices.Clone(p.contention.caching)
-	p.mu.Unlock()
-	for _, f := range fronts {
-		f.rejoin()
-	}
-	p.lock()
-}
-
-// unshare releases the pool's lock, and lets fronts turn private again.
-func (p *Pool) unshare() {
-	p.contention.sharing--
-	p.mu.Unlock()
 }
 
 // emptyIdleCaches takes back the caches of the fronts that are not private. The caller holds the pool's lock.
@@ -143,10 +136,4 @@ func (p *Pool) emptyIdleCaches() {
 		f.cache = nil
 		return true
 	})
-}
-
-func (p *Pool) emptyCaches() {
-	p.share()
-	p.emptyIdleCaches()
-	p.unshare()
 }

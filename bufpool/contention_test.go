@@ -29,14 +29,14 @@ func TestFreesAndSubmissionsAreNotContention(t *testing.T) {
 	}
 	close(handles)
 	group.Wait()
-	assert.Nil(t, p.contention.term, "a front turned private")
+	assert.Nil(t, p.contention.timer, "a front turned private")
 	assert.Zero(t, queues[0].collisions+queues[1].collisions)
 }
 
 func TestPeakLiveIsExactAgainOnceContentionIsOver(t *testing.T) {
 	for name, end := range map[string]func(*Pool){
 		"by a report": func(p *Pool) { p.Stats() },
-		"by time":     func(*Pool) { time.Sleep(2 * privateTerm) },
+		"by time":     func(*Pool) { time.Sleep(2 * privateTime) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

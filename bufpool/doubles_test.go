@@ -189,7 +189,9 @@ func (q *queueDouble) Await(seq uint64) {
 	q.clock.Advance(seq)
 }
 
-func (q *queueDouble) submit() progress.Mark { return progress.Mark{Clock: q.clock, Seq: q.submitted.Add(1)} }
+func (q *queueDouble) submit() progress.Mark {
+	return progress.Mark{Clock: q.clock, Seq: q.submitted.Add(1)}
+}
 
 // use submits work on a buffer, and returns what the pool says that it must wait for.
 func (q *queueDouble) use(t require.TestingT, h Handle) []progress.Mark {
@@ -208,7 +210,7 @@ func (q *queueDouble) alloc(t require.TestingT, size int64) Handle {
 // goPrivate does to the front what contention would.
 func (q *queueDouble) goPrivate() {
 	q.pool.lock()
-	defer q.pool.mu.Unlock()
+	defer q.pool.unlock()
 	for range collisionLimit {
 		q.collide()
 	}

@@ -1,6 +1,7 @@
 package bufpool
 
 import (
+	"errors"
 	"fmt"
 	"sync/atomic"
 
@@ -8,6 +9,9 @@ import (
 )
 
 // Front is one queue's way into a pool. It is safe across goroutines.
+//
+// A front starts out under the pool's lock, which makes each call one lock and keeps placement tight. One whose
+// allocations keep colliding with another's turns private for a while: it takes a lock and a small cache of its own.
 type Front struct {
 	pool  *Pool
 	clock *progress.Clock
@@ -16,7 +20,7 @@ type Front struct {
 	// private says which lock guards the front: own, or else the pool's. It changes only under the one in force
 	// and the pool's.
 	private    atomic.Bool
-	own        latch
+	own        spinLock
 	closed     bool
 	spare      *lease
 	unreported usage  // what a private front has yet to add to the pool's
@@ -24,7 +28,7 @@ type Front struct {
 
 	// The pool's lock guards these.
 	collisions int
-	budget     detourBudget
+	budget     overlapBudget
 
 	_ [64]byte // keeps private fronts off each other's cache lines
 }
@@ -48,15 +52,12 @@ func (f *Front) Alloc(size int64) (Handle, error) { return f.AllocFor(f.user, si
 // AllocFor is Alloc that prefers memory which another queue could use at once.
 func (f *Front) AllocFor(user *progress.Clock, size int64) (Handle, error) {
 	p := f.pool
-	if size <= 0 || size > p.options.Limit-p.options.Padding {
+	if !p.couldHold(size) {
 		return Handle{}, p.refuse(size)
 	}
-	padded := p.blockSize(size)
-	if p.whole.any.Load() && p.isKeptWhole(padded) {
-		return f.allocWhole(user, size)
-	}
-	if padded > maxSmall && p.segregates {
-		padded = roundUp(padded, largeAlignment)
+	padded, a := p.blockSize(size), &p.heap.small
+	if padded > maxSmall {
+		padded, a = roundUp(padded, largeAlignment), &p.heap.large
 	}
 	var b *block
 	mu := f.lock(f)
@@ -64,24 +65,24 @@ func (f *Front) AllocFor(user *progress.Clock, size int64) (Handle, error) {
 	case f.closed || p.closed.Load():
 		mu.Unlock()
 		return Handle{}, ErrClosed
-	case mu == &p.mu:
-		if b = p.recent; p.parked && b.size == padded && (len(b.marks) == 0 || b.readyFor(user)) {
-			p.parked = false
-		} else {
-			b = p.take(p.arenaFor(padded), f, user, padded)
-		}
-	default:
+	case mu == &f.own:
 		if b, padded = f.cache.take(user, padded, p.options.Alignment); b == nil {
-			f.visit(f)
-			if b = p.take(p.arenaFor(padded), f, user, padded); b != nil {
+			f.lockPool(f)
+			if b = p.take(a, f, user, padded); b != nil {
 				p.peakLive = max(p.peakLive, p.live+size)
 			}
 			p.mu.Unlock()
 		}
+	case p.lastFreed && p.last.size == padded && (len(p.last.marks) == 0 || p.last.readyFor(user)):
+		b, p.lastFreed = p.last, false
+	default:
+		p.restoreLast()
+		b = p.take(a, f, user, padded)
+		p.last = b
 	}
 	if b == nil {
 		mu.Unlock()
-		return f.allocMissed(&request{front: f, user: user, asked: size, size: padded})
+		return f.allocSlowly(&request{front: f, user: user, arena: a, asked: size, size: padded})
 	}
 	h := f.lend(mu, b, size)
 	if mu == &p.mu {
@@ -93,25 +94,45 @@ func (f *Front) AllocFor(user *progress.Clock, size int64) (Handle, error) {
 	return h, nil
 }
 
-func (f *Front) allocMissed(r *request) (Handle, error) {
-	b, err := f.pool.serve(r)
-	if err != nil {
-		return Handle{}, err
+// AllocReady is AllocFor that never waits for a queue, nor gives memory that user would have to wait for. Where only
+// such memory is left, the pool is out of memory. A nil user gets memory that is idle.
+func (f *Front) AllocReady(user *progress.Clock, size int64) (Handle, error) {
+	r := request{user: user, arena: &f.pool.heap.small, asked: size, size: f.pool.blockSize(size)}
+	if r.size > maxSmall {
+		r.arena = &f.pool.heap.large
 	}
-	return f.deliver(b, r.asked)
+	return f.allocSlowly(&r)
 }
 
-// deliver makes a buffer of a block that was taken without the front's lock.
-func (f *Front) deliver(b *block, size int64) (Handle, error) {
+// AllocWhole is Alloc for a buffer that fills a slab of its own, for a caller that cannot use part of one. Its Place
+// has the slab's size, which may be a quarter more than was asked for. Once it is freed, the slab serves the next such
+// request of about that size.
+func (f *Front) AllocWhole(size int64) (Handle, error) {
+	p := f.pool
+	return f.allocSlowly(&request{front: f, user: f.user, arena: &p.heap.whole, asked: size, size: p.blockSize(size)})
+}
+
+// allocSlowly gets a block without holding the front's lock, and makes a buffer of it.
+func (f *Front) allocSlowly(r *request) (Handle, error) {
+	p := f.pool
+	if !p.couldHold(r.asked) {
+		return Handle{}, p.refuse(r.asked)
+	}
+	b, err := p.serve(r)
+	if errors.Is(err, errNoRoom) {
+		return Handle{}, p.outOfMemory(r.asked, r.refusal)
+	} else if err != nil {
+		return Handle{}, err
+	}
 	mu := f.lock(f)
-	if f.pool.closed.Load() {
+	if p.closed.Load() {
 		mu.Unlock()
 		return Handle{}, ErrClosed
 	}
-	h, closed := f.lend(mu, b, size), f.closed
+	h, closed := f.lend(mu, b, r.asked), f.closed
 	if mu == &f.own {
-		f.visit(f)
-		f.pool.mu.Unlock()
+		f.lockPool(f) // so that the peak sees the buffer
+		p.mu.Unlock()
 	}
 	mu.Unlock()
 	if closed {
@@ -121,6 +142,10 @@ func (f *Front) deliver(b *block, size int64) (Handle, error) {
 	return h, nil
 }
 
+func (p *Pool) couldHold(size int64) bool {
+	return size > 0 && size <= p.options.Limit-p.options.Padding
+}
+
 func (p *Pool) refuse(size int64) error {
 	if size <= 0 {
 		return fmt.Errorf("bufpool: a size of %d is not positive", size)
@@ -128,8 +153,8 @@ func (p *Pool) refuse(size int64) error {
 	return p.outOfMemory(size, nil)
 }
 
-// lend makes a buffer of a block.
-func (f *Front) lend(held *latch, b *block, size int64) Handle {
+// lend makes a buffer of a block. Held is the lock that guards the front.
+func (f *Front) lend(held *spinLock, b *block, size int64) Handle {
 	if f.spare == nil {
 		f.addLeases()
 	}
@@ -155,28 +180,29 @@ func (f *Front) addLeases() {
 }
 
 // reclaim takes back the block of a buffer that is freed and has no holds.
-func (f *Front) reclaim(held *latch, l *lease) {
+func (f *Front) reclaim(held *spinLock, l *lease) {
 	p, b := f.pool, l.block
 	l.freed, l.next, f.spare = false, f.spare, l
 	if len(b.marks) != 0 {
 		b.passOnMarks()
+		l.history.Reset()
 	}
 	switch {
 	case l.giveBack != nil:
 		l.endImport()
 	case held == &f.own:
 		if kept := f.cache.put(b); !kept || f.cache.overfull() {
-			f.visit(nil)
+			f.lockPool(nil)
 			if !kept {
 				p.heap.restore(b)
 			}
 			f.cache.shrink(&p.heap)
 			p.mu.Unlock()
 		}
-	case b == p.recent:
-		p.parked = true
+	case b == p.last:
+		p.lastFreed = true
 	default:
-		p.unpark()
+		p.restoreLast()
 		p.heap.restore(b)
 	}
 }
@@ -187,9 +213,9 @@ func (f *Front) Close() {
 	mu := f.lock(nil)
 	f.closed = true
 	mu.Unlock()
-	f.rejoin()
+	f.endPrivacy()
 
 	p.lock()
-	defer p.mu.Unlock()
+	defer p.unlock()
 	p.emptyIdleCaches()
 }

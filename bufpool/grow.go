@@ -6,8 +6,8 @@ import (
 	"github.com/gpuyard/gpuyard/internal/progress"
 )
 
-// errNoRoom is a failure to grow that the limit caused, not the source.
-var errNoRoom = errors.New("bufpool: the limit leaves no room")
+// errNoRoom says that the limit or the source leaves too little memory. The caller of Alloc gets an OutOfMemoryError.
+var errNoRoom = errors.New("bufpool: there is no room")
 
 const (
 	// A miss polls at most pollQueues queues, which it finds among pollScan free blocks and marks.
@@ -17,40 +17,59 @@ const (
 	pollLimit = 4
 )
 
-// request is an allocation that the pool could not place at once.
+// request is an allocation that may have to call the source.
 type request struct {
-	front       *Front
+	front       *Front // nil if the request must have memory that its user can work on at once
 	user        *progress.Clock
+	arena       *arena
 	asked, size int64 // as the caller gave it, and of the block
-	whole       bool  // whether it must fill a slab
-	detour      bool  // whether it grows only to spare its queue a wait, and so takes nothing ahead
+	forOverlap  bool  // whether it grows only to spare its queue a wait, and so takes nothing ahead
 	shortage
 }
 
-// serve gets a block for a miss: by growing if there is room, and otherwise from what the pool already has.
+// serve gets a block: a free one, new memory if there is room, and otherwise memory that no buffer uses.
 func (p *Pool) serve(r *request) (*block, error) {
-	inTheWay := p.inTheWay(r)
-	inTheWay.poll()
-	b, err := p.grow(r, len(inTheWay.all) != 0)
-	if isShortage(err) {
-		return p.serveShort(r)
+	p.mu.Lock()
+	p.restoreLast()
+	b, work := p.take(r.arena, r.front, r.user, r.size), markSet{}
+	if b == nil {
+		work = p.workInTheWay(r)
+	}
+	p.mu.Unlock()
+	if b != nil {
+		return b, nil
+	}
+	work.poll()
+	allowance := p.allowance()
+
+	p.lockBoth()
+	defer p.unlockBoth()
+	if p.closed.Load() {
+		return nil, ErrClosed
+	}
+	p.limit = max(allowance, p.reserved)
+	p.emptyIdleCaches()
+	if b = p.take(r.arena, r.front, r.user, r.size); b != nil {
+		if r.front != nil && len(work.all) != 0 {
+			r.front.spent().polled++
+		}
+		return b, nil
+	}
+	b, err := p.grow(r)
+	if errors.Is(err, errNoRoom) || errors.Is(err, ErrOutOfMemory) {
+		return p.serveInShortage(r)
 	}
 	return b, err
 }
 
-func isShortage(err error) bool { return errors.Is(err, errNoRoom) || errors.Is(err, ErrOutOfMemory) }
-
-// inTheWay is some of the work that keeps a request from free blocks, and that may be complete by now.
-func (p *Pool) inTheWay(r *request) (work markSet) {
-	p.lock()
-	defer p.mu.Unlock()
-	a := p.arenaOf(r)
-	// A loop that polls at every turn never stops calling the driver; spending the detour budget ends that.
-	if !p.heap.mayWait || p.sealed || r.front.spent().polled >= pollLimit && p.isDetour(a, r) {
+// workInTheWay is some of the work that keeps a request from free blocks, and that may be complete by now.
+func (p *Pool) workInTheWay(r *request) (work markSet) {
+	// A loop that polls at every turn never stops calling the driver. Growing within the front's budget ends that.
+	if !p.heap.mayWait || p.sealed || p.wouldGrowForOverlap(r) && r.front.spent().polled >= pollLimit {
 		return work
 	}
 	seen := 0
-	for b := range a.rising(r.size) {
+	for b := range r.arena.rising(r.size) {
 		for s := b.busy.first; s != nil && seen < pollScan && len(work.all) < pollQueues; s = s.next {
 			if seen++; !r.user.Covers(s.Mark) {
 				work.add(s.Mark)
@@ -63,64 +82,52 @@ func (p *Pool) inTheWay(r *request) (work markSet) {
 	return work
 }
 
-// isDetour reports whether growing for a request would only spare its queue a wait.
-func (p *Pool) isDetour(a *arena, r *request) bool {
-	return p.heap.mayWait && p.mayDetour(r.front, r.size) && p.oldestSpot(a, r.user, r.size, quickScan).block != nil
+// wouldGrowForOverlap reports whether growing for a request would only spare its queue a wait.
+func (p *Pool) wouldGrowForOverlap(r *request) bool {
+	return p.heap.mayWait && r.front != nil && r.front.mayGrowForOverlap(r.size) &&
+		p.oldestSpot(r.arena, r.user, r.size, quickScan).block != nil
 }
 
-// grow takes new memory for a request, and some ahead of the next. It gives none back, and waits for no queue.
-func (p *Pool) grow(r *request, polled bool) (b *block, err error) {
-	p.growing.Lock()
-	defer p.growing.Unlock()
-	p.lock()
-	p.emptyIdleCaches()
-	a, closed, sealed := p.arenaOf(r), p.closed.Load(), p.sealed
-	if b = p.take(a, r.front, r.user, r.size); b != nil && polled {
-		r.front.spent().polled++
-	}
-	before := p.reserved
-	r.detour = b == nil && p.isDetour(a, r)
-	p.mu.Unlock()
-	switch {
-	case closed:
-		return nil, ErrClosed
-	case b != nil:
-		return b, nil
-	case sealed:
+// grow takes new memory for a request, and some ahead of the next. It gives none back, and waits for no queue. The
+// caller holds both locks.
+func (p *Pool) grow(r *request) (b *block, err error) {
+	if p.sealed {
 		return nil, errNoRoom
 	}
-	b, err = p.takeMore(a, r)
-	if r.detour {
-		p.lock()
+	r.forOverlap = p.wouldGrowForOverlap(r)
+	before := p.reserved
+	if r.arena.slabs {
+		b, err = p.growBySlab(r)
+	} else {
+		b, err = p.growByChunks(r)
+	}
+	if r.forOverlap {
 		r.front.spent().grown += p.reserved - before
-		p.detours += p.reserved - before
-		p.mu.Unlock()
+		p.grownForOverlap += p.reserved - before
 	}
 	return b, err
 }
 
-func (p *Pool) takeMore(a *arena, r *request) (*block, error) {
-	if a.slabs {
-		return p.growBySlab(a, r)
-	}
-	return p.growByChunks(a, r)
-}
-
-func (p *Pool) takeInitial() error {
+func (p *Pool) takeInitial() (err error) {
 	o, a := p.options, &p.heap.large
+	p.lockBoth()
+	defer p.unlockBoth()
 	want := min(roundUp(o.Initial, o.Alignment), o.Limit)
 	if want != 0 && !a.slabs {
-		if err := p.addRange(a); err != nil {
-			return err
+		err = p.addRange(a)
+	}
+	if !a.slabs {
+		// The chunks start at one page and double, so that the first small buffer does not keep a large one in use.
+		want = min(roundUp(want, o.PageSize), roundDown(o.Limit, o.PageSize))
+		for err == nil && p.reserved < want {
+			err = p.mapFree(p.segments[0], span{p.reserved, min(want, max(2*p.reserved, o.PageSize))})
 		}
 	}
-	if want != 0 && !a.slabs {
-		return p.mapFree(p.segments[0], span{0, min(roundUp(want, o.PageSize), roundDown(o.Limit, o.PageSize))})
+	for err == nil && p.reserved < want {
+		_, err = p.addSlab(a, min(want-p.reserved, o.MaxSlab))
 	}
-	for p.reserved < want {
-		if _, err := p.addSlab(a, min(want-p.reserved, o.MaxSlab), 0); err != nil {
-			return err
-		}
+	for _, s := range p.segments {
+		s.initial = want
 	}
-	return nil
+	return err
 }

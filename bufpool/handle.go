@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"sync/atomic"
 
+	"github.com/gpuyard/gpuyard/internal/order"
 	"github.com/gpuyard/gpuyard/internal/progress"
 )
 
@@ -15,6 +16,8 @@ type lease struct {
 	state atomic.Uint64
 	block *block
 	size  int64
+	// history is what orders the buffer's uses. The buffer's own lock guards it.
+	history order.History
 	// giveBack is set if the block is not the pool's.
 	giveBack func([]progress.Mark)
 
@@ -54,7 +57,7 @@ type Handle struct {
 }
 
 // Place is where a buffer lies. Size is what was asked for and the padding, rounded up to the pool's alignment,
-// unless the buffer is kept whole.
+// unless the buffer came from AllocWhole.
 type Place struct {
 	Region       Region
 	Offset, Size int64
@@ -62,7 +65,7 @@ type Place struct {
 
 func (l *lease) place() Place {
 	b := l.block
-	if b.segment.whole {
+	if b.arena.whole {
 		return Place{b.segment.region, 0, b.size}
 	}
 	return Place{b.segment.region, b.offset, min(l.front.pool.blockSize(l.size), b.size)}
@@ -80,7 +83,7 @@ func (h Handle) Clock() *progress.Clock { return h.lease.front.clock }
 // lock takes the buffer's own lock, unless it returns an error.
 func (h Handle) lock() error {
 	if h.lease.front.pool.closed.Load() {
-		return h.check()
+		return h.Check()
 	}
 	if !h.lease.advance(h.generation, locked) {
 		return ErrFreed
@@ -90,7 +93,8 @@ func (h Handle) lock() error {
 
 func (h Handle) unlock() { h.lease.state.Store(h.generation) }
 
-func (h Handle) check() error {
+// Check reports ErrFreed or ErrClosed if the buffer can no longer be used. It takes no lock.
+func (h Handle) Check() error {
 	if h.lease.generation() != h.generation {
 		return ErrFreed
 	}
@@ -107,7 +111,7 @@ func (h Handle) Free() error {
 	mu := f.lock(nil)
 	if f.pool.closed.Load() || !l.advance(h.generation, nextGeneration) {
 		mu.Unlock()
-		return h.check()
+		return h.Check()
 	}
 	usage := &f.pool.usage
 	if mu == &f.own {
@@ -176,7 +180,7 @@ type Hold struct{ lease *lease }
 func (h Handle) Hold() (Hold, Place, error) {
 	mu := h.lease.front.lock(nil)
 	defer mu.Unlock()
-	if err := h.check(); err != nil {
+	if err := h.Check(); err != nil {
 		return Hold{}, Place{}, err
 	}
 	h.lease.addHolds(mu, 1)
@@ -186,13 +190,13 @@ func (h Handle) Hold() (Hold, Place, error) {
 // Held reports whether the buffer is live and has a hold on it.
 func (h Handle) Held() bool {
 	defer h.lease.front.lock(nil).Unlock()
-	return h.check() == nil && h.lease.holds != 0
+	return h.Check() == nil && h.lease.holds != 0
 }
 
-func (l *lease) addHolds(held *latch, n int32) {
+func (l *lease) addHolds(held *spinLock, n int32) {
 	p := l.front.pool
 	if held != &p.mu {
-		l.front.visit(nil)
+		l.front.lockPool(nil)
 		defer p.mu.Unlock()
 	}
 	if l.holds += n; l.holds == 0 {

@@ -7,7 +7,8 @@ import "github.com/gpuyard/gpuyard/internal/progress"
 type block struct {
 	offset, size       int64
 	segment            *segment
-	bin                int // noBin unless the block is free
+	arena              *arena // its segment's, unless it is initial memory that is lent to small buffers
+	bin                int    // noBin unless the block is free
 	prev, next         *block
 	prevFree, nextFree *block
 	busy               busyList // while it is free
@@ -19,18 +20,19 @@ func (b *block) end() int64 { return b.offset + b.size }
 
 func (b *block) bytes() span { return span{b.offset, b.end()} }
 
-func (b *block) isFree() bool { return b != nil && b.bin != noBin }
+func (b *block) isIn(a *arena) bool { return b != nil && b.arena == a }
 
-// arena is the segments that serve some sizes of request.
+func (b *block) isFreeIn(a *arena) bool { return b.isIn(a) && b.bin != noBin }
+
+// arena is the blocks that serve one kind of request.
 type arena struct {
-	exact    bool  // whether requests get the very best fit
 	reserved int64 // the bytes that it took from the source and has not lost again
 	slabs    bool  // whether it grows by slabs, as it must if the source has no pages or refuses addresses
 	whole    bool  // whether a request takes all of a slab
 	bins
 }
 
-// heap splits and merges blocks. Free neighbours are always merged.
+// heap splits and merges blocks. Free neighbours of one arena are always merged.
 type heap struct {
 	taken int64  // bytes of the blocks that are not free
 	frees uint64 // of blocks with marks
@@ -39,7 +41,8 @@ type heap struct {
 	spare      *block
 	spareSpans *busySpan
 	scratch    [fewMarks]progress.Mark
-	// Unless the pool segregates, large serves every size that is not kept whole.
+	history    sizeHistory
+	// Blocks of up to maxSmall bytes are small. Those of Front.AllocWhole are whole, whatever their size.
 	small, large, whole arena
 }
 
@@ -56,13 +59,13 @@ func (h *heap) freeBlocks(yield func(*block) bool) {
 	}
 }
 
-func (h *heap) newBlock(s *segment, offset, size int64) *block {
+func (h *heap) newBlock(s *segment, a *arena, offset, size int64) *block {
 	if h.spare == nil {
 		h.addSpares()
 	}
 	b := h.spare
 	h.spare = b.nextFree
-	b.segment, b.offset, b.size = s, offset, size
+	b.segment, b.arena, b.offset, b.size = s, a, offset, size
 	return b
 }
 
@@ -70,16 +73,16 @@ func (h *heap) addSpares() {
 	batch := make([]block, blockBatch)
 	for i := range batch {
 		batch[i].bin, batch[i].marks = noBin, batch[i].inline[:0]
-		h.retire(&batch[i])
+		h.recycle(&batch[i])
 	}
 }
 
-// retire keeps a block that has no marks for reuse.
-func (h *heap) retire(b *block) { b.nextFree, h.spare = h.spare, b }
+// recycle keeps a block that has no marks for reuse.
+func (h *heap) recycle(b *block) { b.nextFree, h.spare = h.spare, b }
 
 // add gives the heap a new segment, and returns the free block that covers it.
 func (h *heap) add(s *segment) *block {
-	b := h.newBlock(s, 0, s.size)
+	b := h.newBlock(s, s.arena, 0, s.size)
 	b.prev, b.next = nil, nil
 	s.arena.insert(b, binOf(b.size))
 	return b
@@ -87,7 +90,7 @@ func (h *heap) add(s *segment) *block {
 
 // carve takes size bytes at an offset within a free block. The bytes after them, if any, stay in that block.
 func (h *heap) carve(free *block, at, size int64) *block {
-	a := free.segment.arena
+	a := free.arena
 	if a.whole {
 		size = free.size
 	}
@@ -112,7 +115,7 @@ func (h *heap) carve(free *block, at, size int64) *block {
 
 // cut makes a block of the first bytes of another.
 func (h *heap) cut(from *block, size int64) *block {
-	b := h.newBlock(from.segment, from.offset, size)
+	b := h.newBlock(from.segment, from.arena, from.offset, size)
 	from.offset, from.size = from.offset+size, from.size-size
 	b.prev, b.next = from.prev, from
 	if b.prev != nil {
@@ -124,6 +127,21 @@ func (h *heap) cut(from *block, size int64) *block {
 
 // restore frees a block.
 func (h *heap) restore(b *block) {
+	if b.size > maxSmall {
+		h.history.noteFree(b.size)
+	}
+	b = h.enter(b)
+	// Initial memory that was lent to small blocks goes back as soon as they have left it.
+	if a := b.arena; a != b.segment.arena && (b.size >= loanSize || !b.prev.isIn(a) && !b.next.isIn(a)) {
+		a.remove(b)
+		b.arena = b.segment.arena
+		h.taken += b.size
+		h.enter(b)
+	}
+}
+
+// enter puts a taken block among its arena's free ones, and gives the free block that it is then part of.
+func (h *heap) enter(b *block) *block {
 	h.taken -= b.size
 	if len(b.marks) != 0 {
 		h.frees++
@@ -134,21 +152,23 @@ func (h *heap) restore(b *block) {
 		}
 		b.marks = b.marks[:0]
 	}
-	a, before, after := b.segment.arena, b.prev, b.next
+	a, before, after := b.arena, b.prev, b.next
 	switch {
-	case after.isFree():
+	case after.isFreeIn(a):
 		h.merge(after, b, after)
-		if before.isFree() {
+		if before.isFreeIn(a) {
 			a.remove(before)
 			h.merge(after, before, after)
 		}
 		a.resized(after)
-	case before.isFree():
+		return after
+	case before.isFreeIn(a):
 		h.merge(before, before, b)
 		a.resized(before)
-	default:
-		a.insert(b, binOf(b.size))
+		return before
 	}
+	a.insert(b, binOf(b.size))
+	return b
 }
 
 // merge makes one block of two neighbours, of which into is the one that stays.
@@ -163,11 +183,11 @@ func (h *heap) merge(into, before, after *block) {
 		if into.next = after.next; into.next != nil {
 			into.next.prev = into
 		}
-		h.retire(after)
+		h.recycle(after)
 	} else {
 		if into.prev = before.prev; into.prev != nil {
 			into.prev.next = into
 		}
-		h.retire(before)
+		h.recycle(before)
 	}
 }

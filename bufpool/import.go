@@ -8,7 +8,7 @@ import "github.com/gpuyard/gpuyard/internal/progress"
 func (f *Front) Import(r Region, size int64, giveBack func(uses []progress.Mark)) Handle {
 	mu := f.lock(nil)
 	defer mu.Unlock()
-	h := f.lend(mu, &block{segment: &segment{region: r}, size: size}, size)
+	h := f.lend(mu, &block{segment: &segment{region: r}, arena: &f.pool.heap.large, size: size}, size)
 	h.lease.giveBack = giveBack
 	return h
 }

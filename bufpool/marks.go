@@ -75,13 +75,13 @@ func (s *markSet) add(m progress.Mark) {
 	}
 }
 
-func (s *markSet) poll() {
+func (s markSet) poll() {
 	for _, m := range s.all {
 		m.Clock.Queue().Poll()
 	}
 }
 
-func (s *markSet) await() {
+func (s markSet) await() {
 	for _, m := range s.all {
 		m.Clock.Queue().Await(m.Seq)
 	}

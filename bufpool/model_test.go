@@ -67,15 +67,33 @@ func (m *model) buffer(t *rapid.T) *modelBuffer {
 	return m.buffers[rapid.IntRange(0, len(m.buffers)-1).Draw(t, "buffer")]
 }
 
+func (m *model) awaits() (total int64) {
+	for _, q := range m.queues {
+		total += q.awaits.Load()
+	}
+	return total
+}
+
 func (m *model) alloc(t *rapid.T) {
 	o := m.pool.options
 	size := rapid.Int64Range(1, 1<<rapid.IntRange(4, 25).Draw(t, "scale")).Draw(t, "size")
 	before := m.source.used
-	h, err := m.queue(t).Alloc(size)
+	q, kind := m.queue(t), rapid.IntRange(0, 7).Draw(t, "kind")
+	alloc, awaits := q.Alloc, m.awaits()
+	if kind == 6 && o.PageSize == 0 {
+		alloc = q.AllocWhole
+	} else if kind == 7 {
+		alloc = func(size int64) (Handle, error) { return q.AllocReady(q.clock, size) }
+	}
+	h, err := alloc(size)
+	if kind == 7 {
+		require.Equal(t, awaits, m.awaits(), "AllocReady has waited")
+		require.True(t, err != nil || h.lease.block.readyFor(q.clock), "AllocReady has given busy memory")
+	}
 	if err != nil {
 		require.ErrorIs(t, err, ErrOutOfMemory)
 		require.Equal(t, before, m.source.used, "a refusal changed what the pool holds")
-		if o.PageSize != 0 && m.source.capacity == 0 && !m.source.noAddresses {
+		if o.PageSize != 0 && m.source.capacity == 0 && !m.source.noAddresses && kind != 7 {
 			// Only the parts of chunks beside buffers, and padding, may be lost.
 			need := size + o.Alignment
 			for _, b := range m.buffers {
@@ -170,7 +188,7 @@ func (m *model) actions() map[string]func(*rapid.T) {
 			q.ran.Store(rapid.Uint64Range(q.ran.Load(), q.submitted.Load()).Draw(t, "ran"))
 		},
 		"rare": func(t *rapid.T) {
-			switch rapid.IntRange(0, 5).Draw(t, "what") {
+			switch rapid.IntRange(0, 4).Draw(t, "what") {
 			case 0:
 				other := m.queue(t)
 				m.follow(m.queue(t), progress.Mark{Clock: other.clock, Seq: other.submitted.Load()})
@@ -184,10 +202,6 @@ func (m *model) actions() map[string]func(*rapid.T) {
 			case 4:
 				m.pool.Seal()
 				m.pool.Unseal()
-			case 5:
-				for size := m.buffer(t).size; m.pool.options.PageSize == 0 && size < 32*mib; size += size/8 + 1 {
-					m.pool.KeepWhole(size)
-				}
 			}
 		},
 	}
@@ -210,7 +224,7 @@ func (m *model) check(t *rapid.T) {
 			require.True(t, (s.span == last || s.lo >= last.hi) && s.lo < s.hi && s.hi <= b.end(), "spans are in order")
 			require.True(t, s.next == nil && s == b.busy.last || s.next.prev == s)
 		}
-		require.False(t, b.prev.isFree() || b.next.isFree(), "free neighbours are not merged")
+		require.False(t, b.prev.isFreeIn(b.arena) || b.next.isFreeIn(b.arena), "free neighbours are not merged")
 		require.True(t, b.prev == nil && b.offset == 0 || b.prev.end() == b.offset && b.prev.next == b)
 		require.True(t, b.next == nil && b.end() == b.segment.size || b.next.offset == b.end() && b.next.prev == b)
 	}
@@ -223,7 +237,6 @@ func TestPoolAgreesWithAModel(t *testing.T) {
 			Alignment:  rapid.SampledFrom([]int64{1, 512, 4096}).Draw(t, "alignment"),
 			PageSize:   rapid.SampledFrom([]int64{0, 64 * kib, 2 * mib}).Draw(t, "page"),
 			HostMemory: rapid.Bool().Draw(t, "host memory"),
-			Segregate:  rapid.Bool().Draw(t, "segregate"),
 		}
 		o.Initial = rapid.SampledFrom([]int64{0, 1000, o.Limit / 2, o.Limit}).Draw(t, "initial")
 		m := &model{after: map[[2]*progress.Clock]uint64{}}

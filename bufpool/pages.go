@@ -12,141 +12,118 @@ const (
 	smallRangeShare = 16
 )
 
+// The callers of this file's methods of Pool hold both of its locks.
+
 // addRange reserves addresses for an arena. If the source has too few, the arena grows by slabs from then on.
-func (p *Pool) addRange(a *arena) error {
+func (p *Pool) addRange(a *arena) (err error) {
 	page := p.options.PageSize
-	size := roundUp(p.options.Limit*rangeFactor, page)
+	s := &segment{arena: a, size: roundUp(p.options.Limit*rangeFactor, page), pageLog: uint(bits.Len64(uint64(page - 1)))}
 	if a == &p.heap.small {
-		size = roundUp(p.options.Limit/smallRangeShare+maxSmall, page)
+		s.size = roundUp(p.options.Limit/smallRangeShare+maxSmall, page)
 	}
-	region, err := p.source.Reserve(size)
-	p.lock()
-	defer p.mu.Unlock()
+	p.unlocked(func() { s.region, err = p.source.Reserve(s.size) })
 	if errors.Is(err, ErrOutOfMemory) {
 		a.slabs = true
 		return nil
 	}
 	if err == nil {
-		s := &segment{region: region, arena: a, size: size, pageLog: uint(bits.TrailingZeros64(uint64(page)))}
 		p.segments = append(p.segments, s)
 		p.heap.add(s)
 	}
 	return err
 }
 
-// growByChunks is for a caller that holds growing.
-func (p *Pool) growByChunks(a *arena, r *request) (*block, error) {
-	p.lock()
-	s := p.address(a, r.user, r.size)
+func (p *Pool) growByChunks(r *request) (*block, error) {
+	s := p.usualSpot(r.arena, r.user, r.size)
 	if s.block == nil {
-		p.mu.Unlock()
-		if err := p.addRange(a); err != nil {
+		if err := p.addRange(r.arena); err != nil {
 			return nil, err
 		}
-		return p.takeMore(a, r)
+		if r.arena.slabs {
+			return p.growBySlab(r)
+		}
+		return p.growByChunks(r)
 	}
-	l := p.newLayout(s.block.segment, s.bytes(r.size), r.size)
-	if r.detour {
-		l.ahead = 0
+	pl := p.newPlan(s.block.segment, s.bytes(r.size), r.size)
+	if r.forOverlap {
+		pl.ahead = 0
 	}
-	if l.allow(p.room()); l.spare < 0 {
-		p.mu.Unlock()
+	if pl.allow(p.room()); pl.spare < 0 {
 		return nil, errNoRoom
 	}
-	return p.back(r, s, l)
+	return p.takeAndMap(r, s, pl)
 }
 
 // mapFree puts new memory behind free pages. Buffers of any size may land there, so the chunks are those that suit the
-// smallest. The caller holds growing.
+// smallest.
 func (p *Pool) mapFree(s *segment, pages span) error {
-	l := p.newLayout(s, pages, 0)
-	l.allow(pages.size())
-	l.fill()
-	made, err := l.carryOut(p.options.AliasesChunks)
-	p.lock()
-	defer p.mu.Unlock()
-	p.account(l, made)
-	return err
+	pl := p.newPlan(s, pages, 0)
+	pl.allow(pages.size())
+	return p.carryOut(pl)
 }
 
-// back takes a spot and puts memory behind it. The caller holds both locks, and this releases the pool's.
-func (p *Pool) back(r *request, s spot, l *layout) (*block, error) {
+// takeAndMap takes a spot, and puts memory behind it as a plan says.
+func (p *Pool) takeAndMap(r *request, s spot, pl *plan) (*block, error) {
 	b := p.heap.carve(s.block, s.at, r.size)
 	if b.segment.backed(b.offset, b.size) {
-		p.mu.Unlock()
 		return b, nil
 	}
-	l.fill()
-	for _, c := range l.releases {
-		c.setUsable(false)
-	}
-	for _, s := range l.steps {
-		if s.chunk != nil {
-			s.chunk.setUsable(false)
-		}
-	}
-	p.mu.Unlock()
-
-	made, err := l.carryOut(p.options.AliasesChunks)
-
-	p.lock()
-	defer p.mu.Unlock()
-	p.account(l, made)
-	if err != nil {
+	if err := p.carryOut(pl); err != nil {
 		p.heap.restore(b)
-		r.noteRefusal(err, l.newBytes())
+		r.noteRefusal(err, pl.newBytes)
 		return nil, err
 	}
-	if l.called {
+	if pl.calledSource {
 		p.misses++
 	}
 	return b, nil
 }
 
-// carryOut calls the source. It takes new memory before it moves any, so that a refusal leaves every chunk where it
-// was. The caller holds growing.
-func (l *layout) carryOut(aliases bool) (made []*chunk, err error) {
-	for _, c := range l.releases {
+// carryOut keeps blocks out of the chunks that a plan releases or moves, while the source does that.
+func (p *Pool) carryOut(pl *plan) (err error) {
+	pl.chooseSteps()
+	for _, c := range pl.releases {
+		c.setUsable(false)
+		p.addReserved(c.maker, -c.size)
+	}
+	for _, m := range pl.moves {
+		m.chunk.setUsable(false)
+	}
+	var made []*chunk
+	p.unlocked(func() { made, err = pl.callSource(p.options.AliasesChunks) })
+	for _, c := range made {
+		c.setUsable(true)
+		p.addReserved(c.maker, c.size)
+	}
+	for _, m := range pl.moves {
+		if c := m.chunk; c.current.unmapped {
+			p.addReserved(c.maker, -c.size)
+			_ = c.release() // a failed move has lost it, so this calls nothing
+		} else {
+			c.setUsable(true)
+		}
+	}
+	return err
+}
+
+// callSource takes new memory before it moves any, so that a refusal leaves every chunk where it was.
+func (pl *plan) callSource(aliases bool) (made []*chunk, err error) {
+	for _, c := range pl.releases {
 		err = errors.Join(err, c.release())
 	}
-	for _, s := range l.steps {
-		if s.chunk == nil && err == nil {
-			var c *chunk
-			if c, err = newChunk(l.segment, s.span); err == nil {
-				made = append(made, c)
-			}
+	for i := 0; i < len(pl.newChunks) && err == nil; i++ {
+		var c *chunk
+		if c, err = newChunk(pl.segment, pl.newChunks[i]); err == nil {
+			made, pl.calledSource = append(made, c), true
 		}
 	}
-	l.called = len(made) != 0
-	for _, s := range l.steps {
-		if s.chunk != nil && err == nil {
-			l.called = l.called || !s.chunk.isMappedAt(l.segment, s.span)
-			err = s.chunk.move(l.segment, s.span, aliases)
-		}
+	for i := 0; i < len(pl.moves) && err == nil; i++ {
+		m := pl.moves[i]
+		pl.calledSource = pl.calledSource || !m.chunk.isMappedAt(pl.segment, m.to)
+		err = m.chunk.move(pl.segment, m.to, aliases)
 	}
 	for ; err != nil && len(made) != 0; made = made[1:] {
 		err = errors.Join(err, made[0].release())
 	}
 	return made, err
-}
-
-// account brings the pool up to date with what a layout did. The caller holds both locks.
-func (p *Pool) account(l *layout, made []*chunk) {
-	for _, c := range l.releases {
-		p.addReserved(c.maker, -c.size)
-	}
-	for _, c := range made {
-		p.addReserved(c.maker, c.size)
-		c.setUsable(true)
-	}
-	for _, s := range l.steps {
-		switch c := s.chunk; {
-		case c == nil:
-		case c.home.real:
-			c.setUsable(true)
-		default:
-			p.addReserved(c.maker, -c.size)
-			_ = c.release() // a failed move has lost it, so this calls nothing
-		}
-	}
 }

@@ -7,24 +7,23 @@ import (
 )
 
 const (
-	// With Options.Segregate, blocks above maxSmall are placed as PyTorch's expandable segments place them: apart from
-	// the small ones, rounded to largeAlignment, by the very best fit. Best fit is chaotic, so any other choice would
-	// be several per cent better on one run and as much worse on the next.
+	// Blocks above maxSmall are placed as PyTorch's expandable segments place them: apart from the small ones, which
+	// would otherwise keep large chunks in use, rounded to largeAlignment, by best fit. Best fit is chaotic, so any
+	// other choice would be several per cent better on one run and as much worse on the next.
 	maxSmall       = 1 << 20
 	largeAlignment = 512
-	// A pool that does not segregate begins to, for blocks up to maxTiny, once it has had to move chunks: such blocks
-	// are the most in number, and those of them that live long would otherwise pin chunks all over it.
-	maxTiny = 64 << 10
+	// loanSize is how much of the initial memory is set apart for small blocks at a time.
+	loanSize = 2 << 20
 
 	// quickScan bounds the search for a place that needs no wait, which keeps Alloc's time constant.
 	quickScan = 24
 	fullScan  = math.MaxInt
 
-	// A queue may grow the pool to avoid waiting for another by minDetour bytes, or by detourDepth times the request
-	// if that is more. All queues together may do so by one part in detourShare of the limit.
-	minDetour   = 32 << 20
-	detourDepth = 8
-	detourShare = 4
+	// A queue may grow the pool to avoid waiting for another by overlapBytes, or by overlapRequests times the request
+	// if that is more. All queues together may do so by one part in overlapShare of the limit.
+	overlapBytes    = 32 << 20
+	overlapRequests = 8
+	overlapShare    = 4
 )
 
 // spot is a place for a request within a free block. The zero spot is none.
@@ -35,75 +34,78 @@ type spot struct {
 
 func (s spot) bytes(size int64) span { return span{s.at, s.at + size} }
 
-// detourBudget is what a front has spent, since the last Trim, on not waiting for other queues.
-type detourBudget struct {
-	trims  int
-	grown  int64
-	polled int // misses that a poll alone has served
-}
-
-func (f *Front) spent() *detourBudget {
-	if f.budget.trims != f.pool.trims {
-		f.budget = detourBudget{trims: f.pool.trims}
+// take places a block without calling the source or a queue, or returns nil. Unless f is nil, it settles for busy
+// memory once that front may grow the pool no more to avoid it.
+func (p *Pool) take(a *arena, f *Front, user *progress.Clock, size int64) *block {
+	b := a.fit(size)
+	unsuitable := b != nil && (b.busy.first != nil && b.busy.delay(user, span{b.offset, b.offset + size}, 1) != 0 ||
+		b.segment.forOneBuffer && p.isTooLarge(b, size))
+	if b != nil && !unsuitable && b.segment.backed(b.offset, size) {
+		return p.heap.carve(b, b.offset, size)
 	}
-	return &f.budget
-}
-
-// mayDetour reports whether the pool would rather grow than have the front's queue wait for a busy block.
-func (p *Pool) mayDetour(f *Front, size int64) bool {
-	grown := f.spent().grown
-	return !p.sealed && size <= p.room() && grown+size <= max(minDetour, detourDepth*size) &&
-		(grown == 0 || p.detours+size <= p.options.Limit/detourShare)
-}
-
-func (p *Pool) arenaFor(size int64) *arena {
-	if size > p.maxSmall {
-		return &p.heap.large
+	var s spot
+	if unsuitable {
+		s = p.readySpot(a, user, size, quickScan)
 	}
-	return &p.heap.small
-}
-
-func (p *Pool) arenaOf(r *request) *arena {
-	if r.whole {
-		return &p.heap.whole
+	if s.block == nil && a == &p.heap.small && p.options.Initial != 0 {
+		s = p.borrowInitial(user, size)
 	}
-	return p.arenaFor(r.size)
+	if s.block == nil && unsuitable && f != nil && !f.mayGrowForOverlap(size) {
+		s = p.oldestSpot(a, user, size, quickScan)
+	}
+	if s.block == nil {
+		return nil
+	}
+	return p.heap.carve(s.block, s.at, size)
 }
 
 func (a *arena) fit(size int64) *block {
-	if a.exact {
+	if size > maxSmall || a.whole {
 		return a.bestFit(size)
 	}
 	return a.goodFit(size)
 }
 
-// take places a block without calling the source or a clock's queue, or returns nil. The caller holds the lock.
-func (p *Pool) take(a *arena, f *Front, user *progress.Clock, size int64) *block {
-	p.unpark()
-	b := a.fit(size)
-	if b == nil {
-		return nil
+// borrowInitial finds a place for a small block in the initial memory, all of which starts in the large arena. It moves
+// loanSize bytes to the small arena, so that small blocks lie together, unless no hole is that large.
+func (p *Pool) borrowInitial(user *progress.Clock, size int64) spot {
+	h := &p.heap
+	if s := p.readySpot(&h.large, user, loanSize, quickScan); s.block != nil && s.at < s.block.segment.initial {
+		loan := h.carve(s.block, s.at, loanSize)
+		loan.arena = &h.small
+		return spot{h.enter(loan), s.at}
 	}
-	s := spot{b, b.offset}
-	if b.busy.first != nil && b.busy.delay(user, s.bytes(size), 1) != 0 ||
-		b.segment.tailored && p.isTooLarge(b, size) {
-		if s = p.readySpot(a, user, size, quickScan); s.block == nil && !p.mayDetour(f, size) {
-			s = p.oldestSpot(a, user, size, quickScan)
-		}
-		if s.block == nil {
-			return nil
-		}
-	} else if !b.segment.backed(s.at, size) {
-		return nil
+	if s := p.readySpot(&h.large, user, size, quickScan); s.block != nil && s.at < s.block.segment.initial {
+		return s
 	}
-	p.recent = p.heap.carve(s.block, s.at, size)
-	return p.recent
+	return spot{}
+}
+
+// overlapBudget is what a front has spent, since the last Trim, so that its queue need not wait for others.
+type overlapBudget struct {
+	trims  int
+	grown  int64
+	polled int // misses that a poll alone has served
+}
+
+func (f *Front) spent() *overlapBudget {
+	if f.budget.trims != f.pool.trims {
+		f.budget = overlapBudget{trims: f.pool.trims}
+	}
+	return &f.budget
+}
+
+// mayGrowForOverlap reports whether the pool would rather grow than have the front's queue wait for a busy block.
+func (f *Front) mayGrowForOverlap(size int64) bool {
+	p, grown := f.pool, f.spent().grown
+	return !p.sealed && size <= p.room() && grown+size <= max(overlapBytes, overlapRequests*size) &&
+		(grown == 0 || p.grownForOverlap+size <= p.options.Limit/overlapShare)
 }
 
 // scan calls try on at most limit free blocks that are large enough, and then on the largest, until it reports true.
 func (p *Pool) scan(a *arena, size int64, limit int, try func(*block) bool) {
-	desperate := limit == fullScan && a.slabs && !a.whole
-	suits := func(b *block) bool { return b.size >= size && (desperate || !p.isTooLarge(b, size)) }
+	anySlabWillDo := limit == fullScan && a.slabs && !a.whole
+	suits := func(b *block) bool { return b.size >= size && (anySlabWillDo || !p.isTooLarge(b, size)) }
 	for b := range a.rising(size) {
 		if suits(b) && try(b) {
 			return
@@ -152,9 +154,9 @@ func (p *Pool) oldestSpot(a *arena, user *progress.Clock, size int64, limit int)
 	return s
 }
 
-// address is a spot that user could work on at once, whether or not memory is behind it. Since mapping plays no part
+// usualSpot is one that user could work on at once, whether or not memory is behind it. Since mapping plays no part
 // in the choice, the same requests get the same addresses each time round, and so find their memory already there.
-func (p *Pool) address(a *arena, user *progress.Clock, size int64) (s spot) {
+func (p *Pool) usualSpot(a *arena, user *progress.Clock, size int64) (s spot) {
 	try := func(b *block) bool {
 		if at, found := b.busy.ready(user, b.bytes(), size); found && !p.isTooLarge(b, size) {
 			s = spot{b, at}

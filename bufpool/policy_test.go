@@ -2,11 +2,9 @@ package bufpool
 
 import (
 	"cmp"
-	"hash/fnv"
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -77,7 +75,7 @@ func bestFit(changes []change) (top int64) {
 func TestAFirstPassTakesFewChunksAndLittleMoreThanBestFitNeeds(t *testing.T) {
 	for seed := range uint64(3) {
 		changes, _ := churn(seed)
-		p, source := newPool(t, Options{Limit: 72 << 30, PageSize: 2 * mib, Segregate: true})
+		p, source := newPool(t, Options{Limit: 72 << 30, PageSize: 2 * mib})
 		first := play(t, p, changes)
 		s, top := p.Stats(), bestFit(changes)
 		assert.GreaterOrEqual(t, s.PeakReserved, top)
@@ -87,23 +85,6 @@ func TestAFirstPassTakesFewChunksAndLittleMoreThanBestFitNeeds(t *testing.T) {
 		calls := source.calls
 		assert.Equal(t, first, play(t, p, changes))
 		assert.Equal(t, calls, source.calls, "the second pass is warm")
-	}
-}
-
-// The sum is of the offsets that the first release gave, which devctl tune's limits were found for.
-func TestAPoolWithAChosenSizePlacesAsItAlwaysHas(t *testing.T) {
-	changes, _ := churn(1)
-	for _, o := range []Options{
-		{Limit: 16 << 30, PageSize: 2 * mib},
-		{Limit: 16 << 30, Initial: 16 << 30, PageSize: 2 * mib, Segregate: true},
-		{Limit: 64 << 30, Initial: 64 << 30},
-	} {
-		p, _ := newPool(t, o)
-		sum := fnv.New64()
-		for _, offset := range play(t, p, changes) {
-			sum.Write(strconv.AppendInt(nil, offset, 10))
-		}
-		assert.Equal(t, uint64(0xf135b16e7a97add1), sum.Sum64(), "%+v", o)
 	}
 }
 
@@ -138,7 +119,7 @@ func TestChunksMoveBackWithNoCall(t *testing.T) {
 }
 
 func TestASmallBufferPinsNoLargeChunk(t *testing.T) {
-	p, _ := newPool(t, Options{Limit: 72 << 30, PageSize: 2 * mib, Segregate: true})
+	p, _ := newPool(t, Options{Limit: 72 << 30, PageSize: 2 * mib})
 	q := newQueueDouble(p)
 	require.NoError(t, q.alloc(t, 1024*mib).Free())
 	q.alloc(t, 1000)
@@ -147,7 +128,7 @@ func TestASmallBufferPinsNoLargeChunk(t *testing.T) {
 }
 
 func TestASealedPoolServesSmallBuffersFromLargeOnesMemory(t *testing.T) {
-	eachGrowth(t, Options{Limit: 72 << 30, Segregate: true}, func(t *testing.T, p *Pool, _ *sourceDouble) {
+	eachGrowth(t, Options{Limit: 72 << 30}, func(t *testing.T, p *Pool, _ *sourceDouble) {
 		q := newQueueDouble(p)
 		require.NoError(t, q.alloc(t, 64*mib).Free())
 		p.Seal()
@@ -156,7 +137,7 @@ func TestASealedPoolServesSmallBuffersFromLargeOnesMemory(t *testing.T) {
 }
 
 func TestSizesThatKeepOutgrowingTheirSlabsGetRoomierOnes(t *testing.T) {
-	p, _ := newPool(t, Options{Limit: 72 << 30, Segregate: true})
+	p, _ := newPool(t, Options{Limit: 72 << 30})
 	var changes []change
 	for i := range 800 {
 		changes = append(changes, change{i % 9, int64(32 * mib * math.Pow(1.0025, float64(i)))})

@@ -24,46 +24,42 @@ type Options struct {
 	// HostMemory says that the CPU uses the buffers. A block is then busy even for the queue that last used it, and
 	// Close leaves the memory of leaked buffers in place, because slices of it may still be in use.
 	HostMemory bool
-	// Segregate keeps buffers of up to 1 MiB in memory of their own, where they cannot pin a large chunk, and gives
-	// larger ones the very best fit. It suits a pool whose size nobody has chosen: a limit that was found without it
-	// may be too small with it, and a pool with Initial memory ignores it.
-	Segregate bool
+	// Allowance, unless nil, lowers Limit for a pool that shares its device with processes that come later. It is asked
+	// only at a miss and by Stats, from any goroutine. A pool that holds more keeps it, and does not grow.
+	Allowance func() int64
 }
 
 // Pool is an allocator. It is safe across goroutines.
 type Pool struct {
-	source     Source
-	options    Options
-	segregates bool
-	closed     atomic.Bool // changes under both locks
-	whole      wholeClasses
+	source  Source
+	options Options
+	closed  atomic.Bool // changes under both locks
 
 	// Private fronts read the fields above at every call, and waiters read the lock, so each has its own cache lines.
 	_      [128]byte
-	mu     latch
+	mu     spinLock
 	waiter atomic.Pointer[Front] // whose allocation is waiting for mu, if any is
 	_      [128]byte
 
-	// recent is the block that was placed last. If it is freed next, it is parked: should the same size be asked for
-	// again, as it is in a loop, the heap need not merge and split it only to reach the same state.
-	recent *block
-	parked bool
+	// last is the block that was allocated last. If it is freed next, it stays out of the heap: should the same size be
+	// asked for again, as it is in a loop, the heap need not merge and split it only to reach the same state.
+	last      *block
+	lastFreed bool
 	usage
-	peakLive     int64
-	maxSmall     int64 // the largest block that the small arena serves
-	sealed       bool
-	contention   contention
-	segments     []*segment
-	held         map[*lease]struct{}
-	reserved     int64 // changes under both locks, so either is enough to read it
-	peakReserved int64
-	detours      int64 // bytes grown to spare queues a wait
-	trims        int
-	misses       int64
+	peakLive   int64
+	sealed     bool
+	contention contention
+	segments   []*segment
+	held       map[*lease]struct{}
+	// limit is Options.Limit, or the allowance at the last miss. It is never below reserved.
+	limit, reserved, peakReserved int64
+	grownForOverlap               int64 // by all fronts since the last Trim; see [overlapBudget]
+	trims                         int
+	misses                        int64
 	// claimed is the free bytes that requests have set aside while they wait for them, or for their release.
-	claimed   int64
-	unclaimed chan struct{} // made by a request that waits for a claim to end, and closed when one does
-	heap      heap
+	claimed    int64
+	claimEnded chan struct{} // made by a request that waits for a claim to end, and closed when one does
+	heap       heap
 
 	// growing is held while the pool takes or moves memory, and never while it waits for a queue.
 	growing sync.Mutex
@@ -90,13 +86,10 @@ func New(source Source, o Options) (*Pool, error) {
 		o.MaxSlab = maxLimit
 	}
 	o.MaxSlab = max(roundDown(o.MaxSlab, o.Alignment), o.Alignment)
-	p := &Pool{source: source, options: o, held: map[*lease]struct{}{}}
-	if o.Segregate && o.Initial == 0 {
-		p.segregates, p.maxSmall, p.heap.large.exact = true, maxSmall, true
-	}
+	p := &Pool{source: source, options: o, limit: o.Limit, held: map[*lease]struct{}{}}
 	slabs := o.PageSize == 0 || o.Limit < o.PageSize
 	p.heap.small.slabs, p.heap.large.slabs = slabs, slabs
-	p.heap.whole.slabs, p.heap.whole.whole, p.heap.whole.exact = true, true, true
+	p.heap.whole.slabs, p.heap.whole.whole = true, true
 	if err := p.takeInitial(); err != nil {
 		_, closeErr := p.Close()
 		return nil, errors.Join(err, closeErr)
@@ -112,20 +105,45 @@ func (p *Pool) blockSize(size int64) int64 {
 func roundUp(n, unit int64) int64   { return (n + unit - 1) &^ (unit - 1) }
 func roundDown(n, unit int64) int64 { return n &^ (unit - 1) }
 
-// lock takes the pool's lock for work other than a front's, and brings the heap up to date.
+// lock takes the pool's lock for work that may be long, and brings the heap up to date.
 func (p *Pool) lock() {
-	p.mu.Lock()
-	p.unpark()
+	p.mu.lockLong()
+	p.restoreLast()
 }
 
-func (p *Pool) unpark() {
-	if p.parked {
-		p.heap.restore(p.recent)
+func (p *Pool) unlock() { p.mu.unlockLong() }
+
+func (p *Pool) lockBoth() {
+	p.growing.Lock()
+	p.lock()
+}
+
+func (p *Pool) unlockBoth() {
+	p.unlock()
+	p.growing.Unlock()
+}
+
+// unlocked calls f without the pool's lock, which the caller holds.
+func (p *Pool) unlocked(f func()) {
+	p.unlock()
+	defer p.lock()
+	f()
+}
+
+// bothUnlocked calls f without either lock, both of which the caller holds. The pool may be closed meanwhile.
+func (p *Pool) bothUnlocked(f func()) {
+	p.unlockBoth()
+	defer p.lockBoth()
+	f()
+}
+
+func (p *Pool) restoreLast() {
+	if p.lastFreed {
+		p.heap.restore(p.last)
 	}
-	p.recent, p.parked = nil, false
+	p.last, p.lastFreed = nil, false
 }
 
-// addReserved is for a caller that holds both locks.
 func (p *Pool) addReserved(a *arena, bytes int64) {
 	a.reserved += bytes
 	p.reserved += bytes
@@ -133,60 +151,53 @@ func (p *Pool) addReserved(a *arena, bytes int64) {
 }
 
 // room is how much more the limit lets the pool take.
-func (p *Pool) room() int64 { return p.options.Limit - p.reserved }
+func (p *Pool) room() int64 { return p.limit - p.reserved }
+
+// allowance may make system calls, so the caller holds no lock.
+func (p *Pool) allowance() int64 {
+	if p.options.Allowance == nil {
+		return p.options.Limit
+	}
+	return min(p.options.Limit, roundDown(p.options.Allowance(), p.options.Alignment))
+}
 
 // Trim gives the source every chunk and slab that no buffer needs. It waits for work that still uses freed buffers.
 func (p *Pool) Trim() error {
-	p.emptyCaches()
-	work := p.pendingWork()
-	work.await()
-
-	p.growing.Lock()
-	defer p.growing.Unlock()
-	p.lock()
-	p.detours = 0
+	p.lockBoth()
+	defer p.unlockBoth()
+	p.endPrivacy()
+	p.emptyIdleCaches()
+	p.bothUnlocked(p.workOnFreeBlocks().await)
+	p.grownForOverlap = 0
 	p.trims++
-	idle := p.findLoose().idle
-	return p.release(idle)
-}
-
-// pendingWork is the work that still uses free blocks.
-func (p *Pool) pendingWork() (work markSet) {
-	p.lock()
-	defer p.mu.Unlock()
-	for b := range p.heap.freeBlocks {
-		for s := b.busy.first; s != nil; s = s.next {
-			if s.Pending() {
-				work.add(s.Mark)
-			}
-		}
+	for _, s := range p.segments {
+		s.initial = 0
 	}
-	return work
+	idle, _ := p.findUnused()
+	return p.release(idle)
 }
 
 // Seal makes Alloc fail with ErrSealed wherever it would have called the source.
 func (p *Pool) Seal() {
-	p.growing.Lock()
-	defer p.growing.Unlock()
-	p.setSealed(true)
+	p.lockBoth()
+	defer p.unlockBoth()
+	p.sealed = true
 }
 
 // Unseal undoes Seal.
-func (p *Pool) Unseal() { p.setSealed(false) }
-
-func (p *Pool) setSealed(sealed bool) {
+func (p *Pool) Unseal() {
 	p.lock()
-	p.sealed = sealed
-	p.mu.Unlock()
+	defer p.unlock()
+	p.sealed = false
 }
 
 // Close refuses further calls and releases the memory, which no work may be using. It leaves in place any region
 // with a hold on it, or with a live buffer in HostMemory, and reports whether it left one. It is safe to repeat.
 func (p *Pool) Close() (left bool, err error) {
-	p.growing.Lock()
+	p.lockBoth()
 	defer p.growing.Unlock()
-	p.releasing.Wait()
-	p.share() // for good
+	p.unlocked(p.releasing.Wait)
+	p.endPrivacy()
 	p.emptyIdleCaches()
 	p.contention.stop()
 	keep := map[*segment]bool{}
@@ -206,7 +217,7 @@ func (p *Pool) Close() (left bool, err error) {
 	p.segments, p.reserved = nil, 0
 	p.heap.small.bins, p.heap.large.bins, p.heap.whole.bins = bins{}, bins{}, bins{}
 	p.endClaim(0)
-	p.mu.Unlock()
+	p.unlock()
 
 	for _, s := range segments {
 		if keep[s] {

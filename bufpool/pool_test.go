@@ -94,15 +94,15 @@ func TestGrowthIsPreferredToAWaitOnlyWithinABudget(t *testing.T) {
 		for round := range 100 {
 			h := producer.alloc(t, 16*mib)
 			waits := producer.use(t, h)
-			if round <= detourDepth {
+			if round <= overlapRequests {
 				require.Empty(t, waits)
 			} else {
-				require.Equal(t, []progress.Mark{{consumer.clock, uint64(round - detourDepth)}}, waits, "the oldest is borrowed")
+				require.Equal(t, []progress.Mark{{Clock: consumer.clock, Seq: uint64(round - overlapRequests)}}, waits, "the oldest is borrowed")
 			}
 			consumer.use(t, h)
 			require.NoError(t, h.Free())
 		}
-		assert.Equal(t, int64((detourDepth+1)*16*mib), p.Stats().PeakReserved)
+		assert.Equal(t, int64((overlapRequests+1)*16*mib), p.Stats().PeakReserved)
 		assert.Equal(t, p.Stats().Reserved, p.Stats().Waiting)
 		assert.Zero(t, consumer.awaits.Load())
 	})
@@ -125,7 +125,7 @@ func TestMarksPassThroughABufferThatIsNeverUsed(t *testing.T) {
 	a.use(t, h)
 	require.NoError(t, h.Free())
 	require.NoError(t, b.alloc(t, mib).Free())
-	assert.Equal(t, []progress.Mark{{a.clock, 1}}, b.use(t, a.alloc(t, 100)))
+	assert.Equal(t, []progress.Mark{{Clock: a.clock, Seq: 1}}, b.use(t, a.alloc(t, 100)))
 }
 
 func TestMemoryIsNotStrandedOnAQueue(t *testing.T) {
@@ -301,7 +301,7 @@ func TestALoopThatNeverWaitsStopsPollingItsQueues(t *testing.T) {
 			}
 			return source.calls + user.polls.Load() - before
 		}
-		callsOver(pollLimit + detourDepth + 2)
+		callsOver(pollLimit + overlapRequests + 2)
 		assert.Zero(t, callsOver(100))
 	})
 }

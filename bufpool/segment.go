@@ -31,14 +31,14 @@ type Region interface {
 
 // segment is the pool's record of a region.
 type segment struct {
-	region   Region
-	arena    *arena
-	size     int64
-	solid    int64   // every byte below this has memory behind it
-	tailored bool    // a slab made for one request
-	whole    bool    // as its arena is
-	pageLog  uint    // 0 for a slab
-	mapped   pageSet // the pages that blocks may use: those of each chunk's home
+	region       Region
+	arena        *arena
+	size         int64
+	initial      int64   // the bytes below this are the pool's initial memory
+	backedTo     int64   // every byte below this has memory behind it
+	forOneBuffer bool    // whether it is a slab that was sized for one request
+	pageLog      uint    // 0 for a slab
+	mapped       pageSet // the pages that blocks may use: those of each chunk's current mapping
 	// mappings has an entry for each page, as far as any is mapped. Pool.growing guards it.
 	mappings []*mapping
 }
@@ -53,7 +53,9 @@ func (s span) overlaps(other span) bool { return s.lo < other.hi && other.lo < s
 func (s *segment) isSlab() bool { return s.pageLog == 0 }
 
 // backed reports whether memory is behind all these bytes.
-func (s *segment) backed(at, size int64) bool { return at+size <= s.solid || s.pagesMapped(at, size) }
+func (s *segment) backed(at, size int64) bool {
+	return at+size <= s.backedTo || s.pagesMapped(at, size)
+}
 
 func (s *segment) pagesMapped(at, size int64) bool {
 	last := (at + size - 1) >> s.pageLog
@@ -63,7 +65,7 @@ func (s *segment) pagesMapped(at, size int64) bool {
 // setMapped notes that whole pages have been mapped or unmapped.
 func (s *segment) setMapped(pages span, mapped bool) {
 	s.mapped.set(pages.lo>>s.pageLog, pages.hi>>s.pageLog, mapped)
-	s.solid = s.mapped.next(min(s.solid, pages.lo)>>s.pageLog, s.size>>s.pageLog, false) << s.pageLog
+	s.backedTo = s.mapped.next(min(s.backedTo, pages.lo)>>s.pageLog, s.size>>s.pageLog, false) << s.pageLog
 }
 
 // runs yields, in whole pages, the runs that touch these bytes and have memory behind them, or that have none.

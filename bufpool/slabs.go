@@ -1,48 +1,75 @@
 package bufpool
 
+// A slab is not released when buffers outgrow it, since a driver makes every thread wait for that until the device is
+// idle. So a new slab is made roomy where arrays are likely to change their size, and tight elsewhere.
 const (
-	// A new slab is one part in slabShare of what its arena has, in whole units and at most maxSlabStep. While that is
-	// little it doubles the arena instead, by up to minSlabStep. A request for more than half of it gets its own.
+	// A plain slab is one part in slabShare of what its arena has, in whole units and at most maxSlabStep. While that
+	// is little it doubles the arena instead, by up to minSlabStep. A request for more than half of it gets its own.
 	slabUnit    = 2 << 20
 	slabShare   = 24
 	minSlabStep = 20 << 20
 	maxSlabStep = 256 << 20
-	// roomySlab is how many such requests a slab holds when sizes keep outgrowing their slabs.
-	roomySlab = 8
+
+	// Arrays of one size that are made in a row tend to be resized together, so a slab holds up to equalArrays of them.
+	// In case they never are, it takes at most one part in roomyShare of the limit ahead.
+	equalArrays = 8
+	roomyShare  = 32
+	// Once arrays are seen to grow, a slab holds up to growingArrays of them.
+	growingArrays = 16
+
+	// wholeClassesLog gives whole slabs 4 classes for each doubling. A slab serves only its own class, so finer ones
+	// would leave more slabs idle than they saved in rounding.
+	wholeClassesLog = 2
 )
 
-// growBySlab releases none of the slabs that have been outgrown, since a driver makes every thread wait for that until
-// the device is idle. The caller holds growing.
-func (p *Pool) growBySlab(a *arena, r *request) (*block, error) {
-	o := &p.options
-	most := min(p.room(), o.MaxSlab)
+// sizeHistory is what the sizes of large blocks have told of the program since its last miss.
+type sizeHistory struct {
+	missed                int64 // the last request that needed a slab
+	firstFreed, lastFreed int64 // since then
+	grown                 int   // how many misses in a row were for an array that had grown a little
+}
+
+func (h *sizeHistory) noteFree(size int64) {
+	if h.lastFreed = size; h.firstFreed == 0 {
+		h.firstFreed = size
+	}
+}
+
+// noteMiss takes an array to have grown if one that is up to 4% smaller is freed just before it is made, or just after.
+// It takes two of those to rule out chance.
+func (h *sizeHistory) noteMiss(size int64) (repeated, growing bool) {
+	grew := func(from, to int64) bool { return from < to && from >= to-to/24 }
+	next := sizeHistory{missed: size}
+	if grew(h.lastFreed, size) || grew(h.firstFreed, h.missed) {
+		next.grown = h.grown + 1
+	}
+	repeated, *h = size == h.missed, next
+	return repeated, h.grown >= 2
+}
+
+func (p *Pool) growBySlab(r *request) (*block, error) {
+	most := min(p.room(), p.options.MaxSlab)
 	if r.size > most {
 		return nil, errNoRoom
 	}
-	size := max(r.size, roundDown(min(p.slabSize(a, r), most), o.Alignment))
-	b, err := p.addSlab(a, size, r.size)
-	r.noteRefusal(err, size)
-	return b, err
+	size := p.plainSlabSize(r)
+	if r.arena.whole {
+		size = p.wholeSlabSize(r.size)
+	} else if r.arena == &p.heap.large && !r.forOverlap {
+		size = max(size, p.roomySlabSize(r.size))
+	}
+	return p.takeFromNewSlab(r, max(r.size, roundDown(min(size, most), p.options.Alignment)))
 }
 
-// slabSize takes less ahead of host memory, since pinning that costs by the byte.
-func (p *Pool) slabSize(a *arena, r *request) int64 {
+// plainSlabSize takes less ahead of host memory, since pinning that costs by the byte.
+func (p *Pool) plainSlabSize(r *request) int64 {
 	// What is left over in a slab may be of no use to anyone, so it must be a small part of the limit.
 	affordable := p.options.Limit / coarseShare
-	step := a.reserved / slabShare
-	switch {
-	case a.whole:
-		return p.wholeSlabSize(r.size)
-	case r.detour:
+	step := r.arena.reserved / slabShare
+	if r.forOverlap {
 		step = 0
-	case p.outgrowsSlabs(a):
-		size := min(roomySlab*r.size, a.reserved/2, p.room()/2)
-		if p.options.HostMemory {
-			size = min(size, r.size+maxSlabStep/2)
-		}
-		return max(size, slabUnit)
-	case !p.options.HostMemory:
-		step = max(step, min(a.reserved, minSlabStep))
+	} else if !p.options.HostMemory {
+		step = max(step, min(r.arena.reserved, minSlabStep))
 	}
 	if step = max(roundDown(min(step, maxSlabStep, affordable), slabUnit), slabUnit); r.size <= step/2 {
 		return step
@@ -53,47 +80,84 @@ func (p *Pool) slabSize(a *arena, r *request) int64 {
 	return roundUp(r.size, slabUnit)
 }
 
-// outgrowsSlabs reports whether the empty slabs, though all too small, come to half as much again as was ever live.
-func (p *Pool) outgrowsSlabs(a *arena) bool {
-	p.lock()
-	defer p.mu.Unlock()
-	empty := int64(0)
-	for b := range a.rising(slabUnit) {
+// roomySlabSize is 0 unless sizes are likely to change. A roomy slab brings the pool up to 1.7 times the most that was
+// ever live, or to its share of the limit. One buffer keeps all of it from being released, so a pool that is near its
+// limit is better off with tight ones.
+func (p *Pool) roomySlabSize(size int64) (roomy int64) {
+	ahead := p.options.Limit / roomyShare
+	budget := max(ahead, p.peakLive*17/10) - p.reserved
+	switch repeated, growing := p.heap.history.noteMiss(size); {
+	case growing && p.reserved < p.limit/2 || p.emptySlabBytes() > p.peakLive*3/2:
+		// Whatever the budget, there is room for an array and its successor, when both have grown by an eighth.
+		roomy = max(min(growingArrays*size, budget), 2*(size+size/8))
+		if p.options.HostMemory {
+			roomy = min(roomy, size+maxSlabStep/2)
+		}
+	case repeated && p.reserved < p.limit/8 && !p.options.HostMemory:
+		roomy = min(equalArrays*size, size+ahead, budget)
+	}
+	return min(roomy, p.room()/2)
+}
+
+func (p *Pool) emptySlabBytes() (total int64) {
+	for b := range p.heap.large.rising(slabUnit) {
 		if b.size == b.segment.size {
-			empty += b.size
+			total += b.size
 		}
 	}
-	return empty > p.peakLive+p.peakLive/2
+	return total
 }
 
-// isTooLarge reports whether a free slab is better not used for a request, since that would pin the rest. That matters
-// for a slab that is never cut or is much of the limit, and for any slab in a pool whose chunks could otherwise move.
-func (p *Pool) isTooLarge(b *block, size int64) bool {
-	limit := p.options.Limit
-	if b.segment.whole {
-		return b.size > p.largestOfClass(size)
+func (p *Pool) largestOfWholeClass(size int64) int64 {
+	return roundUpToClass(size, p.options.Alignment, wholeClassesLog)
+}
+
+// wholeSlabSize is the request's own, so that a program whose sizes are fixed wastes nothing. Once a slab of the class
+// has been outgrown, and while the pool has room to spare, it is one that serves all the class.
+func (p *Pool) wholeSlabSize(size int64) int64 {
+	largest := p.largestOfWholeClass(size)
+	for b := range p.heap.whole.rising(max(size-size/4, minAlignment)) {
+		if b.bin > binOf(size) || p.reserved > p.limit/2 {
+			break
+		}
+		if b.size < size && p.largestOfWholeClass(b.size) == largest {
+			return largest
+		}
 	}
-	if !b.segment.tailored || b.size != b.segment.size || b.size == size || p.sealed {
+	return size
+}
+
+// isTooLarge reports whether an empty slab is better not used for a request, which would keep all of it in use. That
+// matters for a slab that is never cut or is much of the limit, and for any in a pool whose chunks could move instead.
+func (p *Pool) isTooLarge(b *block, size int64) bool {
+	if b.arena.whole {
+		return b.size > p.largestOfWholeClass(size)
+	}
+	if !b.segment.forOneBuffer || b.size != b.segment.size || b.size == size || p.sealed {
 		return false
 	}
-	return !b.segment.arena.slabs || size <= b.size/16 && b.size > limit/4 && size <= p.room()
+	return !b.arena.slabs || size <= b.size/16 && b.size > p.options.Limit/4 && size <= p.room()
 }
 
-// addSlab adds a slab and takes its first bytes, before anyone else can. The caller holds growing.
-func (p *Pool) addSlab(a *arena, size, take int64) (*block, error) {
-	region, err := p.source.Alloc(size)
+// takeFromNewSlab gives a request the first bytes of a new slab. The caller holds both locks.
+func (p *Pool) takeFromNewSlab(r *request, size int64) (*block, error) {
+	b, err := p.addSlab(r.arena, size)
 	if err != nil {
+		r.noteRefusal(err, size)
 		return nil, err
 	}
-	s := &segment{region: region, arena: a, size: size, solid: size, tailored: take > size/2 || a.whole, whole: a.whole}
-	p.lock()
-	defer p.mu.Unlock()
+	p.misses++
+	b.segment.forOneBuffer = r.size > size/2 || r.arena.whole
+	return p.heap.carve(b, 0, r.size), nil
+}
+
+// addSlab gives the free block that covers a new slab. The caller holds both locks.
+func (p *Pool) addSlab(a *arena, size int64) (_ *block, err error) {
+	s := &segment{arena: a, size: size, backedTo: size}
+	if p.unlocked(func() { s.region, err = p.source.Alloc(size) }); err != nil {
+		return nil, err
+	}
 	p.segments = append(p.segments, s)
 	p.addReserved(a, size)
-	b := p.heap.add(s)
-	if take == 0 {
-		return nil, nil
-	}
-	p.misses++
-	return p.heap.carve(b, 0, take), nil
+	return p.heap.add(s), nil
 }

@@ -19,12 +19,14 @@ type Stats struct {
 // Stats calls neither the source nor a queue. PeakLive may be out by the size of the caches of fronts that allocated
 // at the same time as each other.
 func (p *Pool) Stats() Stats {
-	p.share()
-	defer p.unshare()
+	limit := p.allowance()
+	p.lock()
+	defer p.unlock()
+	p.endPrivacy()
 	s := Stats{
 		Live: p.live, PeakLive: p.peakLive, Reserved: p.reserved, PeakReserved: p.peakReserved,
 		Buffers: p.allocations - p.frees, Allocations: p.allocations, Misses: p.misses,
-		Limit: p.options.Limit, Sealed: p.sealed, Waiting: p.claimed + p.heap.allWaiting(),
+		Limit: limit, Sealed: p.sealed, Waiting: p.claimed + p.heap.allWaiting(),
 		LargestFree: max(p.heap.small.largestBacked(), p.heap.large.largestBacked(), p.heap.whole.largestBacked()),
 	}
 	for l := range p.held {

@@ -120,7 +120,7 @@ func TestBusyMemoryAtTheEndIsExtendedWithNoWaitOnTheHost(t *testing.T) {
 	h := slow.alloc(t, 100*mib)
 	slow.use(t, h)
 	require.NoError(t, h.Free())
-	assert.Equal(t, []progress.Mark{{slow.clock, 1}}, q.use(t, q.alloc(t, 200*mib)))
+	assert.Equal(t, []progress.Mark{{Clock: slow.clock, Seq: 1}}, q.use(t, q.alloc(t, 200*mib)))
 	assert.Zero(t, slow.awaits.Load())
 }
 
@@ -159,7 +159,7 @@ func TestAHopelessRequestWaitsForNothing(t *testing.T) {
 func TestAPoolThatIsRefusedAddressesGrowsBySlabs(t *testing.T) {
 	for _, initial := range []int64{0, 8 * mib} {
 		source := &sourceDouble{t: t, page: 2 * mib, noAddresses: true}
-		p, err := New(source, Options{Limit: 64 * mib, Initial: initial, PageSize: 2 * mib, Segregate: true})
+		p, err := New(source, Options{Limit: 64 * mib, Initial: initial, PageSize: 2 * mib})
 		require.NoError(t, err)
 		q := newQueueDouble(p)
 		for _, size := range []int64{4, 64 * mib, 4} {
@@ -215,7 +215,7 @@ func TestAQueueFindsItsOwnBytesBehindManyBusyOnes(t *testing.T) {
 		h := q.alloc(t, mib)
 		require.Empty(t, q.use(t, h))
 		require.NoError(t, h.Free())
-		p.Stats() // which unparks it
+		p.Stats() // which gives it back to the heap
 	}
 	assert.Zero(t, p.Stats().Misses)
 }
@@ -231,7 +231,7 @@ func TestASubmissionTakesNoLockOfThePool(t *testing.T) {
 	q.use(t, h)
 	_, own, _, err := h.Marks(nil, nil)
 	require.NoError(t, err)
-	assert.Equal(t, []progress.Mark{{q.clock, 1}}, own)
+	assert.Equal(t, []progress.Mark{{Clock: q.clock, Seq: 1}}, own)
 	assert.Empty(t, hold.Inherited(nil))
 }
 

@@ -1,6 +1,7 @@
 package bufpool
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,26 +18,32 @@ func slabOf(t *testing.T, h Handle) int64 {
 	return place.Size
 }
 
-func TestOnlySizesThatAreKeptWholeFillTheirSlabs(t *testing.T) {
+func (q *queueDouble) allocWhole(t *testing.T, size int64) Handle {
+	h, err := q.AllocWhole(size)
+	require.NoError(t, err)
+	return h
+}
+
+func TestOnlyWholeBuffersFillTheirSlabsAndALoopReusesThem(t *testing.T) {
 	for _, private := range []bool{false, true} {
-		p, _ := newPool(t, Options{Limit: 1024 * mib, Segregate: true})
+		p, source := newPool(t, Options{Limit: 1024 * mib})
 		q := newQueueDouble(p)
 		if private {
 			q.goPrivate()
 		}
-		require.NoError(t, q.alloc(t, 100*kib).Free())
-		p.KeepWhole(100 * kib)
-		for range 3 {
-			first, second := q.alloc(t, 100*kib), q.alloc(t, 100*kib)
-			assert.EqualValues(t, 100*kib, slabOf(t, first))
-			assert.EqualValues(t, 100*kib, slabOf(t, second))
+		step := func() {
+			first, second, plain := q.allocWhole(t, 100*kib), q.allocWhole(t, 100*kib), q.alloc(t, 100*kib)
+			assert.Equal(t, []int64{100 * kib, 100 * kib, 0}, []int64{slabOf(t, first), slabOf(t, second), slabOf(t, plain)})
 			q.use(t, first)
-			require.NoError(t, first.Free())
-			require.NoError(t, second.Free())
+			require.NoError(t, errors.Join(plain.Free(), first.Free(), second.Free()))
 		}
-		assert.EqualValues(t, 3, p.Stats().Misses, "a loop reuses its slabs")
-		assert.Zero(t, slabOf(t, q.alloc(t, 96*kib)))
-		assert.Zero(t, slabOf(t, q.alloc(t, 113*kib)))
+		step()
+		step()
+		assert.EqualValues(t, 3, source.calls+q.polls.Load())
+		assert.Zero(t, testing.AllocsPerRun(10, func() {
+			h, _ := q.AllocWhole(100 * kib)
+			_ = h.Free()
+		}))
 	}
 }
 
@@ -45,34 +52,29 @@ func TestSizesThatVarySettleOnOneSlabForTheirClass(t *testing.T) {
 	q := newQueueDouble(p)
 	var slabs []int64
 	for _, size := range []int64{97, 98, 112, 99, 113} {
-		p.KeepWhole(size * kib)
-		h := q.alloc(t, size*kib)
+		h := q.allocWhole(t, size*kib)
 		slabs = append(slabs, slabOf(t, h)/kib)
 		require.NoError(t, h.Free())
 	}
 	assert.Equal(t, []int64{97, 112, 112, 112, 113}, slabs)
 }
 
-func TestAWholeBufferTakesIdleSlabsRoomAndSharesOneOnlyAsALastResort(t *testing.T) {
+func TestAWholeBufferTakesTheRoomOfIdleSlabsAndNeverSharesOne(t *testing.T) {
 	p, _ := newPool(t, Options{Limit: 8 * mib, Initial: 8 * mib})
 	q := newQueueDouble(p)
-	pin := q.alloc(t, kib)
-	p.KeepWhole(mib)
-	shared := q.alloc(t, mib)
-	assert.Zero(t, slabOf(t, shared))
-	require.NoError(t, shared.Free())
-	require.NoError(t, pin.Free())
+	inTheWay := q.alloc(t, kib)
+	_, err := q.AllocWhole(mib)
+	require.ErrorIs(t, err, ErrOutOfMemory)
+	require.NoError(t, inTheWay.Free())
 
 	p.Seal()
-	shared = q.alloc(t, mib)
-	assert.Zero(t, slabOf(t, shared))
-	q.use(t, shared)
-	require.NoError(t, shared.Free())
+	_, err = q.AllocWhole(mib)
+	require.ErrorIs(t, err, ErrSealed)
 	p.Unseal()
 
 	for range 8 {
-		assert.EqualValues(t, mib, slabOf(t, q.alloc(t, mib)))
+		assert.EqualValues(t, mib, slabOf(t, q.allocWhole(t, mib)))
 	}
-	_, err := q.Alloc(mib)
+	_, err = q.AllocWhole(mib)
 	assert.ErrorIs(t, err, ErrOutOfMemory)
 }

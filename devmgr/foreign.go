@@ -175,10 +175,6 @@ func (w rawBuffer) nativeHandle(place bufpool.Place) (handle uintptr, hide func(
 	if w.isPinned() {
 		return uintptr(ref.Memory.Pointer) + uintptr(ref.Base+ref.Offset), nil, nil
 	}
-	if d.plan.Info.FragileWindows {
-		// What is handed out once is likely to be allocated and handed out again.
-		w.handle.Pool().KeepWhole(place.Size - 2*place.Region.(*region).guard)
-	}
 	if d.plan.Info.OpaqueMemory && ref.Offset != 0 { // a handle cannot carry an offset
 		ref.Base, ref.Size, ref.Offset = ref.Base+ref.Offset, w.size, 0
 	}

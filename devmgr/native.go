@@ -34,9 +34,6 @@ func (q *Queue) allocNative(bytes int, pinned bool) (b NativeBuffer, err error) 
 	if q != nil && q.capturing() != nil {
 		return b, q.wrap(allocOp(pinned), errNotCapturable)
 	}
-	if q.usable() == nil && !pinned && q.device.plan.Info.FragileWindows {
-		q.device.memory.KeepWhole(int64(bytes))
-	}
 	made, err := alloc[byte](q, bytes, pinned)
 	if b.raw = made.rawBuffer; err != nil || bytes == 0 {
 		return b, err

@@ -126,10 +126,20 @@ func TestTooFewAddressesMeanSlabsOrAdviceOnUlimit(t *testing.T) {
 	assert.ErrorContains(t, l.outOfMemory(errorOf(devmgr.Alloc[byte](l.q, 1))), "raise ulimit -v")
 }
 
-// devctl tune finds its limits with all sizes placed together.
-func TestALimitInBytesKeepsSmallBuffersAmongTheLarge(t *testing.T) {
-	labsOn(t, hostTarget, func(l *lab) {
-		l.ok(allocate[byte](l, l.q, 8*mib).Free(), allocate[byte](l, l.q, kib).Free())
-		assert.EqualValues(l, 8*mib, l.d.Stats().Device.PeakReserved)
-	}, poolMax(gib))
+func TestASmallBufferKeepsOnePageHoweverThePoolIsSized(t *testing.T) {
+	for name, pool := range map[string]config.Pool{
+		"a share": {Max: config.Percent(90)}, "bytes": {Max: config.Bytes(72 * gib)},
+		"initial": {Max: config.Bytes(72 * gib), Initial: config.Bytes(2 * gib)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			labsOn(t, hostTarget, func(l *lab) {
+				l.ok(allocate[byte](l, l.q, gib).Free())
+				allocate[byte](l, l.q, kib)
+				l.ok(l.d.Trim())
+				assert.EqualValues(l, 2*mib, l.d.Stats().Device.Reserved)
+			}, func(c *config.Config) {
+				c.Host.Memory, c.Pool.Max, c.Pool.Initial = config.Bytes(80*gib), pool.Max, pool.Initial
+			})
+		})
+	}
 }

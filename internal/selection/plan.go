@@ -80,8 +80,7 @@ func (m *Machine) devicePool(d Device, own []Device, sharing Sharing) (bufpool.O
 	o := bufpool.Options{
 		Limit: limit / split, Initial: initial / split, Alignment: info.Alignment, MaxSlab: info.MaxAllocation,
 		Padding: m.padding(d), PageSize: m.pageSize(d),
-		// A limit in bytes may be one that devctl tune found, which holds only for the placement that it tried.
-		Segregate: cfg.Max.IsShare(), AliasesChunks: info.AliasesChunks,
+		AliasesChunks: info.AliasesChunks,
 	}
 	switch {
 	case limit > info.Memory:
