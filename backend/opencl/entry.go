@@ -86,7 +86,7 @@ func (p *program) writeEntries() (text string, params map[string][]backend.Param
 			info.Params = nil
 		}
 		text, params[name] = text+entrySource(c, info), info.Params
-		if err = cmp.Or(err, c.release()); err != nil {
+		if err = cmp.Or(err, c.release(p.context)); err != nil {
 			return "", nil, err
 		}
 	}

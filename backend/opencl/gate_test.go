@@ -16,6 +16,10 @@ func TestNothingIsReleasedUntilEveryGateIsOpen(t *testing.T) {
 	double, r := interpose(t), open(t, slabDevice(t))
 	src := backend.Source{Text: "kernel void first(global uint *out, constant uint *table) { *out = *table; }"}
 	first, data := r.kernelOf(src, "first"), r.holding(counting(4))
+	program, err := r.Build(src)
+	r.ok(err)
+	_, err = program.Kernel("first")
+	r.ok(err)
 	memory, err := r.Alloc(4096)
 	r.ok(err)
 	pinned, err := r.AllocPinned(4096)
@@ -41,6 +45,9 @@ func TestNothingIsReleasedUntilEveryGateIsOpen(t *testing.T) {
 	r.ok(r.Free(memory))
 	r.ok(r.Free(pinned))
 	r.ok(idle.Close())
+	r.ok(program.Close())
+	_, err = r.Build(backend.Source{Text: "no program"})
+	assert.Error(t, err)
 	r.ok(r.queue.OpenGate())
 	assert.Equal(t, before, released(), "the other queue's gate is still shut")
 

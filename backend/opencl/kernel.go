@@ -66,7 +66,7 @@ func (c *callable) take(p *program) (*callable, error) {
 				return nil, err
 			}
 			if !c.next.CompareAndSwap(nil, spare) {
-				_ = spare.release() // it fails only on a lost context, which the launch reports
+				_ = spare.release(p.context) // it fails only on a lost context, which the launch reports
 			}
 		}
 		c = c.next.Load()
@@ -75,9 +75,10 @@ func (c *callable) take(p *program) (*callable, error) {
 }
 
 // release releases the whole chain, which may be nil.
-func (c *callable) release() (err error) {
+func (c *callable) release(owner *context) (err error) {
 	for ; c != nil; c = c.next.Load() {
-		err = cmp.Or(err, check("clReleaseKernel", C.release_kernel(c.handle)))
+		handle := c.handle
+		err = cmp.Or(err, owner.release(func() error { return check("clReleaseKernel", C.release_kernel(handle)) }))
 	}
 	return err
 }
@@ -144,4 +145,6 @@ func describeParam(q *query) backend.ParamInfo {
 
 func (k *kernel) Info() backend.KernelInfo { return k.info }
 
-func (k *kernel) release() error { return cmp.Or(k.plain.release(), k.entry.release()) }
+func (k *kernel) release() error {
+	return cmp.Or(k.plain.release(k.program.context), k.entry.release(k.program.context))
+}

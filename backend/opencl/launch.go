@@ -69,10 +69,8 @@ func (q *queue) launch(t *timer, l *backend.Launch) error {
 	if q.context.device.takesTurns {
 		turns = q.context.handle
 	}
-	r := q.enqueue(func() C.result {
-		return C.launch(q.current, t.wanted(), c.handle, &c.grid, unsafe.SliceData(c.changes),
-			C.size_t(len(c.changes)), bytesOf(c.values), turns, c.turn)
-	})
+	r := C.launch(q.current, t.wanted(), c.handle, &c.grid, unsafe.SliceData(c.changes),
+		C.size_t(len(c.changes)), bytesOf(c.values), turns, c.turn)
 	if r.status == C.CL_SUCCESS {
 		return t.note("", r)
 	}

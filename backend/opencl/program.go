@@ -86,8 +86,9 @@ func (c *context) build(handle C.cl_program, options string) (p *program, status
 	text := C.CString(options)
 	defer C.free(unsafe.Pointer(text))
 	if status = C.build_program(handle, c.device.id, text); status != C.CL_SUCCESS {
-		defer C.release_program(handle)
-		return nil, status, askBuild(handle, c.device.id).text(C.CL_PROGRAM_BUILD_LOG)
+		log = askBuild(handle, c.device.id).text(C.CL_PROGRAM_BUILD_LOG)
+		_ = c.releaseProgram(handle) // the build's failure is the cause
+		return nil, status, log
 	}
 	return &program{context: c, handle: handle, kernels: map[string]*kernel{}}, status, ""
 }
@@ -124,5 +125,9 @@ func (p *program) Close() (err error) {
 		err = cmp.Or(err, k.release())
 	}
 	clear(p.kernels)
-	return cmp.Or(err, check("clReleaseProgram", C.release_program(p.handle)))
+	return cmp.Or(err, p.context.releaseProgram(p.handle))
+}
+
+func (c *context) releaseProgram(handle C.cl_program) error {
+	return c.release(func() error { return check("clReleaseProgram", C.release_program(handle)) })
 }

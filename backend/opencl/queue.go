@@ -172,5 +172,3 @@ func (q *queue) Close() error {
 	return cmp.Or(err, q.releaseConstants(),
 		c.releaseQueue(q.plain), c.releaseQueue(q.profiling), c.releaseQueue(q.witness))
 }
-
-func (q *queue) enqueue(call func() C.result) C.result { return call() }
