@@ -20,6 +20,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/backend/internal/dl"
 )
 
 type context struct {
@@ -36,7 +37,7 @@ type context struct {
 }
 
 func (d *device) open() (backend.Context, error) {
-	defer guardSignals()()
+	defer dl.GuardSignals()()
 	r := C.create_context(d.platform.id, d.id)
 	if r.status != C.CL_SUCCESS {
 		err := statusError("clCreateContext", int(r.status), classOf(r.status))

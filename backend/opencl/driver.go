@@ -37,7 +37,6 @@ type driver struct {
 func Load() (backend.Driver, error) { return loadOnce() }
 
 var loadOnce = sync.OnceValues(func() (backend.Driver, error) {
-	defer guardSignals()()
 	names := []string{"libOpenCL.so.1", "libOpenCL.so"}
 	if runtime.GOOS == "darwin" {
 		names = []string{"/System/Library/Frameworks/OpenCL.framework/OpenCL"}
@@ -63,6 +62,7 @@ const listing = "list devices"
 // discover passes over a platform or device that fails, and fails itself only if no other is left.
 func discover() (backend.Driver, error) {
 	platforms, status := enumerate(func(room C.cl_uint, ids *C.uintptr_t, count *C.cl_uint) C.cl_int {
+		defer dl.GuardSignals()() // the loader loads the drivers here
 		return C.list_platforms(room, ids, count)
 	})
 	if status != C.CL_SUCCESS && status != C.CL_PLATFORM_NOT_FOUND_KHR {
@@ -98,6 +98,7 @@ func discover() (backend.Driver, error) {
 
 // add takes a platform's devices.
 func (d *driver) add(id C.cl_platform_id) {
+	defer dl.GuardSignals()()
 	about := askPlatform(id)
 	p := platform{id: id, name: about.text(C.CL_PLATFORM_NAME), version: about.text(C.CL_PLATFORM_VERSION)}
 	passOver := func(cause, hint string) {
