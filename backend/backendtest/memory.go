@@ -38,14 +38,6 @@ var memoryPromises = []promise{
 	{name: "WindowsDoNotSpillIntoTheirNeighbours", check: windowsDoNotSpill},
 	{name: "OverlappingWindowsUsedInTurnSeeTheSameBytes", check: overlappingWindowsAgree},
 	{name: "ExposeNamesThePlace", check: exposeNamesThePlace},
-	{name: "AnyRunOfPagesMapsAndUnmaps", check: anyRunOfPagesMaps, lacks: lacksPages},
-	{name: "ARangeMayBeLargerThanTheDevice", check: rangeMayBeLarger, lacks: lacksPages},
-	{name: "AFailedMapMapsNothing", check: failedMapMapsNothing, lacks: func(s *subject) string {
-		if s.info.GPU && s.info.Memory > 4<<30 {
-			return "it would fill a card that others may be using"
-		}
-		return lacksPages(s)
-	}},
 }
 
 func allocationsKeepTheirBytes(r *rig) {
@@ -114,47 +106,4 @@ func exposeNamesThePlace(r *rig) {
 		handles = append(handles, handle)
 		r.expect(q, part, noise(1, 3*unit)[part.Base:][:unit])
 	}
-}
-
-func (r *rig) reserved(size int64) backend.Ref { return r.memory(r.ctx, r.ctx.Reserve, size) }
-
-func anyRunOfPagesMaps(r *rig) {
-	q, page := r.queue(), r.info.PageSize
-	span := r.reserved(8 * page)
-	r.ok(r.ctx.Map(span.Memory, page, page))
-	r.ok(r.ctx.Map(span.Memory, 2*page, page))
-	r.ok(r.ctx.Map(span.Memory, 3*page, 2*page))
-	r.later(func() error { return r.ctx.Unmap(span.Memory, page, 4*page) })
-
-	mapped, want := window(span, page, 4*page), noise(1, 4*page)
-	r.ok(q.Write(mapped, want))
-	seam := window(span, 4*page-r.info.Alignment, 2*r.info.Alignment)
-	r.ok(q.Fill(seam, seam.Size, []byte{1}))
-	r.ok(q.Launch(Add(r.kernel("add"), seam, seam, 0x01010101)))
-	copy(want[seam.Base-page:], bytes.Repeat([]byte{2}, int(seam.Size)))
-	r.expect(q, mapped, want)
-
-	r.ok(r.ctx.Unmap(span.Memory, 2*page, page))
-	r.ok(r.ctx.Map(span.Memory, 2*page, page))
-	r.ok(q.Write(at(mapped, page), noise(2, page)))
-	copy(want[page:], noise(2, page))
-	r.expect(q, mapped, want)
-}
-
-func rangeMayBeLarger(r *rig) {
-	q, page := r.queue(), r.info.PageSize
-	span := r.reserved(roundUp(4*r.info.Memory, page))
-	last := window(span, span.Size-page, page)
-	r.ok(r.ctx.Map(span.Memory, last.Base, page))
-	r.later(func() error { return r.ctx.Unmap(span.Memory, last.Base, page) })
-	r.ok(q.Write(last, noise(1, page)))
-	r.expect(q, last, noise(1, page))
-}
-
-func failedMapMapsNothing(r *rig) {
-	page := r.info.PageSize
-	span := r.reserved(roundUp(r.info.Memory, page) + page)
-	require.ErrorIs(r, r.ctx.Map(span.Memory, 0, span.Size), backend.ErrOutOfMemory)
-	r.ok(r.ctx.Map(span.Memory, 0, page))
-	r.ok(r.ctx.Unmap(span.Memory, 0, page))
 }

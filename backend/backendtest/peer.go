@@ -69,7 +69,6 @@ func sharedMemoryCanBeCopied(r *rig) {
 		r.note("the driver cannot share memory between these devices")
 		return
 	}
-	r.later(func() error { return r.ctx.Unshare(ordinal) })
 	grow()
 
 	there, theirs := r.queueOf(peer, 0), r.memory(peer, peer.Alloc, size)
@@ -84,4 +83,6 @@ func sharedMemoryCanBeCopied(r *rig) {
 		r.ok(there.Finish())
 		r.expect(here, ours, noise(byte(i+100), size))
 	}
+	r.ok(r.ctx.Unshare(ordinal))
+	r.expect(here, own[0], noise(100, size))
 }

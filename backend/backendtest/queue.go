@@ -55,10 +55,6 @@ var queuePromises = []promise{
 	{name: "AnyGoroutineMayMakeAnyCall", check: anyGoroutineMayCall},
 }
 
-var graphPromises = []promise{
-	{name: "AGraphRunsAtEachReplayOnAnyQueue", check: graphRunsAtEachReplay, lacks: lacksGraphs},
-}
-
 func commandsRunInOrder(r *rig) {
 	k := r.kernel("add")
 	for _, priority := range []int{0, 1, -1, math.MaxInt, math.MinInt} {
@@ -159,27 +155,4 @@ func anyGoroutineMayCall(r *rig) {
 			step(q.Close())
 		}
 	})
-}
-
-func graphRunsAtEachReplay(r *rig) {
-	q, other, t := r.queue(), r.queue(), r.timer()
-	sum, copied, filled := r.holding(q, words(0)), r.holding(q, words(0)), r.holding(q, words(0))
-	l := Add(r.kernel("add"), sum, sum, 3)
-	graph, err := r.ctx.NewGraph([]backend.Node{
-		{Context: r.ctx, Command: backend.Command{Launch: l}},
-		{Context: r.ctx, Command: backend.Command{Dst: copied, Src: sum, Box: backend.Linear(4)}, After: []int{0}},
-		{Context: r.ctx, Command: backend.Command{Dst: filled, Box: backend.Linear(4), Pattern: []byte{7}}},
-	})
-	r.ok(err)
-	r.later(graph.Close)
-	clear(l.Values)
-	r.expect(q, sum, words(0))
-	r.expect(q, filled, words(0))
-
-	r.ok(q.Replay(graph))
-	r.ok(q.Replay(graph))
-	r.expect(q, copied, words(6))
-	r.expect(q, filled, words(0x07070707))
-	r.timed(other, t, "Replay", func() error { return other.Replay(graph) })
-	r.expect(other, copied, words(9))
 }

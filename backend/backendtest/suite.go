@@ -5,6 +5,7 @@
 package backendtest
 
 import (
+	"cmp"
 	"runtime"
 	"slices"
 	"testing"
@@ -54,8 +55,8 @@ func Run(t *testing.T, driver backend.Driver, ordinal int) {
 		t.FailNow()
 	}
 	for _, p := range slices.Concat(
-		driverPromises, memoryPromises, copyPromises, kernelPromises, queuePromises, eventPromises, timerPromises,
-		graphPromises, peerPromises,
+		driverPromises, memoryPromises, pagePromises, copyPromises, kernelPromises, modulePromises, queuePromises,
+		eventPromises, timerPromises, graphPromises, peerPromises, foreignPromises,
 	) {
 		t.Run(p.name, func(t *testing.T) {
 			if s.hangs >= maxHangs {
@@ -94,7 +95,17 @@ func (s *subject) attempt(t *testing.T, check func(*rig)) {
 	}
 }
 
-func lacksPages(s *subject) string { return unless(s.info.PageSize > 0, "the device cannot map pages") }
+func lacksPages(s *subject) string {
+	return unless(s.ctx.PageSize() > 0, "the device cannot map pages")
+}
+
+func lacksAliases(s *subject) string {
+	return cmp.Or(lacksPages(s), unless(s.info.AliasesChunks, "the device maps each chunk once"))
+}
+
+func lacksHandles(s *subject) string {
+	return unless(s.info.Language != backend.LanguageGo, "the device has no handles to share with other libraries")
+}
 
 func lacksGraphs(s *subject) string { return unless(s.info.Graphs, "the device has no graphs") }
 
@@ -106,6 +117,11 @@ func lacksPeer(s *subject) string {
 
 func lacksCompiler(s *subject) string {
 	return unless(s.info.Backend != backend.Host, "Go kernels are not compiled at run time")
+}
+
+// has is for a test of how a device refuses what it lacks.
+func has(lacks func(*subject) string) func(*subject) string {
+	return func(s *subject) string { return unless(lacks(s) != "", "the device does not lack this") }
 }
 
 func unless(able bool, reason string) string {

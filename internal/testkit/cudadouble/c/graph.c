@@ -70,7 +70,8 @@ EXPORT int cuGraphKernelNodeSetAttribute(node *n, int attribute, const int *valu
 	CONTEXT;
 	OWN(n, NODE);
 	enum { COOPERATIVE = 2 };
-	return n->command.group[0] && attribute == COOPERATIVE && value ? OK : INVALID_VALUE;
+	REQUIRE(n->command.group[0] && attribute == COOPERATIVE, INVALID_VALUE);
+	return *value ? check_cooperative(&n->command) : OK;
 }
 
 EXPORT int cuGraphAddMemcpyNode(node **added, graph *g, node **after, size_t count, const box *b, device *context) {

@@ -225,18 +225,31 @@ EXPORT int cuLaunchKernel(function *f, unsigned gx, unsigned gy, unsigned gz, un
 }
 
 // A multiprocessor holds 2048 items, and the shared memory that one group can opt in to.
+static size_t resident(size_t items, size_t shared) {
+	return 2048 / items * shared > SHARED_OPT_IN ? SHARED_OPT_IN / shared : 2048 / items;
+}
+
 EXPORT int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *groups, function *f, int items, size_t shared) {
 	CONTEXT;
 	OWN(f, FUNCTION);
 	REQUIRE(items > 0, INVALID_VALUE);
-	*groups = shared > (size_t)f->shared_limit ? 0 : 2048 / items;
-	if (*groups * shared > SHARED_OPT_IN) *groups = SHARED_OPT_IN / shared;
+	*groups = shared > (size_t)f->shared_limit ? 0 : resident(items, shared);
 	return OK;
+}
+
+static int check_cooperative(const op *o) {
+	const size_t most = UNITS * resident(o->group[0] * o->group[1] * o->group[2], o->shared);
+	return (size_t)o->groups[0] * o->groups[1] * o->groups[2] <= most ? OK : TOO_MANY_GROUPS;
 }
 
 EXPORT int cuLaunchCooperativeKernel(function *f, unsigned gx, unsigned gy, unsigned gz, unsigned x, unsigned y,
                                      unsigned z, unsigned shared, stream *s, void **parameters) {
-	return cuLaunchKernel(f, gx, gy, gz, x, y, z, shared, s, parameters, NULL);
+	CONTEXT;
+	OWN(s, STREAM);
+	op o;
+	PASS(as_launch(here, &o, (launch){f, {gx, gy, gz}, {x, y, z}, shared, parameters}));
+	PASS(check_cooperative(&o));
+	return submit(s, o);
 }
 
 EXPORT int cuModuleGetGlobal_v2(uintptr_t *address, size_t *size, module *m, const char *name) {
