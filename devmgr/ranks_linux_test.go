@@ -165,7 +165,8 @@ func TestBesideMPIABufferIsPartOfOnePlainAllocation(t *testing.T) {
 func TestAJobWhoseGPUsAreHiddenSaysSo(t *testing.T) {
 	hidden := cudadouble.Options{Env: []string{"CUDA_VISIBLE_DEVICES=", "SLURM_GPUS_ON_NODE=4"}}
 	onDouble(t, "double", hidden, func(t *testing.T) {
-		refusal(t, openError(t, ""), devmgr.ErrNoDevice, `SLURM_GPUS_ON_NODE is "4"`, "CUDA_VISIBLE_DEVICES is set but empty")
+		refusal(t, openError(t, ""), devmgr.ErrNoDevice, `SLURM_GPUS_ON_NODE is "4"`,
+			"CUDA_VISIBLE_DEVICES is set but empty")
 		assert.Equal(t, "host:0 host:1", opened(t, "backend: host"))
 	})
 }

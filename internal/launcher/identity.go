@@ -19,8 +19,8 @@ func (j Job) identity() string {
 	return fmt.Sprint(j.Launcher, j.LocalRanks(), values)
 }
 
-// launcherProcess gives the id of the process that started this rank. Wrapper scripts may stand in between, so it is the
-// nearest ancestor that does not have the variable of the local rank as this process has it.
+// launcherProcess gives the id of the process that started this rank. Wrapper scripts may stand in between, so it is
+// the nearest ancestor that does not have the variable of the local rank as this process has it.
 func launcherProcess(rankVariable string) string {
 	inherited := rankVariable + "=" + os.Getenv(rankVariable)
 	for pid := fmt.Sprint(os.Getppid()); ; {

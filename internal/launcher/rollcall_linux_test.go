@@ -79,7 +79,8 @@ func TestOnlyALivingRankOfTheSameJobIsBelieved(t *testing.T) {
 	arrive("another "+job, 1, "b")
 	first := arrive(job, 0, "a")
 	assert.Equal(t, 2, first.count())
-	assert.Equal(t, Sharing{Ranks: 1, Reason: "guessed (no card is known yet for 1 of the node's 2 ranks)", Assumed: true},
+	const reason = "guessed (no card is known yet for 1 of the node's 2 ranks)"
+	assert.Equal(t, Sharing{Ranks: 1, Reason: reason, Assumed: true},
 		first.Correct(Sharing{Ranks: 1, Reason: "guessed", Assumed: true}))
 
 	second := arrive(job, 1, "b")

@@ -11,7 +11,8 @@ var mpiVariables = []string{"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PM
 
 // mpiLibrary finds the file of an MPI or of UCX in a process's map of memory, as in libmpi.so.40, libmpich.so.12,
 // libmpi_cray.so.12 or libucp-7f3a.so.0.
-var mpiLibrary = regexp.MustCompile(`(?m)/(lib(?:mpi(?:ch|trampoline)?|ucp|uct)(?:[-_][^/\n]*)?\.so[.\d]*)(?: \(deleted\))?$`)
+var mpiLibrary = regexp.MustCompile(
+	`(?m)/(lib(?:mpi(?:ch|trampoline)?|ucp|uct)(?:[-_][^/\n]*)?\.so[.\d]*)(?: \(deleted\))?$`)
 
 // MPI says why this process may hand its memory to MPI or UCX, in a clause that can follow "because". It is empty if
 // there is no sign of either.

@@ -49,29 +49,30 @@ func TestPagesThatAreAskedForUnderMPIComeWithAWarning(t *testing.T) {
 
 func TestANodesPinnedPoolsFitInItsMemory(t *testing.T) {
 	const eightRanks = "MPI_LOCALRANKID=5 MPI_LOCALNRANKS=8"
-	share, bytes := config.Percent, func(n int64) config.Size { return config.Bytes(n * gib) }
+	none, share, bytes := config.Size{}, config.Percent, func(n int64) config.Size { return config.Bytes(n * gib) }
 	for name, c := range map[string]struct {
 		variables      string
-		split, sharers int // with a launcher a process takes one card, and without one all four
-		pinned         config.Pinned
-		initial, limit float64 // of each pool, in GiB of the host's 100
+		split, sharers int         // with a launcher a process takes one card, and without one all four
+		first, most    config.Size // pinned.initial and pinned.max
+		initial, limit float64     // of each pool, in GiB of the host's 100
 		says           string
 	}{
-		"two ranks keep the default":   {"MPI_LOCALRANKID=1", 1, 0, config.Pinned{Max: share(25)}, 0, 25, ""},
-		"one pool may take all":        {"MPI_LOCALRANKID=0", 1, 0, config.Pinned{Max: share(100)}, 0, 100, ""},
-		"but no more":                  {"MPI_LOCALRANKID=0", 1, 0, config.Pinned{Max: bytes(200)}, 0, 100, "pinned.max"},
-		"what fits is kept":            {"", 2, 0, config.Pinned{Initial: share(5), Max: share(10)}, 5, 10, ""},
-		"eight devices":                {"", 2, 0, config.Pinned{Initial: share(5), Max: share(25)}, 5, 10, ""},
-		"eight devices, reserved":      {"", 2, 0, config.Pinned{Initial: share(20), Max: share(25)}, 10, 10, "pinned.initial"},
-		"eight devices, in bytes":      {"", 2, 0, config.Pinned{Initial: bytes(20), Max: bytes(30)}, 10, 10, "pinned.max"},
-		"eight ranks":                  {eightRanks, 1, 0, config.Pinned{Max: share(25)}, 0, 10, ""},
-		"eight ranks, split":           {eightRanks, 2, 0, config.Pinned{Max: share(25)}, 0, 5, ""},
-		"bytes are each rank's limit":  {eightRanks, 1, 0, config.Pinned{Initial: bytes(20), Max: bytes(30)}, 10, 30, "pinned.initial"},
-		"processes without a launcher": {"", 1, 4, config.Pinned{Max: share(25)}, 0, 5, ""},
+		"two ranks keep the default":   {"MPI_LOCALRANKID=1", 1, 0, none, share(25), 0, 25, ""},
+		"one pool may take all":        {"MPI_LOCALRANKID=0", 1, 0, none, share(100), 0, 100, ""},
+		"but no more":                  {"MPI_LOCALRANKID=0", 1, 0, none, bytes(200), 0, 100, "pinned.max"},
+		"what fits is kept":            {"", 2, 0, share(5), share(10), 5, 10, ""},
+		"eight devices":                {"", 2, 0, share(5), share(25), 5, 10, ""},
+		"eight devices, reserved":      {"", 2, 0, share(20), share(25), 10, 10, "pinned.initial"},
+		"eight devices, in bytes":      {"", 2, 0, bytes(20), bytes(30), 10, 10, "pinned.max"},
+		"eight ranks":                  {eightRanks, 1, 0, none, share(25), 0, 10, ""},
+		"eight ranks, split":           {eightRanks, 2, 0, none, share(25), 0, 5, ""},
+		"bytes are each rank's limit":  {eightRanks, 1, 0, bytes(20), bytes(30), 10, 30, "pinned.initial"},
+		"processes without a launcher": {"", 1, 4, none, share(25), 0, 5, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			plans, notes := planUnder(t, c.variables, func(cfg *config.Config) {
-				cfg.Devices.LocalRank, cfg.Split, cfg.RanksPerDevice, cfg.Pinned = c.variables != "", c.split, c.sharers, c.pinned
+				cfg.Devices.LocalRank, cfg.Split, cfg.RanksPerDevice = c.variables != "", c.split, c.sharers
+				cfg.Pinned = config.Pinned{Initial: c.first, Max: c.most}
 			})
 			for _, p := range plans {
 				assert.InDelta(t, c.initial*gib, p.Pinned.Initial, 1024)

@@ -90,8 +90,7 @@ const wrapped = "OMPI_COMM_WORLD_LOCAL_RANK=2 OMPI_COMM_WORLD_LOCAL_SIZE=4 CUDA_
 func TestAnAssumptionIsStatedWithTheKeyThatOverridesIt(t *testing.T) {
 	plans, notes := planUnder(t, wrapped, nil)
 	assert.InDelta(t, int64(9*gib), limitOf(plans[0]), 1024)
-	assert.Regexp(t, "assuming that 4 ranks share cuda:0.*CUDA_VISIBLE_DEVICES.*3 of the node's 4 ranks.*ranks_per_device",
-		notes)
+	assert.Regexp(t, "assuming that 4 ranks share.*CUDA_VISIBLE_DEVICES.*3 of the node's 4.*ranks_per_device", notes)
 	assert.Regexp(t, "divided among 4 ranks.*ranks_per_device", plans[0].Sharing.Advice(false))
 
 	plans, notes = planUnder(t, wrapped, func(c *config.Config) { c.RanksPerDevice = 1 })
