@@ -22,6 +22,14 @@ type Plan struct {
 	PinnedLowered string
 }
 
+// Limit is the most device memory that the pool may hold now.
+func (p Plan) Limit() int64 {
+	if p.Memory.Allowance != nil {
+		return p.Memory.Allowance()
+	}
+	return p.Memory.Limit
+}
+
 // Plan has an entry for each logical device. Its error may come with all of them, if only the limits are wrong. In a
 // parallel job, a process's first Plan may wait a few seconds for the node's other ranks.
 func (m *Machine) Plan() ([]Plan, error) {
@@ -79,8 +87,13 @@ func (m *Machine) devicePool(d Device, own []Device, sharing Sharing) (bufpool.O
 	limit, initial := part(cfg.Max, ranks), part(cfg.Initial, ranks)
 	o := bufpool.Options{
 		Limit: limit / split, Initial: initial / split, Alignment: info.Alignment, MaxSlab: info.MaxAllocation,
-		Padding: m.padding(d), PageSize: m.pageSize(d),
-		AliasesChunks: info.AliasesChunks,
+		Padding: m.padding(d), PageSize: m.pageSize(d), AliasesChunks: info.AliasesChunks,
+	}
+	if sharing.roll != nil {
+		o.Allowance = func() int64 { return part(cfg.Max, sharing.now().Ranks) / split }
+		if sharing.Assumed { // the ranks that are missing may all turn up on other cards
+			o.Limit = part(cfg.Max, 1) / split
+		}
 	}
 	switch {
 	case limit > info.Memory:

@@ -65,9 +65,6 @@ func planUnder(t *testing.T, variables string, edit func(*config.Config)) (plans
 	return plans, strings.Join(slices.Concat(m.Notes(), m.Warnings()), "\n")
 }
 
-// limitOf is the limit that a plan's pool of device memory has now.
-func limitOf(p Plan) int64 { return p.Memory.Limit }
-
 func TestEachLaunchGetsTheRightCardAndLimit(t *testing.T) {
 	for line := range strings.Lines(captured + written) {
 		if strings.HasPrefix(line, "#") {
@@ -80,7 +77,7 @@ func TestEachLaunchGetsTheRightCardAndLimit(t *testing.T) {
 			assert.Equal(t, row[1], plans[0].Info.UUID)
 			limit, err := strconv.Atoi(row[2])
 			require.NoError(t, err)
-			assert.InDelta(t, int64(limit)*gib, limitOf(plans[0]), 1024, notes)
+			assert.InDelta(t, int64(limit)*gib, plans[0].Limit(), 1024, notes)
 		})
 	}
 }
@@ -89,12 +86,12 @@ const wrapped = "OMPI_COMM_WORLD_LOCAL_RANK=2 OMPI_COMM_WORLD_LOCAL_SIZE=4 CUDA_
 
 func TestAnAssumptionIsStatedWithTheKeyThatOverridesIt(t *testing.T) {
 	plans, notes := planUnder(t, wrapped, nil)
-	assert.InDelta(t, int64(9*gib), limitOf(plans[0]), 1024)
+	assert.InDelta(t, int64(9*gib), plans[0].Limit(), 1024)
 	assert.Regexp(t, "assuming that 4 ranks share.*CUDA_VISIBLE_DEVICES.*3 of the node's 4.*ranks_per_device", notes)
 	assert.Regexp(t, "divided among 4 ranks.*ranks_per_device", plans[0].Sharing.Advice(false))
 
 	plans, notes = planUnder(t, wrapped, func(c *config.Config) { c.RanksPerDevice = 1 })
-	assert.InDelta(t, int64(36*gib), limitOf(plans[0]), 1024)
+	assert.InDelta(t, int64(36*gib), plans[0].Limit(), 1024)
 	assert.NotContains(t, notes, "assuming")
 	assert.Empty(t, plans[0].Sharing.Advice(false))
 	assert.Contains(t, plans[0].Sharing.Advice(true), "ranks_per_device")
@@ -102,12 +99,12 @@ func TestAnAssumptionIsStatedWithTheKeyThatOverridesIt(t *testing.T) {
 
 func TestNamedDevicesAreNotDividedOnAGuess(t *testing.T) {
 	plans, notes := planUnder(t, wrapped, func(c *config.Config) { c.Devices.LocalRank = false })
-	assert.InDelta(t, int64(36*gib), limitOf(plans[0]), 1024)
+	assert.InDelta(t, int64(36*gib), plans[0].Limit(), 1024)
 	assert.Regexp(t, "assuming that this rank has cuda:0 to itself.*ranks_per_device", notes)
 
 	plans, _ = planUnder(t, "", func(c *config.Config) { c.Devices.LocalRank, c.RanksPerDevice = false, 3 })
 	require.Len(t, plans, 4)
-	assert.InDelta(t, int64(12*gib), limitOf(plans[3]), 1024)
+	assert.InDelta(t, int64(12*gib), plans[3].Limit(), 1024)
 
 	plans, notes = planUnder(t, "SLURM_LOCALID=garbled", func(c *config.Config) { c.Devices.LocalRank = false })
 	assert.Len(t, plans, 4)
@@ -120,5 +117,5 @@ func TestBindingGPUsLeavesACPUDeviceShared(t *testing.T) {
 	cfg.Devices.LocalRank = true
 	plans, err := NewMachine(cfg).plan([]Device{{Info: backend.DeviceInfo{Backend: backend.OpenCL, Memory: 40 * gib}}})
 	require.NoError(t, err)
-	assert.InDelta(t, int64(9*gib), limitOf(plans[0]), 1024)
+	assert.InDelta(t, int64(9*gib), plans[0].Limit(), 1024)
 }

@@ -28,13 +28,14 @@ func (r *Report) checkRank(cfg config.Config) {
 	for parts := range slices.Chunk(plans, cfg.Split) {
 		p := parts[0]
 		cards = append(cards, fmt.Sprintf("%s (%s), pool limit %s", p.Device, cmp.Or(p.Info.UUID, p.Info.PCI, p.Info.Name),
-			ui.Bytes(p.Memory.Limit*int64(cfg.Split))))
+			ui.Bytes(p.Limit()*int64(cfg.Split))))
 	}
 	status, sharing := OK, plans[0].Sharing
 	if sharing.Assumed {
 		status = Remark
 	}
 	host, _ := os.Hostname()
+	why := cmp.Or(sharing.Note, "host devices belong to their process")
 	r.add("rank", status, fmt.Sprintf("%d under %s, local rank %d on %s: %s; %s", job.Rank, job.Launcher, job.Local,
-		cmp.Or(host, "this node"), strings.Join(cards, "; "), cmp.Or(sharing.Note, "host devices belong to their process")), "")
+		cmp.Or(host, "this node"), strings.Join(cards, "; "), why), "")
 }
