@@ -36,7 +36,7 @@ func runEverywhere(t *testing.T, source string, check func(t *testing.T, output 
 	dir := t.TempDir()
 	file, program := filepath.Join(dir, "main.go"), filepath.Join(dir, "program.exe")
 	require.NoError(t, os.WriteFile(file, []byte(source), 0o644))
-	output, err := exec.Command("go", "build", "-o", program, file).CombinedOutput()
+	output, err := testrig.GoBuild("-o", program, file).CombinedOutput()
 	require.NoError(t, err, "%s", output)
 
 	testrig.Each(t, func(t *testing.T, cfg config.Config) {
@@ -91,7 +91,8 @@ func importsOf(t *testing.T, source string) importer {
 	for _, spec := range file.Imports {
 		paths = append(paths, strings.Trim(spec.Path.Value, `"`))
 	}
-	loaded, err := packages.Load(&packages.Config{Mode: packages.NeedName | packages.NeedTypes}, paths...)
+	settings := &packages.Config{Mode: packages.NeedName | packages.NeedTypes, BuildFlags: testrig.BuildFlags()}
+	loaded, err := packages.Load(settings, paths...)
 	require.NoError(t, err)
 	imports := importer{}
 	for _, p := range loaded {
