@@ -34,6 +34,15 @@ func roundUpToClass(size, alignment int64, perDoublingLog int) int64 {
 	return roundUp(size, max(alignment, 1<<(bits.Len64(uint64(size))-1-perDoublingLog)))
 }
 
+// rightBin is the bin of a free block's size. The end of a slab of initial memory goes last instead, as the end of an
+// address range does, so that a pool.initial which is enough for pages is enough for slabs.
+func (b *block) rightBin() int {
+	if s := b.segment; b.next == nil && s.initial != 0 && s.isSlab() && b.arena == s.arena {
+		return binCount - 1
+	}
+	return binOf(b.size)
+}
+
 func (x *bins) insert(b *block, bin int) {
 	head := x.heads[bin]
 	b.bin, b.prevFree, b.nextFree = bin, nil, head
@@ -65,7 +74,7 @@ func (x *bins) remove(b *block) {
 
 // resized refiles a free block whose size has changed.
 func (x *bins) resized(b *block) {
-	if bin := binOf(b.size); bin != b.bin {
+	if bin := b.rightBin(); bin != b.bin {
 		x.remove(b)
 		x.insert(b, bin)
 	}

@@ -120,14 +120,16 @@ func (p *Pool) takeInitial() (err error) {
 		// The chunks start at one page and double, so that the first small buffer does not keep a large one in use.
 		want = min(roundUp(want, o.PageSize), roundDown(o.Limit, o.PageSize))
 		for err == nil && p.reserved < want {
+			p.segments[0].initial = want
 			err = p.mapFree(p.segments[0], span{p.reserved, min(want, max(2*p.reserved, o.PageSize))})
 		}
 	}
 	for err == nil && p.reserved < want {
-		_, err = p.addSlab(a, min(want-p.reserved, o.MaxSlab))
-	}
-	for _, s := range p.segments {
-		s.initial = want
+		var b *block
+		if b, err = p.addSlab(a, min(want-p.reserved, o.MaxSlab)); err == nil {
+			b.segment.initial = b.size
+			a.resized(b)
+		}
 	}
 	return err
 }

@@ -84,7 +84,7 @@ func (h *heap) recycle(b *block) { b.nextFree, h.spare = h.spare, b }
 func (h *heap) add(s *segment) *block {
 	b := h.newBlock(s, s.arena, 0, s.size)
 	b.prev, b.next = nil, nil
-	s.arena.insert(b, binOf(b.size))
+	s.arena.insert(b, b.rightBin())
 	return b
 }
 
@@ -167,7 +167,7 @@ func (h *heap) enter(b *block) *block {
 		a.resized(before)
 		return before
 	}
-	a.insert(b, binOf(b.size))
+	a.insert(b, b.rightBin())
 	return b
 }
 

@@ -219,7 +219,7 @@ func (m *model) check(t *rapid.T) {
 		require.True(t, b.place.Region.(*regionDouble).backs(b.bytes()), "a buffer has no memory behind it")
 	}
 	for b := range m.pool.heap.freeBlocks {
-		require.Equal(t, binOf(b.size), b.bin)
+		require.Equal(t, b.rightBin(), b.bin)
 		for s, last := b.busy.first, (span{b.offset, b.offset}); s != nil; s, last = s.next, s.span {
 			require.True(t, (s.span == last || s.lo >= last.hi) && s.lo < s.hi && s.hi <= b.end(), "spans are in order")
 			require.True(t, s.next == nil && s == b.busy.last || s.next.prev == s)

@@ -2,6 +2,7 @@ package bufpool
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -11,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// change frees the buffer in a slot, if any, and puts a new one there.
+// change frees the buffer in a slot, if any, and puts a new one there unless the size is 0.
 type change struct {
 	slot int
 	size int64
@@ -42,6 +43,9 @@ func play(t *testing.T, p *Pool, changes []change) (offsets []int64) {
 	}
 	for _, c := range changes {
 		free(live[c.slot])
+		if live[c.slot] = (Handle{}); c.size == 0 {
+			continue
+		}
 		live[c.slot] = q.alloc(t, c.size)
 		place, _ := live[c.slot].Place()
 		offsets = append(offsets, place.Offset)
@@ -118,7 +122,7 @@ func TestChunksMoveBackWithNoCall(t *testing.T) {
 	assert.Equal(t, []int64{calls, misses}, []int64{source.calls, p.Stats().Misses})
 }
 
-func TestASmallBufferPinsNoLargeChunk(t *testing.T) {
+func TestASmallBufferKeepsNoLargeChunk(t *testing.T) {
 	p, _ := newPool(t, Options{Limit: 72 << 30, PageSize: 2 * mib})
 	q := newQueueDouble(p)
 	require.NoError(t, q.alloc(t, 1024*mib).Free())
@@ -136,13 +140,64 @@ func TestASealedPoolServesSmallBuffersFromLargeOnesMemory(t *testing.T) {
 	})
 }
 
-func TestSizesThatKeepOutgrowingTheirSlabsGetRoomierOnes(t *testing.T) {
-	p, _ := newPool(t, Options{Limit: 72 << 30})
-	var changes []change
-	for i := range 800 {
-		changes = append(changes, change{i % 9, int64(32 * mib * math.Pow(1.0025, float64(i)))})
+func TestALimitWithRoomToSpareChangesNoAddress(t *testing.T) {
+	changes, peak := churn(1)
+	p, _ := newPool(t, Options{Limit: 72 << 30, PageSize: 2 * mib})
+	snug, _ := newPool(t, Options{Limit: peak * 3 / 2, PageSize: 2 * mib})
+	assert.Equal(t, play(t, p, changes), play(t, snug, changes))
+}
+
+func TestInitialMemoryServesEverySizeAlikeOnPagesAndSlabs(t *testing.T) {
+	changes, peak := churn(2)
+	var offsets [][]int64
+	size := roundUp(peak*5/4, 2*mib)
+	eachGrowth(t, Options{Limit: size, Initial: size}, func(t *testing.T, p *Pool, source *sourceDouble) {
+		calls := source.calls
+		offsets = append(offsets, play(t, p, changes), play(t, p, changes))
+		assert.Equal(t, calls, source.calls)
+	})
+	for _, later := range offsets[1:] {
+		assert.Equal(t, offsets[0], later)
 	}
-	play(t, p, changes)
-	s := p.Stats()
-	assert.Less(t, s.PeakReserved, 4*s.PeakLive)
+}
+
+func TestSmallBuffersLieTogetherInInitialMemoryAndGiveItBack(t *testing.T) {
+	eachGrowth(t, Options{Limit: 66 * mib, Initial: 66 * mib}, func(t *testing.T, p *Pool, _ *sourceDouble) {
+		q := newQueueDouble(p)
+		var small, large []Handle
+		for range 8 {
+			small, large = append(small, q.alloc(t, kib)), append(large, q.alloc(t, 8*mib))
+		}
+		for _, h := range large {
+			require.NoError(t, h.Free())
+		}
+		for _, h := range append(small, q.alloc(t, 64*mib)) {
+			require.NoError(t, h.Free())
+		}
+		q.alloc(t, 66*mib)
+		assert.Zero(t, p.Stats().Misses)
+	})
+}
+
+func TestAPoolKeepsWhatItHoldsBeyondItsAllowanceAndDoesNotGrow(t *testing.T) {
+	var allowance int64
+	o := Options{Limit: 256 * mib, Allowance: func() int64 { return allowance }}
+	eachGrowth(t, o, func(t *testing.T, p *Pool, _ *sourceDouble) {
+		q := newQueueDouble(p)
+		allowance = 512 * mib
+		require.NoError(t, q.alloc(t, 128*mib).Free())
+		assert.EqualValues(t, 256*mib, p.Stats().Limit)
+
+		allowance = 64 * mib
+		kept := q.alloc(t, 128*mib)
+		_, err := q.Alloc(8 * mib)
+		var refusal *OutOfMemoryError
+		require.ErrorAs(t, err, &refusal)
+		assert.EqualValues(t, 64*mib, refusal.Stats.Limit)
+
+		require.NoError(t, errors.Join(kept.Free(), p.Trim()))
+		_, err = q.Alloc(66 * mib)
+		require.ErrorIs(t, err, ErrOutOfMemory)
+		q.alloc(t, 64*mib)
+	})
 }

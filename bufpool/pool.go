@@ -171,7 +171,9 @@ func (p *Pool) Trim() error {
 	p.grownForOverlap = 0
 	p.trims++
 	for _, s := range p.segments {
-		s.initial = 0
+		if !s.isSlab() {
+			s.initial = 0
+		}
 	}
 	idle, _ := p.findUnused()
 	return p.release(idle)

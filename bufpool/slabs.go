@@ -87,21 +87,22 @@ func (p *Pool) roomySlabSize(size int64) (roomy int64) {
 	ahead := p.options.Limit / roomyShare
 	budget := max(ahead, p.peakLive*17/10) - p.reserved
 	switch repeated, growing := p.heap.history.noteMiss(size); {
-	case growing && p.reserved < p.limit/2 || p.emptySlabBytes() > p.peakLive*3/2:
+	case growing && p.reserved < p.limit/2 || p.outgrownBytes(size) > max(p.peakLive, size)*3/2:
 		// Whatever the budget, there is room for an array and its successor, when both have grown by an eighth.
 		roomy = max(min(growingArrays*size, budget), 2*(size+size/8))
 		if p.options.HostMemory {
 			roomy = min(roomy, size+maxSlabStep/2)
 		}
 	case repeated && p.reserved < p.limit/8 && !p.options.HostMemory:
-		roomy = min(equalArrays*size, size+ahead, budget)
+		roomy = size * min(equalArrays, 1+ahead/size, budget/size)
 	}
 	return min(roomy, p.room()/2)
 }
 
-func (p *Pool) emptySlabBytes() (total int64) {
+// outgrownBytes adds up the empty slabs that are too small for a request.
+func (p *Pool) outgrownBytes(size int64) (total int64) {
 	for b := range p.heap.large.rising(slabUnit) {
-		if b.size == b.segment.size {
+		if b.size == b.segment.size && b.size < size && b.segment.initial == 0 {
 			total += b.size
 		}
 	}

@@ -1,11 +1,13 @@
 package bufpool
 
 import (
+	"bytes"
 	"errors"
 	"math/rand/v2"
 	"runtime"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -122,6 +124,37 @@ func TestBusyMemoryAtTheEndIsExtendedWithNoWaitOnTheHost(t *testing.T) {
 	require.NoError(t, h.Free())
 	assert.Equal(t, []progress.Mark{{Clock: slow.clock, Seq: 1}}, q.use(t, q.alloc(t, 200*mib)))
 	assert.Zero(t, slow.awaits.Load())
+}
+
+func TestAllocReadyGrowsPastTheBudgetAndIsRefusedRatherThanWait(t *testing.T) {
+	eachGrowth(t, Options{Limit: 256 * mib}, func(t *testing.T, p *Pool, _ *sourceDouble) {
+		slow := newQueueDouble(p)
+		for range 16 {
+			h, err := slow.AllocReady(nil, 16*mib)
+			require.NoError(t, err)
+			require.True(t, h.lease.block.readyFor(nil))
+			slow.use(t, h)
+			require.NoError(t, h.Free())
+		}
+		_, err := slow.AllocReady(nil, 16*mib)
+		require.ErrorIs(t, err, ErrOutOfMemory)
+
+		slow.ran.Store(1)
+		_, err = slow.AllocReady(nil, 16*mib)
+		require.NoError(t, err)
+		assert.Zero(t, slow.awaits.Load())
+	})
+}
+
+func TestAnAllocationSleepsWhileLongWorkHoldsThePool(t *testing.T) {
+	p, _ := newPool(t, Options{Limit: 64 * mib})
+	p.lock()
+	done, stacks := allocLater(newQueueDouble(p), 1), make([]byte, 1<<16)
+	require.Eventually(t, func() bool {
+		return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("[sync.RWMutex.RLock"))
+	}, time.Minute, time.Millisecond)
+	p.unlock()
+	require.NoError(t, <-done)
 }
 
 func TestARefusalChangesNothing(t *testing.T) {
