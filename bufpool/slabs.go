@@ -56,7 +56,7 @@ func (p *Pool) growBySlab(r *request) (*block, error) {
 	if r.arena.whole {
 		size = p.wholeSlabSize(r.size)
 	} else if r.arena == &p.heap.large && !r.forOverlap {
-		size = max(size, p.roomySlabSize(r.size))
+		size = p.roomySlabSize(r.size, size)
 	}
 	return p.takeFromNewSlab(r, max(r.size, roundDown(min(size, most), p.options.Alignment)))
 }
@@ -80,23 +80,26 @@ func (p *Pool) plainSlabSize(r *request) int64 {
 	return roundUp(r.size, slabUnit)
 }
 
-// roomySlabSize is 0 unless sizes are likely to change. A roomy slab brings the pool up to 1.7 times the most that was
-// ever live, or to its share of the limit. One buffer keeps all of it from being released, so a pool that is near its
-// limit is better off with tight ones.
-func (p *Pool) roomySlabSize(size int64) (roomy int64) {
+// roomySlabSize is more than the plain size if arrays are likely to change theirs. A roomy slab brings the pool up to
+// 1.7 times the most that was ever live, or to its share of the limit. One buffer keeps all of it from being released,
+// so a pool that is near its limit is better off with tight ones.
+func (p *Pool) roomySlabSize(size, plain int64) int64 {
 	ahead := p.options.Limit / roomyShare
 	budget := max(ahead, p.peakLive*17/10) - p.reserved
 	switch repeated, growing := p.heap.history.noteMiss(size); {
 	case growing && p.reserved < p.limit/2 || p.outgrownBytes(size) > max(p.peakLive, size)*3/2:
 		// Whatever the budget, there is room for an array and its successor, when both have grown by an eighth.
-		roomy = max(min(growingArrays*size, budget), 2*(size+size/8))
+		roomy := max(min(growingArrays*size, budget), 2*(size+size/8))
 		if p.options.HostMemory {
 			roomy = min(roomy, size+maxSlabStep/2)
 		}
+		return max(plain, min(roomy, p.room()/2))
 	case repeated && p.reserved < p.limit/8 && !p.options.HostMemory:
-		roomy = size * min(equalArrays, 1+ahead/size, budget/size)
+		return max(plain, min(equalArrays*size, size+ahead, budget)) / size * size
+	case repeated:
+		return plain / size * size
 	}
-	return min(roomy, p.room()/2)
+	return plain
 }
 
 // outgrownBytes adds up the empty slabs that are too small for a request.

@@ -73,7 +73,7 @@ func TestFixedArraysHoldLittleOfTheLimitBeyondTheirSize(t *testing.T) {
 		require.Equal(t, size, p.Stats().Reserved, "one array")
 		for live := 2 * size; live <= limit; live += size {
 			q.alloc(t, size)
-			require.LessOrEqual(t, p.Stats().Reserved-live, int64(limit/25))
+			require.LessOrEqual(t, p.Stats().Reserved-live, int64(limit/roomyShare))
 		}
 	}
 }
