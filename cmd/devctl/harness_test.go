@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
 // binaryVariable names a devctl that is already built, for a machine that has no Go.
@@ -39,7 +41,7 @@ func goBuild(pkg, name string) (string, error) {
 		name += ".exe"
 	}
 	path := filepath.Join(buildDir, name)
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", path, pkg).CombinedOutput(); err != nil {
+	if out, err := testrig.GoBuild("-o", path, pkg).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build %s: %w\n%s", pkg, err, out)
 	}
 	return path, nil

@@ -20,6 +20,7 @@ import (
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/inspect"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 )
 
 // serveTestManager makes the test's own process a job, and gives a queue of its second device.
@@ -62,6 +63,7 @@ func readTestHeap(t *testing.T, path string) *profile.Profile {
 }
 
 func TestPprofNamesTheLineOfALeak(t *testing.T) {
+	slow.Test(t) // it compiles pprof
 	if _, err := exec.LookPath("go"); err != nil {
 		t.Skip("there is no Go to run pprof with")
 	}

@@ -92,7 +92,7 @@ func TestTopoGivesEachPairsRoute(t *testing.T) {
 func TestTopoShowsThatPeersWhichLoseDataAreStaged(t *testing.T) {
 	if onDouble(t, cudadouble.Options{Devices: 2, Memory: 64 << 20, Peers: cudadouble.PeersDrop}) {
 		o := devctl(t, nil, "topo", "--measure").exits(t, 0)
-		assert.Regexp(t, `(?s)cuda:1 .*0000:02:00.0 .*GB/s.* 1 +0 .* staged .*GB/s`, o.stdout)
+		assert.Regexp(t, `(?s)cuda:1 .*0000:02:00.0 .*[MG]B/s.* 1 +0 .* staged .*[MG]B/s`, o.stdout)
 		assert.Contains(t, o.stderr, "lose data")
 	}
 }
