@@ -26,9 +26,10 @@ import (
 type context struct {
 	device    *device
 	handle    C.cl_context
-	service   C.cl_command_queue // touches and maps new memory, so that no user's queue is waited for
+	service   C.cl_command_queue // backs and maps new memory, so that no user's queue is waited for
 	windows   windowCache
 	addresses hostAddresses
+	constants spareConstants
 	gates     shutGates
 	// lastFree is closed once the memory of the latest Free has gone back to the driver.
 	lastFree atomic.Pointer[chan struct{}]
@@ -62,6 +63,6 @@ func (c *context) Compiler() (string, error) {
 }
 
 func (c *context) Close() error {
-	return cmp.Or(c.closeClock(), c.own.close(), c.releaseQueue(c.service),
+	return cmp.Or(c.closeClock(), c.own.close(), c.releaseConstants(), c.releaseQueue(c.service),
 		check("clReleaseContext", C.release_context(c.handle)))
 }

@@ -57,5 +57,6 @@ FUNCTION(cl_int, clEnqueueCopyBufferRect, cl_command_queue, cl_mem, cl_mem, RECT
 FUNCTION(cl_int, clEnqueueFillBuffer, cl_command_queue, cl_mem, const void *, size_t, size_t, size_t, EVENTS)
 FUNCTION(void *, clEnqueueMapBuffer, cl_command_queue, cl_mem, cl_bool, cl_bitfield, size_t, size_t, EVENTS, cl_int *)
 FUNCTION(cl_int, clEnqueueUnmapMemObject, cl_command_queue, cl_mem, void *, EVENTS)
+FUNCTION(cl_int, clEnqueueMigrateMemObjects, cl_command_queue, cl_uint, const cl_mem *, cl_bitfield, EVENTS)
 FUNCTION(cl_int, clEnqueueMarkerWithWaitList, cl_command_queue, EVENTS)
 FUNCTION(cl_int, clEnqueueBarrierWithWaitList, cl_command_queue, EVENTS)

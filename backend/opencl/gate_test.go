@@ -38,7 +38,7 @@ func TestNothingIsReleasedUntilEveryGateIsOpen(t *testing.T) {
 
 	r.ok(r.queue.Gate())
 	r.ok(other.Gate())
-	for length := 1; length <= 2; length++ { // the second outgrows the queue's copy of the table
+	for length := 1; length <= 2; length++ { // the second needs a larger copy of the table
 		r.ok(r.queue.Launch(line(first, 1, 1, view(data, length-1, 1), view(data, 4-length, length))))
 	}
 	endImport()

@@ -11,15 +11,16 @@ static result create_buffer(cl_context context, cl_bitfield flags, size_t size) 
 
 static cl_int release_buffer(cl_mem buffer) { return cl.clReleaseMemObject(buffer); }
 
-// A blocking write may return before its command is complete, hence the finish.
-static cl_int touch(cl_command_queue queue, cl_mem buffer) {
-	static const char zero = 0;
-	cl_int status = cl.clEnqueueWriteBuffer(queue, buffer, 1, 0, 1, &zero, 0, NULL, NULL);
+// Neither of these moves any bytes. A command that did, even a write of one byte, would go to the device, where
+// NVIDIA's driver can leave it behind another queue's kernel.
+static cl_int back_with_memory(cl_command_queue queue, cl_mem buffer) {
+	cl_bitfield flags = CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED;
+	cl_int status = cl.clEnqueueMigrateMemObjects(queue, 1, &buffer, flags, 0, NULL, NULL);
 	return status ? status : cl.clFinish(queue);
 }
 
 static void *map_buffer(cl_command_queue queue, cl_mem buffer, size_t size, cl_int *status) {
-	return cl.clEnqueueMapBuffer(queue, buffer, 1, CL_MAP_READ | CL_MAP_WRITE, 0, size, 0, NULL, NULL, status);
+	return cl.clEnqueueMapBuffer(queue, buffer, 1, CL_MAP_WRITE_INVALIDATE_REGION, 0, size, 0, NULL, NULL, status);
 }
 
 static cl_int unmap_buffer(cl_command_queue queue, cl_mem buffer, void *pointer) {
@@ -95,7 +96,7 @@ func (c *context) tryAlloc(size int64) (*backend.Memory, error) {
 	buffer, err := c.createBuffer(0, size)
 	if err == nil {
 		// Drivers put memory behind a buffer at its first use.
-		if err = checkAllocation("clEnqueueWriteBuffer to a new buffer", C.touch(c.service, buffer)); err != nil {
+		if err = checkAllocation("clEnqueueMigrateMemObjects", C.back_with_memory(c.service, buffer)); err != nil {
 			_ = c.releaseBuffer(buffer) // the first error is the cause
 		}
 	}

@@ -92,7 +92,7 @@ func TestSizesAndOffsetsPassFourGibibytes(t *testing.T) {
 func TestABufferThatCannotBeBackedFailsInAlloc(t *testing.T) {
 	double, r := interpose(t), open(t, chosen(t))
 	for _, status := range []int64{-4, -5} {
-		double.fail("clEnqueueWriteBuffer", status)
+		double.fail("clEnqueueMigrateMemObjects", status)
 		_, err := r.Alloc(4096)
 		assert.ErrorIs(t, err, backend.ErrOutOfMemory)
 	}

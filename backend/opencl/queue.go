@@ -40,7 +40,7 @@ type queue struct {
 	nextTimer        backend.Timer
 	untimed          int
 	ownLaunch        backend.Launch // kept for its storage
-	constants        []constantCopy
+	constants        constantCopies // nil until a launch needs one
 
 	mu      sync.Mutex
 	current C.cl_command_queue // one of the two; commands read it unlocked, since only they change it
@@ -169,6 +169,6 @@ func (q *queue) Close() error {
 		err = cmp.Or(err, q.OpenGate())
 	}
 	c := q.context
-	return cmp.Or(err, q.releaseConstants(),
-		c.releaseQueue(q.plain), c.releaseQueue(q.profiling), c.releaseQueue(q.witness))
+	c.constants.put(q.constants)
+	return cmp.Or(err, c.releaseQueue(q.plain), c.releaseQueue(q.profiling), c.releaseQueue(q.witness))
 }
