@@ -36,7 +36,8 @@ func lacksCubins(s *subject) string {
 
 func instancesAndVariablesAreFound(r *rig) {
 	const instance = "scale<3>"
-	program, err := r.ctx.Build(backend.Source{Instances: []string{instance}, Text: `__device__ unsigned pair[2] = {1, 2};
+	program, err := r.ctx.Build(backend.Source{Instances: []string{instance}, Text: `
+		__device__ unsigned pair[2] = {1, 2};
 		template <int N> __global__ void scale() { pair[1] = N * pair[0]; }`})
 	r.ok(err)
 	r.later(program.Close)

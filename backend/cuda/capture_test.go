@@ -92,14 +92,15 @@ func TestWhatACaptureForbidsIsARefusal(t *testing.T) {
 		e, err := r.NewEvent()
 		r.ok(err)
 		r.later(func() error { return r.ReleaseEvent(e) })
-		r.whileCaptured(func() {
-			r.ok(r.q.Record(e))
-			_, pollErr := r.Poll(e)
-			for _, err := range []error{pollErr, r.Await(e), r.q.Finish()} {
+		poll := func() (err error) { _, err = r.Poll(e); return err }
+		for _, call := range []func() error{poll, func() error { return r.Await(e) }, r.q.Finish} {
+			r.whileCaptured(func() {
+				r.ok(r.q.Record(e))
+				err := call()
 				assert.ErrorIs(t, err, backend.ErrRefused)
 				assert.ErrorContains(t, err, "another library is capturing")
-			}
-		})
+			})
+		}
 		r.ok(r.q.Record(e))
 		r.ok(r.Await(e))
 	})

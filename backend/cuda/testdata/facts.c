@@ -9,7 +9,8 @@
 
 static void *library;
 #define CU(name, ...) ((int (*)())dlsym(library, #name))(__VA_ARGS__)
-#define MUST(...) do { int code = CU(__VA_ARGS__); if (code) printf("%s: %d\n", #__VA_ARGS__, code), exit(1); } while (0)
+#define MUST(...) \
+	do { int code = CU(__VA_ARGS__); if (code) printf("%s: %d\n", #__VA_ARGS__, code), exit(1); } while (0)
 #define SHOW(what, ...) printf("%s: %d\n", what, CU(__VA_ARGS__))
 #define LEGACY ((void *)1)
 #define PER_THREAD ((void *)2)

@@ -22,6 +22,9 @@ static int spoil(capture *c, int code) {
 	return code;
 }
 
+// An event that was recorded in a capture is of no use until it is recorded again, even once the capture is over.
+static int refuse_event(capture *c) { return c->status == ACTIVE ? spoil(c, CAPTURED_EVENT) : INVALID_VALUE; }
+
 static int admit_unsafe(void) {
 	int code = OK;
 	for (capture *c = captures; c && thread_mode != RELAXED; c = c->next) {

@@ -143,4 +143,5 @@ static int capture_record(stream *s, event *e);
 static int capture_wait(stream *s, const event *e);
 static int admit_legacy(const stream *s);
 static int spoil(struct capture *c, int code);
+static int refuse_event(struct capture *c);
 static int spoil_captures_of(const device *d);

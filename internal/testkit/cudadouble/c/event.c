@@ -11,7 +11,7 @@ struct event {
 	node_set nodes;
 };
 
-#define NOT_CAPTURED(e) OWN(e, EVENT); if ((e)->capture) return spoil((e)->capture, CAPTURED_EVENT)
+#define NOT_CAPTURED(e) OWN(e, EVENT); if ((e)->capture) return refuse_event((e)->capture)
 
 static int complete(const event *e) { return !e->stream || e->stream->done >= e->count; }
 
@@ -61,7 +61,6 @@ EXPORT int cuEventQuery(event *e) {
 static int elapsed(device *here, float *milliseconds, const event *from, const event *to) {
 	NOT_CAPTURED(from);
 	NOT_CAPTURED(to);
-	UNSAFE;
 	REQUIRE(from->timing && to->timing && from->stream && to->stream, INVALID_HANDLE);
 	REQUIRE(complete(from) && complete(to), NOT_READY);
 	*milliseconds = (to->time.tv_sec - from->time.tv_sec) * 1e3 + (to->time.tv_nsec - from->time.tv_nsec) / 1e6;

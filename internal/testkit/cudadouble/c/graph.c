@@ -198,4 +198,4 @@ EXPORT int cuGraphLaunch(graph *g, stream *s) {
 }
 
 EXPORT int cuGraphDestroy(graph *g) { RELEASE; OWN(g, GRAPH); return destroy_graph(g); }
-EXPORT int cuGraphExecDestroy(graph *g) { RELEASE; OWN(g, EXECUTABLE); return destroy_graph(g); }
+EXPORT int cuGraphExecDestroy(graph *g) { RELEASE; OWN(g, EXECUTABLE); UNSAFE; return destroy_graph(g); }

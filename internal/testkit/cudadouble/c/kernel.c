@@ -114,7 +114,6 @@ static const struct symbol *find_symbol(const module *m, const char *name, int v
 // An image is a real cubin, or text: PTX, or what the double of NVRTC calls a cubin. PTX 9 came with CUDA 13.
 EXPORT int cuModuleLoadDataEx(module **m, const char *image, unsigned count, const int *names, void **values) {
 	CONTEXT;
-	UNSAFE;
 	const char *ptx = strstr(image, ".version ");
 	const int real = !strncmp(image, ELFMAG, SELFMAG);
 	if (!ptx && !real && strncmp(image, "cudadouble cubin", 16)) {
