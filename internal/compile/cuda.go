@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/internal/clc"
@@ -16,8 +15,8 @@ import (
 // isInstance admits what may be a kernel's name with the arguments of its template, and nothing that is more than that.
 var isInstance = regexp.MustCompile(`^[ :]*[\pL_$][\pL\d_$: ]*(<[^\x00-\x1f;#"\\]*>)? *$`).MatchString
 
-// cuda compiles CUDA C++ as it is, and failing that as nvcc would see it: with nvcc's own includes, and without the
-// host code that NVRTC refuses. Declared is what a light parse made of it.
+// cuda compiles CUDA C++ as nvcc would see it, without the host code that NVRTC refuses. Declared is what a light parse
+// made of it.
 func (b *builder) cuda(instances []string, declared []clc.Kernel) (*module, error) {
 	unit := cudasrc.Read(b.whole())
 	src := b.source(b.nvrtcOptions())
@@ -26,14 +25,12 @@ func (b *builder) cuda(instances []string, declared []clc.Kernel) (*module, erro
 		src.Options = append(src.Options, "-I"+dir)
 	}
 	return b.cached(src, func(m *module) (err error) {
-		m.loaded, err = b.ctx.Build(src)
-		if isFaultOfSource(err) && !slices.ContainsFunc(b.options, makesAllDeviceCode) {
-			cleared := b.given
-			cleared.Text, src.Headers = unit.DeviceCode(instances)
-			src.Text, src.Options = cudasrc.Prelude+cleared.Standalone(), append(src.Options, "-default-device")
-			m.loaded, err = b.ctx.Build(src)
-			err = withHint(err)
-		}
+		var built backend.Source
+		err = unit.Compile(b.given, src, func(form backend.Source) (err error) {
+			built = form
+			m.loaded, err = b.ctx.Build(form)
+			return err
+		})
 		if err != nil {
 			return err
 		}
@@ -41,28 +38,16 @@ func (b *builder) cuda(instances []string, declared []clc.Kernel) (*module, erro
 		for _, instance := range instances {
 			m.Instances[instance] = m.loaded.Symbol(instance)
 		}
-		if m.Answers, err = b.ask(src, m.loaded, declared); err != nil {
+		if m.Answers, err = b.ask(built, m.loaded, declared); err != nil {
 			return errors.Join(err, m.loaded.Close())
 		}
 		return nil
 	})
 }
 
-func makesAllDeviceCode(option string) bool {
-	return option == "-default-device" || option == "--device-as-default-execution-space"
-}
-
 func isFaultOfSource(err error) bool {
 	_, ok := errors.AsType[*backend.BuildError](err)
 	return ok
-}
-
-func withHint(err error) error {
-	if fault, ok := errors.AsType[*backend.BuildError](err); ok && strings.Contains(fault.Log, "is undefined") {
-		return &backend.BuildError{Log: fault.Log +
-			"Host code is left out, so a function or variable that a kernel uses must be __device__ or a constant."}
-	}
-	return err
 }
 
 // ask has the compiler tell the parameters of those kernels in which the light parse left something unknown.

@@ -16,6 +16,7 @@ import (
 	"github.com/gpuyard/gpuyard/internal/clc"
 	"github.com/gpuyard/gpuyard/internal/cudasrc"
 	"github.com/gpuyard/gpuyard/internal/testkit/cudadouble"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 )
 
 // withNVRTC runs a test that launches nothing with the real compiler: on the GPU if there must be one, and else on a
@@ -41,6 +42,7 @@ func params(t *testing.T, p *Program, name string) []Param {
 }
 
 func TestEveryStandardHeaderCompilesBesideTheToolkits(t *testing.T) {
+	slow.Test(t)
 	withNVRTC(t, func(t *testing.T, d device) {
 		var text strings.Builder
 		names := slices.Sorted(maps.Keys(cudasrc.Read(clc.Input{}).Headers()))

@@ -12,7 +12,13 @@ type token struct {
 	// inert means that the token takes no part in the text's structure: it is under #if 0, or in a later branch of a
 	// condition whose first branch left a bracket open or closed.
 	inert bool
+	// braces is 1 for a macro that leaves a brace open, and -1 for one that closes a brace that it did not open.
+	braces int
+	// libraryMacro is one that a condition around the token tests, and that a header of host code would define.
+	libraryMacro string
 }
+
+func (t token) end() int { return t.at + len(t.text) }
 
 func (t token) isName() bool {
 	return t.text != "" && isLetter(t.text[0]) && !strings.ContainsAny(t.text, `"'`)
@@ -25,10 +31,32 @@ func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
 // depthChange is 1 for a bracket that opens and -1 for one that closes.
 func (t token) depthChange() int {
-	if !t.inert && len(t.text) == 1 {
+	switch {
+	case t.inert:
+		return 0
+	case len(t.text) == 1 && t.braces == 0:
 		return strings.Count("([{", t.text) - strings.Count(")]}", t.text)
 	}
-	return 0
+	return t.braces
+}
+
+// groupEnd is the index after a token, or after the end of the bracket that the token opens.
+func groupEnd(tokens []token, at int) int {
+	for depth := 0; at < len(tokens); {
+		depth += tokens[at].depthChange()
+		if at++; depth <= 0 {
+			break
+		}
+	}
+	return at
+}
+
+// callEnd is the index after a name and after its arguments, if it has any.
+func callEnd(tokens []token, at int) int {
+	if textAt(tokens, at+1) == "(" {
+		return groupEnd(tokens, at+1)
+	}
+	return at + 1
 }
 
 // lex divides a text into its code and its directives, each of which starts with its #.
@@ -49,7 +77,8 @@ func lex(text string) (code []token, directives [][]token) {
 			at += n
 			continue
 		}
-		t := token{text: text[at : at+tokenLength(text[at:])], at: at, inert: branches.inert}
+		t := token{text: text[at : at+tokenLength(text[at:])], at: at}
+		t.inert, t.libraryMacro = branches.inert, branches.libraryMacro
 		if directive != nil || lineIsEmpty && t.text == "#" {
 			directive = append(directive, t)
 		} else {
@@ -62,22 +91,32 @@ func lex(text string) (code []token, directives [][]token) {
 
 // conditions follows #if and its kin, without knowing which way they go.
 type conditions struct {
-	depth int // of brackets
-	inert bool
-	open  []conditions // as they were at each #if
+	depth        int // of brackets
+	inert        bool
+	libraryMacro string
+	open         []conditions // as they were at each #if
 }
 
 func (c *conditions) obey(directive []token) {
 	word, last := textAt(directive, 1), len(c.open)-1
 	switch {
 	case strings.HasPrefix(word, "if"):
-		c.open = append(c.open, conditions{depth: c.depth, inert: c.inert})
+		c.open = append(c.open, conditions{depth: c.depth, inert: c.inert, libraryMacro: c.libraryMacro})
 		c.inert = c.inert || len(directive) == 3 && directive[2].text == "0"
 	case last < 0:
+		return
 	case strings.HasPrefix(word, "el"):
 		c.inert = c.open[last].inert || c.depth != c.open[last].depth
 	case word == "endif":
-		c.inert, c.open = c.open[last].inert, c.open[:last]
+		c.inert, c.libraryMacro, c.open = c.open[last].inert, c.open[last].libraryMacro, c.open[:last]
+		return
+	default:
+		return
+	}
+	for _, t := range directive {
+		if versionMacros[t.text] != "" {
+			c.libraryMacro = t.text
+		}
 	}
 }
 

@@ -11,6 +11,8 @@
 #define CHAR_MIN 0
 #define CHAR_MAX UCHAR_MAX
 #endif
+#define PATH_MAX 4096
+#define SSIZE_MAX LONG_MAX
 #define SHRT_MIN (-32768)
 #define SHRT_MAX 32767
 #define USHRT_MAX 65535
