@@ -5,13 +5,16 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"math/big"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 )
 
 // These tests give the built-in functions the same seeded inputs in a translation and on an OpenCL driver.
@@ -56,8 +59,6 @@ func quickProbes() []probe {
 		probe{reals, "shuffle(a, m); shuffle2(a, b, m)", 0, powers},
 		probe{"int", "shuffle(a.lo, m); shuffle2((int16)(a, b), (int16)(c, a), m)", -1, []int{8}},
 		probe{"uint ulong", "nan(a)", 0, nil},
-		probe{reals, "remquo(a, b, &i)", 0, nil},
-		probe{reals, "(r = remquo(a, b, &i), i % 128 * convert_int$N((r == r) & 1))", -1, nil},
 		// rootn goes first, because lgamma_r overwrites i, and NVIDIA's driver gets that sign wrong.
 		probe{reals, "rootn(fabs(a), i); lgamma_r(fabs(a) + 3, &i)", 32, nil},
 	)
@@ -218,14 +219,76 @@ func TestTheLibrarysFunctionsTranslateForEveryType(t *testing.T) {
 	require.NoError(t, translate(t, src).Kernels[0].Refusal)
 }
 
+func runSeededOnCPUDouble(t *testing.T, src Source, groups, results int) []byte {
+	return runOnCPUDouble(t, translate(t, src), fmt.Sprintf(
+		"run([](auto out, auto) { k_cl(out); }, {%d, 1, 1}, {%d, 1, 1}, %d);", groups, seededItems,
+		groups*seededItems*results))
+}
+
 func TestBuiltInsOnACPUDoubleOfCUDAAgreeWithOpenCL(t *testing.T) {
+	slow.Test(t)
 	t.Parallel()
 	const groups = 32
-	src, results := seeded(append(quickProbes(), disputedProbes()...))
-	theirs := openReference(t, false).runSeeded(t, src, groups, len(results))
-	compareSeeded(t, results, runOnCPUDouble(t, translate(t, src), fmt.Sprintf(
-		"run([](auto out, auto) { k_cl(out); }, {%d, 1, 1}, {%d, 1, 1}, %d);", groups, seededItems, len(theirs)/8),
-	), theirs)
+	// PoCL's time to compile a kernel grows much faster than the kernel does.
+	for i, probes := range slices.Collect(slices.Chunk(append(quickProbes(), disputedProbes()...), 2)) {
+		t.Run(fmt.Sprint(i), func(t *testing.T) {
+			t.Parallel()
+			src, results := seeded(probes)
+			theirs := openReference(t, false).runSeeded(t, src, groups, len(results))
+			compareSeeded(t, results, runSeededOnCPUDouble(t, src, groups, len(results)), theirs)
+		})
+	}
+}
+
+// exactRemquo gives the remainder, and the quotient's sign and low seven bits, by rational arithmetic.
+func exactRemquo(a, b float64) (remainder, quotient float64) {
+	switch {
+	case math.IsNaN(a) || math.IsNaN(b) || math.IsInf(a, 0) || b == 0:
+		return math.NaN(), 0
+	case math.IsInf(b, 0):
+		return a, 0
+	}
+	x, y := new(big.Rat).SetFloat64(math.Abs(a)), new(big.Rat).SetFloat64(math.Abs(b))
+	ratio := new(big.Rat).Quo(x, y)
+	whole, rest := new(big.Int).QuoRem(ratio.Num(), ratio.Denom(), new(big.Int))
+	if half := rest.Lsh(rest, 1).Cmp(ratio.Denom()); half > 0 || half == 0 && whole.Bit(0) == 1 {
+		whole.Add(whole, big.NewInt(1))
+	}
+	remainder, _ = x.Sub(x, y.Mul(y, new(big.Rat).SetInt(whole))).Float64()
+	quotient = float64(whole.And(whole, big.NewInt(127)).Int64())
+	return remainder * math.Copysign(1, a), quotient * math.Copysign(1, a) * math.Copysign(1, b)
+}
+
+// No driver is the reference here, since on AVX-512 PoCL 3.1 gets the remainders of a double16 wrong.
+func TestTranslatedRemquoIsExact(t *testing.T) {
+	t.Parallel()
+	const groups = 8
+	check := func(t *testing.T, run func(t *testing.T, src Source, groups, results int) []byte) {
+		widths := []int{1, 1, 3, 3, 16, 16} // for a float and then for a double
+		var probes []probe
+		for i, width := range widths {
+			lane := strings.Fields(reals)[i%2]
+			probes = append(probes, probe{lane, "a; b; remquo(a, b, &i); (remquo(a, b, &i), i)", 0, []int{width}})
+		}
+		src, results := seeded(probes)
+		values := make([]float64, groups*seededItems*len(results))
+		_, err := binary.Decode(run(t, src, groups, len(results)), binary.LittleEndian, values)
+		require.NoError(t, err)
+		for _, width := range slices.Repeat(widths, groups*seededItems) {
+			for lane := range width {
+				a, b, got := values[lane], values[width+lane], values[2*width+lane]
+				remainder, quotient := exactRemquo(a, b)
+				require.Equal(t, fmt.Sprint(remainder), fmt.Sprint(got), "remquo(%v, %v) of width %d", a, b, width)
+				if !math.IsNaN(remainder) {
+					require.Equal(t, quotient, values[3*width+lane], "the quotient of %v and %v", a, b)
+				}
+			}
+			values = values[4*width:]
+		}
+		assert.Empty(t, values)
+	}
+	t.Run("CPUDouble", func(t *testing.T) { check(t, runSeededOnCPUDouble) })
+	t.Run("cuda", func(t *testing.T) { onCUDA(t, func(t *testing.T, d device) { check(t, d.runSeeded) }) })
 }
 
 func TestBuiltInsOnCUDAAgreeWithOpenCL(t *testing.T) {
