@@ -9,7 +9,7 @@ import (
 
 const variable = "GPUYARD_TEST_SLOW"
 
-// Wanted reports whether the slow tests run. A test that has a quick size and a full size chooses between them by it.
+// Wanted reports whether the slow tests run.
 func Wanted() bool { return os.Getenv(variable) == "1" }
 
 // Test marks a test or a subtest as slow, and skips it unless the slow tests run.
@@ -18,4 +18,12 @@ func Test(t testing.TB) {
 	if !Wanted() {
 		t.Skip("it is slow, so it runs only with " + variable + "=1")
 	}
+}
+
+// Pick gives the quick size of a test, or its full size if the slow tests run.
+func Pick[T any](quick, full T) T {
+	if Wanted() {
+		return full
+	}
+	return quick
 }
