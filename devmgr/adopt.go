@@ -10,23 +10,14 @@ package devmgr
 // Close the Queue before destroying the stream, unless the next call is the manager's Close. Until then, do not capture
 // the stream into a graph: events may be recorded on it at any time.
 func (d *Device) AdoptQueue(native uintptr, o QueueOptions) (*Queue, error) {
-	if err := d.manager.calls.enter(); err != nil {
+	if err := d.manager.core().Calls.Enter(); err != nil {
 		return nil, d.wrap("AdoptQueue", err)
 	}
-	defer d.manager.calls.leave()
-	adopted, err := d.driver.AdoptQueue(native)
+	defer d.manager.core().Calls.Leave()
+	adopted, err := d.core().Driver.AdoptQueue(native)
 	if err != nil {
 		return nil, d.wrap("AdoptQueue", err)
 	}
 	q, err := d.addQueue(adopted, o)
 	return q, d.wrap("AdoptQueue", err)
-}
-
-func (d *Device) detachQueues() error {
-	if d.streams != nil {
-		for _, s := range d.streams.Streams() {
-			s.Detach()
-		}
-	}
-	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"sync/atomic"
 
+	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/geometry"
 )
@@ -26,41 +27,47 @@ func AllocPinned[T any](q *Queue, n int) (Buffer[T], error) { return alloc[T](q,
 func alloc[T any](q *Queue, n int, pinned bool) (Buffer[T], error) {
 	element := reflect.TypeFor[T]()
 	overflow, size := bits.Mul64(uint64(n), uint64(sizeOf[T]()))
-	if q.usable() != nil || q.device.ledger != nil || overflow != 0 || size-1 >= geometry.MaxBytes ||
-		element.Kind() > reflect.Complex128 && checkElement(element) != nil {
-		w, err := q.allocUnusual(element, n, pinned)
-		return Buffer[T]{rawBuffer: w}, err
+	core := q.core()
+	if core.Check() != nil || core.IsStandIn() || q.device.ledger != nil || overflow != 0 ||
+		size-1 >= geometry.MaxBytes || element.Kind() > reflect.Complex128 && checkElement(element) != nil {
+		v, err := q.allocUnusual(element, n, pinned)
+		return bufferOf[T](v), err
 	}
-	handle, err := q.runner.front(pinned).Alloc(int64(size))
+	handle, err := core.Front(pinned).Alloc(int64(size))
 	if err != nil {
 		return Buffer[T]{}, q.allocError(err, int64(size), pinned)
 	}
-	return Buffer[T]{rawBuffer: rawBuffer{handle: handle, size: int64(size)}}, nil
+	return bufferOf[T](engine.Whole(handle, int64(size))), nil
 }
 
 // anyWatched is whether any buffer of the process has been entered in a ledger. Until one has, Free need not look for
 // its buffer's device.
 var anyWatched atomic.Bool
 
-// allocUnusual is for a request that is refused, empty, or entered in the device's ledger.
-func (q *Queue) allocUnusual(element reflect.Type, n int, pinned bool) (rawBuffer, error) {
-	err := q.usable()
+// allocUnusual is for a request that is refused, empty, captured, or entered in the device's ledger.
+func (q *Queue) allocUnusual(element reflect.Type, n int, pinned bool) (engine.View, error) {
+	err := q.core().Check()
 	if err == nil {
 		err = checkElement(element)
 	}
 	if err != nil {
-		return rawBuffer{}, q.wrap(allocOp(pinned), err)
+		return engine.View{}, q.wrap(allocOp(pinned), err)
 	}
 	overflow, size := bits.Mul64(uint64(n), uint64(element.Size()))
 	if overflow != 0 || size-1 >= geometry.MaxBytes {
-		return rawBuffer{}, q.wrap(allocOp(pinned), checkCount(n, element))
+		return engine.View{}, q.wrap(allocOp(pinned), checkCount(n, element))
 	}
-	anyWatched.Store(true)
-	w, err := q.allocWatched(int64(size), pinned)
+	handle, err := q.core().Front(pinned).Alloc(int64(size))
+	v := engine.Whole(handle, int64(size))
+	if err == nil && q.device.ledger != nil {
+		anyWatched.Store(true)
+		err = q.device.watch(v)
+	}
 	if err != nil {
-		return rawBuffer{}, q.allocError(err, int64(size), pinned)
+		return engine.View{}, q.allocError(err, int64(size), pinned)
 	}
-	return w, nil
+	q.core().NoteAllocation(v)
+	return v, nil
 }
 
 func (q *Queue) allocError(err error, size int64, pinned bool) error {
@@ -88,7 +95,7 @@ func checkCount(n int, element reflect.Type) error {
 
 // Scope collects buffers to free together, such as the scratch buffers of one step. The zero Scope is ready, and can
 // be used again after Free with no Go allocation. It is not safe across goroutines.
-type Scope struct{ buffers []rawBuffer }
+type Scope struct{ buffers []engine.View }
 
 // AllocIn is Alloc for a buffer that s owns.
 func AllocIn[T any](s *Scope, q *Queue, n int) (Buffer[T], error) { return allocIn[T](s, q, n, false) }
@@ -104,7 +111,7 @@ func allocIn[T any](s *Scope, q *Queue, n int, pinned bool) (Buffer[T], error) {
 	}
 	b, err := alloc[T](q, n, pinned)
 	if err == nil {
-		s.buffers = append(s.buffers, b.rawBuffer)
+		s.buffers = append(s.buffers, b.view())
 	}
 	return b, err
 }
@@ -115,7 +122,7 @@ func (s *Scope) Free() (err error) {
 		return nil
 	}
 	for i := len(s.buffers) - 1; i >= 0; i-- {
-		if failure := s.buffers[i].free(); failure != nil {
+		if failure := free(s.buffers[i]); failure != nil {
 			err = errors.Join(err, failure)
 		}
 	}

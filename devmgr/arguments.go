@@ -8,7 +8,9 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/errclass"
+	"github.com/gpuyard/gpuyard/internal/order"
 )
 
 // words is how Go lays out an empty interface. Type assertions cannot name every Buffer[T], and calling a method would
@@ -24,13 +26,13 @@ var someLocalMemory = LocalMemory(0)
 type argumentSlot struct {
 	identity unsafe.Pointer  // of the type
 	kind     backend.ArgKind // 0 for a native CUDA kernel's dynamic shared memory
-	write    bool            // the kernel may write to the buffer
+	access   order.Access    // what the kernel may do with the buffer
 	vector   int             // the size of the vectors that the buffer must be aligned for, or 0
 }
 
 // layOut checks the arguments' number and types against the kernel's parameters, and gives each its place.
 func (c *command) layOut(args []any) error {
-	k, l := c.kernel, &c.launch
+	k, l := c.kernel, &c.Launch
 	// The command has no layout until this one is whole.
 	slots, params, size := c.slots[:0], args, 0
 	c.slots, l.Args, l.Shared = slots, l.Args[:0], 0
@@ -57,14 +59,17 @@ func (c *command) layOut(args []any) error {
 			arg.At, arg.Size = size, int64(t.size)
 			size += (t.size + 7) &^ 7
 		}
-		// Where nothing tells whether a kernel writes, the debug setting must not cry wolf.
-		slots = append(slots, argumentSlot{t.identity, t.kind, p.Kind != 0 && !p.Const, p.Vector})
+		access := order.Read | order.Write
+		if p.Const {
+			access = order.Read
+		}
+		slots = append(slots, argumentSlot{t.identity, t.kind, access, p.Vector})
 		l.Args = append(l.Args, arg)
 	}
 	if len(params) != len(args) {
 		slots = append(slots, argumentSlot{identity: wordsOf(&someLocalMemory).identity})
 	}
-	c.operands = slices.Grow(c.operands[:0], len(params))
+	c.Operands = slices.Grow(c.Operands[:0], len(params))
 	c.slots, l.Values = slots, slices.Grow(l.Values[:0], size)[:size]
 	return nil
 }
@@ -89,34 +94,34 @@ func (c *command) setArguments(args []any) error {
 			return err
 		}
 	}
-	k, hasLocal := c.kernel, false
-	slots, bound, operands := c.slots[:len(args)], c.launch.Args, c.operands[:cap(c.operands)]
+	k, pool, hasLocal := c.kernel, c.kernel.device.core().Memory, false
+	slots, bound, operands := c.slots[:len(args)], c.Launch.Args, c.Operands[:cap(c.Operands)]
 	used := 0
 	for i := range slots {
 		slot, contents := &slots[i], wordsOf(&args[i]).contents
 		if slot.kind == backend.ArgValue {
-			setValue(unsafe.Pointer(&c.launch.Values[bound[i].At]), contents, bound[i].Size)
+			setValue(unsafe.Pointer(&c.Launch.Values[bound[i].At]), contents, bound[i].Size)
 			continue
 		} else if slot.kind != backend.ArgBuffer {
 			hasLocal = true
 			continue
 		}
-		b := (*rawBuffer)(contents)
+		b := (*engine.View)(contents)
 		// Most are buffers of the device's own pool, or views of them that need no alignment.
-		if b.size == 0 || b.view != 0 && slot.vector != 0 || b.handle.Pool() != k.device.memory {
-			if err := k.checkBuffer(i, b, slot.vector); err != nil {
+		if b.Size() == 0 || !b.IsWhole() && slot.vector != 0 || b.Handle().Pool() != pool {
+			if err := k.checkBuffer(i, *b, slot.vector); err != nil {
 				return err
 			}
 		}
-		if bound[i].Size = b.size; b.size == 0 {
+		if bound[i].Size = b.Size(); b.Size() == 0 {
 			bound[i].Ref = backend.Ref{}
 			continue
 		}
 		o := &operands[used]
-		o.handle, o.view, o.size, o.arg, o.write = b.handle, b.view, b.size, i, slot.write
+		o.View, o.Arg, o.Access = *b, i, slot.access
 		used++
 	}
-	if c.operands = operands[:used]; hasLocal {
+	if c.Operands = operands[:used]; hasLocal {
 		return c.setLocalMemory(args)
 	}
 	return nil
@@ -135,7 +140,7 @@ func setValue(to, value unsafe.Pointer, size int64) {
 }
 
 func (c *command) setLocalMemory(args []any) error {
-	k, l := c.kernel, &c.launch
+	k, l := c.kernel, &c.Launch
 	most, total := k.device.info.LocalMemory, int64(0)
 	for i, slot := range c.slots {
 		given, isLocal := args[i].(localMemory)
@@ -160,10 +165,14 @@ func (c *command) setLocalMemory(args []any) error {
 
 // checkBuffer refuses a buffer that the kernel cannot take as argument i, which points to vectors of that size or to
 // scalars.
-func (k *Kernel) checkBuffer(i int, b *rawBuffer, vector int) error {
-	err := k.judge(*b).checkArgument(*b)
-	if err == nil && b.size != 0 && b.view > 1 && vector != 0 {
-		err = k.device.checkVectors(*b, vector)
+func (k *Kernel) checkBuffer(i int, b engine.View, vector int) error {
+	judge := k.device.core()
+	if k.core().WholeContext && b.Size() != 0 && b.Device().Driver.SharesMemory(judge.Driver) {
+		judge = b.Device()
+	}
+	err := judge.CheckArgument(b)
+	if err == nil && b.Size() != 0 && vector != 0 {
+		err = k.device.checkVectors(b, vector)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", k.describeParam(i), err)
@@ -171,33 +180,16 @@ func (k *Kernel) checkBuffer(i int, b *rawBuffer, vector int) error {
 	return nil
 }
 
-// checkArgument refuses a buffer that the device's kernels cannot address.
-func (d *Device) checkArgument(w rawBuffer) error {
-	if w.size == 0 {
-		return w.checkLive(d.manager)
-	}
-	if err := w.check(d.manager); err != nil {
-		return err
-	}
-	switch owner := w.device(); {
-	case w.isPinned() && (!d.plan.Info.Unified || !d.driver.SharesEvents(owner.driver)):
-		return invalid("this device's kernels cannot address that pinned buffer; copy it to device memory")
-	case !w.isPinned() && owner != d:
-		return errclass.Invalidf("the buffer is on %s; copy it to this device", owner)
-	}
-	return nil
-}
-
 // checkVectors refuses a view that would have a kernel load vectors of this size from a misaligned address, which
 // crashes the process on a CPU and ruins the context on a GPU.
-func (d *Device) checkVectors(w rawBuffer, size int) error {
+func (d *Device) checkVectors(w engine.View, size int) error {
 	alignment := int64(size & -size)
-	if !d.plan.Info.OpaqueMemory {
+	if !d.core().Plan.Info.OpaqueMemory {
 		alignment = min(alignment, 16) // CUDA has no wider load that needs more
 	}
-	if w.offset()%alignment != 0 {
+	if w.Offset()%alignment != 0 {
 		return errclass.Invalidf("the view starts %d bytes into its buffer, and these vectors must lie at multiples "+
-			"of %d; take a pointer to scalars instead", w.offset(), alignment)
+			"of %d; take a pointer to scalars instead", w.Offset(), alignment)
 	}
 	return nil
 }

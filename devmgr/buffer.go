@@ -2,13 +2,12 @@ package devmgr
 
 import (
 	"context"
+	"fmt"
 	"reflect"
 	"unsafe"
 
-	"github.com/gpuyard/gpuyard/backend"
-	"github.com/gpuyard/gpuyard/bufpool"
-	"github.com/gpuyard/gpuyard/internal/progress"
-	"github.com/gpuyard/gpuyard/internal/stream"
+	"github.com/gpuyard/gpuyard/internal/engine"
+	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
 // Buffer is elements of type T in a device's memory or in pinned host memory, or a view of some of them. It is a
@@ -17,215 +16,119 @@ import (
 // The zero Buffer is empty: it frees as a no-op and reaches a kernel as NULL.
 type Buffer[T any] struct {
 	_ [0]*T // keeps buffers of different types from converting to each other
-	rawBuffer
+	bufferFace
 }
+
+type bufferFace = engine.Face[engine.View]
+
+func bufferOf[T any](v engine.View) Buffer[T] { return Buffer[T]{bufferFace: engine.NewFace(v)} }
+
+func (b Buffer[T]) view() engine.View { return engine.Core(b.bufferFace) }
 
 // AnyBuffer is a Buffer of any element type.
 type AnyBuffer interface {
 	Len() int
 	Free() error
-	bytes() rawBuffer
+	view() engine.View
 }
 
-// rawBuffer is a Buffer without its type.
-type rawBuffer struct {
-	handle bufpool.Handle
-	// view is 0 for a whole buffer, 1 more than the byte offset for a view, and a fault if it is negative.
-	view int64
-	size int64
-}
-
-const (
-	faultBounds = -iota - 1
-	faultCastSize
-	faultCastType
-)
-
-func (w rawBuffer) bytes() rawBuffer { return w }
-
-func (w rawBuffer) offset() int64 { return max(w.view-1, 0) }
-
-func (w rawBuffer) part(offset, size int64) rawBuffer {
-	return rawBuffer{w.handle, w.offset() + offset + 1, size}
-}
-
-func (w rawBuffer) fault() error {
-	switch w.view {
-	case faultBounds:
-		return invalid("the view was made by Slice with bounds outside its buffer")
-	case faultCastSize:
-		return invalid("the view was made by Cast to a type that does not divide its size, or is not aligned there")
-	case faultCastType:
-		return invalid("the view was made by Cast to a type that holds pointers or has no size")
+// deviceOf is nil for a view of no buffer.
+func deviceOf(v engine.View) *Device {
+	if v.Handle().IsZero() {
+		return nil
 	}
-	return nil
-}
-
-// maker is the stream that allocated the buffer, which must have memory.
-func (w rawBuffer) maker() *stream.Stream { return stream.Of(w.handle.Clock()) }
-
-func (w rawBuffer) device() *Device { return w.maker().Device().Owner.(*Device) }
-
-func (w rawBuffer) isPinned() bool { return w.handle.Pool() == w.device().pinned }
-
-func (w rawBuffer) wrap(op string, err error) error {
-	if err == nil || w.handle.IsZero() {
-		return wrap(op, err)
-	}
-	return w.device().wrap(op, err)
-}
-
-// check refuses a buffer that m's queues cannot use at all.
-func (w rawBuffer) check(m *Manager) error {
-	if w.view < 0 {
-		return w.fault()
-	}
-	if !w.handle.IsZero() && w.device().manager != m {
-		return invalid("the buffer belongs to another manager")
-	}
-	return nil
-}
-
-// checkLive is check for calls that do not start by submitting the buffer.
-func (w rawBuffer) checkLive(m *Manager) error {
-	err := w.check(m)
-	if err == nil && !w.handle.IsZero() {
-		_, err = w.handle.Place()
-	}
-	return err
-}
-
-// ref is where the view lies, within its whole buffer.
-func (w rawBuffer) ref(p bufpool.Place) (ref backend.Ref) {
-	w.setRef(&ref, &p)
-	return ref
-}
-
-func (w rawBuffer) setRef(ref *backend.Ref, p *bufpool.Place) {
-	r := p.Region.(*region)
-	ref.Memory, ref.Base, ref.Size, ref.Offset = r.memory, p.Offset, p.Size, r.guard+w.offset()
+	return v.Device().Owner.(deviceOwner).Device
 }
 
 // Len is the number of elements. It is 0 for a view with bad bounds.
 func (b Buffer[T]) Len() int {
-	if b.size == 0 {
-		return 0
+	if size := b.view().Size(); size != 0 {
+		return int(size / sizeOf[T]())
 	}
-	return int(b.size / sizeOf[T]())
+	return 0
 }
 
 // Device is the device whose pool the buffer is from, or nil for the zero Buffer.
-func (b Buffer[T]) Device() *Device {
-	if b.handle.IsZero() {
-		return nil
-	}
-	return b.device()
-}
+func (b Buffer[T]) Device() *Device { return deviceOf(b.view()) }
 
 // Slice is a view of the elements from lo up to hi. It lasts as long as b. Bad bounds surface as an error when the
 // view is used.
 func (b Buffer[T]) Slice(lo, hi int) Buffer[T] {
-	switch size := sizeOf[T](); {
-	case b.view < 0:
-		return b
-	case lo < 0 || hi < lo || hi > b.Len():
-		return Buffer[T]{rawBuffer: rawBuffer{handle: b.handle, view: faultBounds}}
-	case b.handle.IsZero():
-		return b
-	default:
-		return Buffer[T]{rawBuffer: b.part(int64(lo)*size, int64(hi-lo)*size)}
+	if lo < 0 || hi < lo || hi > b.Len() {
+		return bufferOf[T](spoil(b.view(), "Slice with bounds outside its buffer: %d to %d, of %d elements",
+			lo, hi, b.Len()))
 	}
+	size := sizeOf[T]()
+	return bufferOf[T](b.view().Part(int64(lo)*size, int64(hi-lo)*size))
 }
 
 // Cast is a view of b's bytes as elements of another type. A type that does not fit them surfaces as an error when
 // the view is used.
 func Cast[U, T any](b Buffer[T]) Buffer[U] {
-	w, t := b.rawBuffer, reflect.TypeFor[U]()
-	switch {
-	case w.view < 0:
+	switch v, t := b.view(), reflect.TypeFor[U](); {
 	case checkElement(t) != nil:
-		w = rawBuffer{handle: w.handle, view: faultCastType}
-	case w.size%sizeOf[U]() != 0 || w.offset()%int64(t.Align()) != 0:
-		w = rawBuffer{handle: w.handle, view: faultCastSize}
-	case !w.handle.IsZero():
-		w = w.part(0, w.size)
+		return bufferOf[U](spoil(v, "Cast to a type that holds pointers or has no size, %s", t))
+	case v.Size()%sizeOf[U]() != 0 || v.Offset()%int64(t.Align()) != 0:
+		return bufferOf[U](spoil(v, "Cast to a type that does not divide its size, or is not aligned there: %s, for "+
+			"%d bytes at offset %d", t, v.Size(), v.Offset()))
+	default:
+		return bufferOf[U](v.Part(0, v.Size()))
 	}
-	return Buffer[U]{rawBuffer: w}
 }
+
+// spoil gives a view whose uses are refused with the call that made it, and its line. A view of such a view keeps the
+// first mistake.
+func spoil(v engine.View, format string, args ...any) engine.View {
+	if v.IsSpoilt() {
+		return v
+	}
+	return v.Spoilt(errclass.Invalidf("the view was made by %s, at %s", fmt.Sprintf(format, args...), callSite()))
+}
+
+// ReadOnly is a view of b for a kernel or a library that only reads it, where a parameter is not declared const. Such
+// uses on different queues run side by side. It is refused as the destination of a copy or a fill.
+func (b Buffer[T]) ReadOnly() Buffer[T] { return bufferOf[T](b.view().ReadOnly()) }
+
+// Unordered is a view of b whose uses neither wait for other queues' uses of b nor hold them up, as for a counter that
+// kernels on several queues add to atomically. The caller orders whatever must come before or after them, with
+// [Queue.After]. Freeing b is still safe at any time.
+func (b Buffer[T]) Unordered() Buffer[T] { return bufferOf[T](b.view().Unordered()) }
 
 // Host gives the elements of a pinned buffer, once all the work submitted so far on any part of it is complete. The
 // slice is valid until Free. After submitting more work on the buffer, call Host again before touching the slice.
 func (b Buffer[T]) Host(ctx context.Context) ([]T, error) {
-	memory, err := b.host(ctx)
+	v := b.view()
+	if v.IsSpoilt() || v.Handle().IsZero() {
+		return nil, b.Device().wrap("Host", v.Mistake())
+	}
+	if !v.IsPinned() {
+		return nil, b.Device().wrap("Host", invalid("the buffer is in device memory; use AllocPinned, or Download"))
+	}
+	memory, err := v.HostBytes(ctx, "Host")
 	if err != nil || len(memory) == 0 {
-		return nil, b.wrap("Host", err)
+		return nil, b.Device().wrap("Host", err)
 	}
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(memory))), b.Len()), nil
 }
 
-func (w rawBuffer) host(ctx context.Context) ([]byte, error) {
-	if w.view < 0 || w.handle.IsZero() {
-		return nil, w.fault()
-	}
-	if !w.isPinned() {
-		return nil, invalid("the buffer is in device memory; use AllocPinned, or Download")
-	}
-	memory, err := w.hostBytes(ctx, "Host")
-	if err == nil {
-		w.device().manager.races.BufferIdle(w.handle)
-	}
-	return memory, err
-}
-
-// hostBytes waits for all the work on a pinned buffer, and gives the view's bytes. A timeline shows the wait under the
-// name of the call, unless that is empty.
-func (w rawBuffer) hostBytes(ctx context.Context, call string) ([]byte, error) {
-	place, err := w.awaitUses(ctx, call)
-	if err != nil || w.size == 0 {
-		return nil, err
-	}
-	return w.ref(place).Bytes(w.size), nil
-}
-
-// awaitUses waits for the work on a buffer and on its memory's earlier buffers. Only the former's failure matters.
-func (w rawBuffer) awaitUses(ctx context.Context, call string) (bufpool.Place, error) {
-	if ctx == nil {
-		return bufpool.Place{}, errNilContext
-	}
-	var ownRoom, inheritedRoom [4]progress.Mark
-	place, own, inherited, err := w.handle.Marks(ownRoom[:0], inheritedRoom[:0])
-	for i := 0; i < len(own) && err == nil; i++ {
-		err = stream.Of(own[i].Clock).AwaitVisibly(ctx, own[i].Seq, call)
-	}
-	if err == nil {
-		err = stream.WaitUntilStopped(ctx, inherited...)
-	}
-	return place, err
-}
-
 // Free gives the buffer's memory back to its pool. It is safe while queued work still uses the buffer, and it neither
 // waits nor calls the driver. It is an error on a view.
-func (b Buffer[T]) Free() error { return b.free() }
+func (b Buffer[T]) Free() error { return free(b.view()) }
 
-var errFreeingView = invalid("a view cannot be freed; free the buffer that it was made from")
-
-func (w rawBuffer) free() error {
-	if w.handle.IsZero() && w.view == 0 {
-		return nil
-	} else if w.handle.IsZero() {
-		return wrap("Free", errFreeingView)
-	}
-	var err error
+func free(v engine.View) (err error) {
 	switch {
-	case w.view != 0:
-		err = w.device().freeView(w)
-	case anyWatched.Load() && w.device().ledger != nil:
-		err = w.device().freeWatched(w)
+	case v.Handle().IsZero() && v.IsWhole():
+	case v.Handle().IsZero():
+		err = engine.ErrFreeingView
+	case !v.IsWhole():
+		err = v.Device().FreeImport(v)
+	case anyWatched.Load() && deviceOf(v).ledger != nil:
+		err = deviceOf(v).freeWatched(v)
 	default:
-		err = w.handle.Free()
+		err = v.Handle().Free()
 	}
 	if err != nil {
-		return w.wrap("Free", err)
+		return deviceOf(v).wrap("Free", err)
 	}
 	return nil
 }

@@ -186,19 +186,18 @@ func TestSmallNeighboursAndAnyViewsWorkInKernels(t *testing.T) {
 	})
 }
 
-func TestThePlanesOfAnOddFieldAreArgumentsThatDebugTellsApart(t *testing.T) {
+func TestThePlanesOfAnOddFieldAreArgumentsOfDifferentQueues(t *testing.T) {
 	const side = 33
 	eachLab(t, func(l *lab) {
 		want := noise[uint32](side * side)
 		field := holding(l, l.q, want)
 		edge, interior := field.Slice(side, 2*side), field.Slice(2*side, side*(side-1))
-		l.ok(l.side.After(l.q))
 		l.add(l.q, interior, interior, 1)
 		l.add(l.side, edge, edge, 2)
 		across := field.Slice(2*side-1, 2*side+1)
-		refusal(l, launchAdd(l.side, l.kernel(l.side, "add"), across, across, 3), devmgr.ErrUnordered)
-		l.ok(l.q.After(l.side))
+		l.add(l.side, across, across, 3)
 		copy(want[side:], slices.Concat(plus(want[side:2*side], 2), plus(want[2*side:side*(side-1)], 1)))
+		copy(want[2*side-1:], plus(want[2*side-1:2*side+1], 3))
 		same(l, want, contents(l, l.q, field))
 	}, withDebug)
 }

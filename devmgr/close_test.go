@@ -68,7 +68,9 @@ func TestEveryCallAfterCloseSaysSo(t *testing.T) {
 			l.Error("the manager is still open")
 		default:
 		}
-		l.ok(err, b.Free(), l.m.Close(), g.Close())
+		l.ok(err, b.Free())
+		assert.ErrorContains(l, l.m.Close(), "leaked 1 graph")
+		l.ok(g.Close())
 		<-l.m.Done()
 		refusesEveryCommand(l, l.q, b, devmgr.ErrClosed)
 		_, _, exportErr := b.Export()

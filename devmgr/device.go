@@ -6,69 +6,59 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
-	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/internal/driver"
+	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/selection"
-	"github.com/gpuyard/gpuyard/internal/stream"
 )
 
 // Device is one open device, with a pool of its memory and a pool of pinned host memory. Its manager owns it.
 type Device struct {
-	manager        *Manager
-	plan           selection.Plan
-	info           Info
-	driver         *driver.Context // nil until it is open
-	streams        *stream.Device
-	memory, pinned *bufpool.Pool
-	imports        *imports
-	ledger         *ledger     // nil unless allocations are logged or their sites kept
-	guard          int64       // bytes before and after each of the user's buffers; 0 unless debugging
-	fewAddresses   atomic.Bool // whether the driver has refused the pool an address range
-	service        service
-	stagers        stagers
-	memo           sync.Map // of packages ops and group
+	deviceFace
+	manager *Manager
+	info    Info
+	ledger  *ledger // nil unless allocations are logged or their sites kept
 
-	// mu guards the fields below. It is never held during a driver call.
+	// mu guards queues. It is never held during a driver call.
 	mu     sync.Mutex
-	queues []*Queue // the user's
-	graphs map[*Graph]struct{}
+	queues []*Queue
 }
 
+type deviceFace = engine.Face[*engine.Device]
+
+func (d *Device) core() *engine.Device { return engine.Core(d.deviceFace) }
+
+// deviceOwner answers the engine's questions about a device, with no method that a program could see.
+type deviceOwner struct{ *Device }
+
+func (o deviceOwner) Explain(err error, size int64, pinned bool) error {
+	return o.explain(err, size, pinned)
+}
+
+func (o deviceOwner) Describe(v engine.View) string { return o.manager.names.describe(v) }
+
+func (deviceOwner) CallSite() string { return callSite() }
+
 func newDevice(m *Manager, index int, p selection.Plan) *Device {
-	d := &Device{
-		manager: m, plan: p, info: describe(p.Info, index), graphs: map[*Graph]struct{}{},
-		guard: p.Memory.Padding / 2,
-	}
-	d.service.device = d
+	d := &Device{manager: m, info: describe(p.Info, index)}
+	d.deviceFace = engine.NewFace(&engine.Device{
+		Manager: m.core(), Plan: p, Index: index, Name: d.String(), Owner: deviceOwner{d},
+	})
 	return d
 }
 
 // open leaves whatever it made for the manager's Close.
 func (d *Device) open() (err error) {
-	m := d.manager
-	if d.driver, err = driver.Open(d.plan.Driver, d.plan.Info, m.options.faultsOn(d.info.Index)); err != nil {
+	if err := d.core().Open(d.manager.options.faultsOn(d.info.Index)); err != nil {
 		return err
 	}
-	d.streams = &stream.Device{
-		Index: d.info.Index, Name: d.String(), Driver: d.driver, Wait: m.cfg.Wait, Timeline: &m.timeline, Owner: d,
-	}
-	if d.memory, err = bufpool.New(&source{device: d, guard: d.guard}, d.plan.Memory); err != nil {
-		return fmt.Errorf("taking pool.initial: %w", err)
-	}
-	if d.pinned, err = bufpool.New(&source{device: d, guard: d.guard, pinned: true}, d.plan.Pinned); err != nil {
-		return fmt.Errorf("taking pinned.initial: %w", err)
-	}
-	if d.imports, err = newImports(d.streams); err != nil {
-		return err
-	}
+	d.info.PageSize = d.core().Plan.Info.PageSize
 	if d.ledger, err = openLedger(d); err != nil {
 		return err
 	}
-	for _, name := range m.cfg.Queues {
+	for _, name := range d.manager.core().Config.Queues {
 		if _, err := d.newQueue(QueueOptions{Name: name}); err != nil {
 			return err
 		}
@@ -84,7 +74,7 @@ func (d *Device) String() string { return fmt.Sprintf("device %d (%s)", d.info.I
 
 // Queue finds a queue that is named in the configuration, or that NewQueue made. Every caller gets the same one.
 func (d *Device) Queue(name string) (*Queue, error) {
-	if d.manager.calls.refused.Load() {
+	if d.manager.core().Calls.Refused() {
 		return nil, d.wrap("Queue", ErrClosed)
 	}
 	d.mu.Lock()
@@ -112,16 +102,16 @@ type QueueOptions struct {
 // NewQueue makes a queue. It calls the driver, so it is for set-up rather than for each step. The queue lasts until
 // it or the manager is closed.
 func (d *Device) NewQueue(o QueueOptions) (*Queue, error) {
-	if err := d.manager.calls.enter(); err != nil {
+	if err := d.manager.core().Calls.Enter(); err != nil {
 		return nil, d.wrap("NewQueue", err)
 	}
-	defer d.manager.calls.leave()
+	defer d.manager.core().Calls.Leave()
 	q, err := d.newQueue(o)
 	return q, d.wrap("NewQueue", err)
 }
 
 func (d *Device) newQueue(o QueueOptions) (*Queue, error) {
-	native, err := d.driver.NewQueue(o.Priority)
+	native, err := d.core().Driver.NewQueue(o.Priority)
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +120,7 @@ func (d *Device) newQueue(o QueueOptions) (*Queue, error) {
 
 // addQueue makes a user's queue of one of the driver's, which it closes if there is an error.
 func (d *Device) addQueue(native *driver.Queue, o QueueOptions) (*Queue, error) {
-	q := newQueue(d.newRunner(native, o.Name), o.Priority)
+	q := &Queue{queueFace: engine.NewFace(d.core().NewQueue(native, o.Name, o.Priority)), device: d, life: &queueLife{}}
 	d.mu.Lock()
 	full := len(d.queues) >= config.MaxQueues
 	if !full {
@@ -139,7 +129,7 @@ func (d *Device) addQueue(native *driver.Queue, o QueueOptions) (*Queue, error) 
 	d.mu.Unlock()
 	if full {
 		return nil, errors.Join(errclass.Invalidf("a device may have %d queues open; share or close them",
-			config.MaxQueues), q.runner.close())
+			config.MaxQueues), q.core().Close())
 	}
 	return q, nil
 }
@@ -151,31 +141,28 @@ func (d *Device) closeQueues() (err error) {
 	for _, q := range queues {
 		err = errors.Join(err, q.Close())
 	}
-	return errors.Join(err, d.wrap("Close", d.service.close()))
+	return errors.Join(err, d.wrap("Close", d.core().CloseService()))
 }
 
-// release frees the memory and the context of a device whose queues are closed.
+func (d *Device) closeGraphs() error {
+	open, err := d.core().CloseGraphs()
+	if open != 0 {
+		err = errors.Join(err, &LeakError{Graphs: open})
+	}
+	return d.wrap("Close", err)
+}
+
+// release frees the memory and the context of a device whose queues and graphs are closed.
 func (d *Device) release() error {
-	errs := []error{d.leaks(), d.ledger.close()}
-	if d.streams != nil {
-		errs = append(errs, d.streams.Close())
+	var imported error
+	if buffers, bytes := d.core().CloseImports(); buffers != 0 {
+		imported = fmt.Errorf("of the buffers from Import, %w", &LeakError{Buffers: buffers, Bytes: bytes})
 	}
-	keepContext := false
-	for _, pool := range []*bufpool.Pool{d.memory, d.pinned} {
-		if pool != nil {
-			left, err := pool.Close()
-			errs, keepContext = append(errs, err), keepContext || left
-		}
-	}
-	// Releasing the context would unmap what the pools left in place.
-	if d.driver != nil && !keepContext {
-		errs = append(errs, d.driver.Close())
-	}
-	return d.wrap("Close", errors.Join(errs...))
+	return d.wrap("Close", errors.Join(imported, d.leaks(), d.ledger.close(), d.core().Release()))
 }
 
 func (d *Device) leaks() error {
-	if d.pinned == nil {
+	if d.core().Pinned == nil {
 		return nil
 	}
 	s := d.Stats()

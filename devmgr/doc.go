@@ -11,12 +11,17 @@
 //
 // # Ordering
 //
+// Commands that touch the same bytes, one of them writing, run in the order in which they were submitted, on whichever
+// queues and devices. The later one's queue waits on the device, and all other work runs side by side. A kernel is taken
+// to write the whole of each buffer argument that it does not declare const: pass views from [Buffer.Slice],
+// [Buffer.ReadOnly] and [Buffer.Unordered] to say less.
+//
 // Freeing a buffer is always safe, whatever work still uses it: the next user of its memory is made to wait if need
-// be. Ordering the uses of one live buffer on different queues is the caller's job, with [Queue.After], or
-// [Queue.Record] and [Queue.Wait]. The debug setting reports where that is missing.
+// be.
 //
 // # Errors
 //
 // Errors are of type [*Error]. A call that is refused changes nothing. A failure on a device sticks to its queue:
-// every later call there returns an error that matches [ErrQueueFailed]. Nothing is freed by the garbage collector.
+// every later call there returns an error that matches [ErrQueueFailed]. The garbage collector frees no
+// buffer, and closes no queue or graph.
 package devmgr

@@ -13,8 +13,9 @@ func (m *Manager) Each(ctx context.Context, f func(ctx context.Context, d *Devic
 	}
 	shared, cancel := context.WithCancel(ctx)
 	defer cancel()
+	asCaller := m.core().OnBehalf()
 	return inParallel(m.devices, func(d *Device) error {
-		err := f(shared, d)
+		err := asCaller(func() error { return f(shared, d) })
 		if err == nil || errors.Is(err, context.Canceled) && shared.Err() != nil && ctx.Err() == nil {
 			return nil
 		}

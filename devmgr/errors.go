@@ -9,6 +9,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
@@ -30,7 +31,7 @@ var (
 	ErrQueueFailed = errclass.ErrQueueFailed
 	// ErrOverrun is a write outside a buffer, found by the debug setting.
 	ErrOverrun = errors.New("buffer overrun")
-	// ErrUnordered is a use of the same bytes on two queues with no event between, found by the debug setting.
+	// ErrUnordered is a use of a buffer that cannot be ordered with what another library is doing to the same bytes.
 	ErrUnordered = errclass.ErrUnordered
 )
 
@@ -101,7 +102,7 @@ type OutOfMemoryError struct {
 func (e *OutOfMemoryError) Error() string {
 	size := bufpool.FormatBytes
 	text := fmt.Sprintf("out of %s memory: requested %s; live %s, cached %s, waiting on a queue %s, limit %s",
-		memoryKind(e.Pinned), size(e.Requested), size(e.Live), size(e.Cached), size(e.Waiting), size(e.Limit))
+		engine.MemoryKind(e.Pinned), size(e.Requested), size(e.Live), size(e.Cached), size(e.Waiting), size(e.Limit))
 	if e.Driver != nil {
 		text += "; " + e.Driver.Error()
 	}
@@ -111,21 +112,18 @@ func (e *OutOfMemoryError) Error() string {
 // Unwrap gives ErrOutOfMemory.
 func (e *OutOfMemoryError) Unwrap() error { return ErrOutOfMemory }
 
-func memoryKind(pinned bool) string {
-	if pinned {
-		return "pinned"
-	}
-	return "device"
-}
-
-// LeakError is the buffers of one device that were still live when its manager was closed.
+// LeakError is the buffers, or the graphs, of one device that were still there when its manager was closed.
 type LeakError struct {
 	Buffers int64
 	Bytes   int64
+	Graphs  int
 	Sites   []Site // their names, and where they were allocated if pool.sites is on
 }
 
 func (e *LeakError) Error() string {
+	if e.Graphs != 0 {
+		return fmt.Sprintf("leaked %s; a graph keeps the memory of its buffers until it is closed", english.Plural(e.Graphs, "graph", ""))
+	}
 	buffers := english.Plural(int(e.Buffers), "buffer", "")
 	text := fmt.Sprintf("leaked %s of %s in all", buffers, bufpool.FormatBytes(e.Bytes))
 	if len(e.Sites) == 0 || e.Sites[0].Stack == nil {

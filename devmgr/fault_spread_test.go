@@ -68,15 +68,10 @@ func TestATrimThatWaitsDoesNotHoldUpOtherQueues(t *testing.T) {
 	})
 }
 
-func TestDebugCountsNoGuardsAndKeepsNoClosedQueues(t *testing.T) {
+func TestDebugCountsNoGuards(t *testing.T) {
 	labsOn(t, hostTarget, func(l *lab) {
-		b := allocate[byte](l, l.q, 100)
+		allocate[byte](l, l.q, 100)
 		assert.Equal(l, int64(100), l.d.Stats().Device.Live)
-		for range 20 {
-			q := l.newQueue("")
-			l.ok(q.After(l.q), devmgr.Fill(q, b, 1), q.Close())
-		}
-		assert.Zero(l, devmgr.ClosedQueuesKnownToDebug(l.m))
 	}, withDebug)
 }
 

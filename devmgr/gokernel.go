@@ -71,7 +71,7 @@ func (k GoKernel) signature() *signature {
 
 // isOurs reports whether t is an instance of one of this package's generic types.
 func isOurs(t reflect.Type, prefix string) bool {
-	return t.PkgPath() == reflect.TypeFor[rawBuffer]().PkgPath() && strings.HasPrefix(t.Name(), prefix)
+	return t.PkgPath() == reflect.TypeFor[Site]().PkgPath() && strings.HasPrefix(t.Name(), prefix)
 }
 
 // goCall is the arguments of one call of a Go kernel. Calls are recycled, so that a launch makes no Go allocation.

@@ -1,6 +1,7 @@
 package devmgr_test
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"testing"
@@ -11,11 +12,12 @@ import (
 	"github.com/gpuyard/gpuyard/devmgr"
 )
 
-// capture gives a graph that the manager's Close releases, unless the test does.
+// capture gives a graph that is closed when the test ends, unless the test does so first.
 func (l *lab) capture(q *devmgr.Queue, record func(*devmgr.Queue) error) *devmgr.Graph {
 	l.Helper()
 	g, err := q.Capture(record)
 	l.ok(err)
+	l.Cleanup(func() { assert.NoError(l, g.Close()) })
 	return g
 }
 
@@ -42,7 +44,7 @@ func TestReplayGivesWhatDirectSubmissionDoes(t *testing.T) {
 		g := l.capture(l.q, func(q *devmgr.Queue) error { return mixedStep(q, add, replayed, replayedOut) })
 		l.ok(devmgr.Upload(l.q, replayed, start))
 		for _, q := range []*devmgr.Queue{l.q, l.q, l.side, l.q} {
-			l.ok(q.After(l.q, l.side), mixedStep(q, add, direct, directOut), q.Replay(g))
+			l.ok(mixedStep(q, add, direct, directOut), q.Replay(g))
 			same(l, hostSlice(l, directOut), hostSlice(l, replayedOut))
 		}
 		assert.NotEqual(l, start, hostSlice(l, replayedOut))
@@ -51,15 +53,18 @@ func TestReplayGivesWhatDirectSubmissionDoes(t *testing.T) {
 	})
 }
 
-func TestCaptureRunsNothingAndLeavesTheQueueFree(t *testing.T) {
+func TestCaptureRunsNothingAndLeavesTheQueueToOtherGoroutines(t *testing.T) {
 	eachLab(t, func(l *lab) {
 		b := holding(l, l.q, []uint32{0})
 		var standIn *devmgr.Queue
 		g := l.capture(l.q, func(q *devmgr.Queue) error {
 			standIn = q
 			l.add(q, b, b, 10)
-			l.add(l.q, b, b, 1)
-			assert.Equal(l, []uint32{1}, contents(l, l.q, b))
+			l.together(1, func(int) error {
+				l.add(l.q, b, b, 1)
+				assert.Equal(l, []uint32{1}, contents(l, l.q, b))
+				return nil
+			})
 			return nil
 		})
 		refusal(l, devmgr.Fill(standIn, b, 0), devmgr.ErrClosed, "the capture has ended")
@@ -69,12 +74,66 @@ func TestCaptureRunsNothingAndLeavesTheQueueFree(t *testing.T) {
 	})
 }
 
+func TestACommandForARealQueueSpoilsTheCapture(t *testing.T) {
+	labsOn(t, hostTarget, func(l *lab) {
+		b, timer := holding(l, l.q, []uint32{1}), l.newTimer(l.q)
+		empty := l.capture(l.q, func(*devmgr.Queue) error { return nil })
+		fill := func() error { return devmgr.Fill(l.q, b, 2) }
+		for name, stray := range map[string]func() error{
+			"Fill": fill, "Timer": timer.Start,
+			"Launch":   func() error { return launchAdd(l.side, l.kernel(l.q, "add"), b, b, 1) },
+			"Copy":     func() error { return devmgr.Copy(l.q, b, allocate[uint32](l, l.q, 1)) },
+			"Upload":   func() error { return devmgr.Upload(l.q, b, []uint32{2}) },
+			"Download": func() error { return devmgr.Download(l.q, []uint32{0}, b) },
+			"Do":       func() error { return l.q.Do(func(devmgr.Native) error { return nil }) },
+			"Replay":   func() error { return l.q.Replay(empty) },
+			"After":    func() error { return l.q.After(l.side) },
+			"Each": func() error {
+				return l.m.Each(background, func(context.Context, *devmgr.Device) error { return fill() })
+			},
+		} {
+			_, err := l.q.Capture(func(*devmgr.Queue) error {
+				assert.ErrorIs(l, stray(), devmgr.ErrInvalid, name)
+				return nil
+			})
+			refusal(l, err, devmgr.ErrInvalid, `the command at \S+_test.go:\d+ .* from inside a capture`)
+		}
+		assert.Equal(l, []uint32{1}, contents(l, l.q, b))
+	})
+}
+
+func TestReplayIsRefusedOnceABufferThatTheCaptureWasGivenIsFreed(t *testing.T) {
+	eachLab(t, func(l *lab) {
+		in, out := holding(l, l.q, []uint32{1}), holding(l, l.q, []uint32{2})
+		g := l.capture(l.q, func(q *devmgr.Queue) error { return devmgr.Copy(q, out, in) })
+		l.ok(in.Free())
+		allocate[uint32](l, l.q, 1)
+		refusal(l, l.q.Replay(g), devmgr.ErrFreed, "capture it again")
+		assert.Equal(l, []uint32{2}, contents(l, l.q, out))
+	})
+}
+
+func TestCloseReportsAGraphThatWasNeverClosed(t *testing.T) {
+	labsOn(t, hostTarget, func(l *lab) {
+		b := allocate[byte](l, l.q, mib)
+		l.capture(l.q, func(q *devmgr.Queue) error { return devmgr.Fill(q, b, 1) })
+		l.ok(b.Free())
+		var leak *devmgr.LeakError
+		if assert.ErrorAs(l, l.m.Close(), &leak) {
+			assert.Equal(l, devmgr.LeakError{Graphs: 1}, *leak)
+		}
+	})
+}
+
 func TestAGraphKeepsTheMemoryOfItsFreedBuffersUntilItIsClosed(t *testing.T) {
 	eachLab(t, func(l *lab) {
-		values := noise[uint32](mib)
-		in, out := holding(l, l.q, values), allocate[uint32](l, l.q, 1024)
-		g := l.capture(l.q, func(q *devmgr.Queue) error { return devmgr.Copy(q, out, in.Slice(0, 1024)) })
-		l.ok(in.Free(), l.d.Trim())
+		values, out := noise[uint32](mib), allocate[uint32](l, l.q, 1024)
+		var in devmgr.Buffer[uint32]
+		g := l.capture(l.q, func(q *devmgr.Queue) error {
+			in = allocate[uint32](l, q, mib)
+			return devmgr.Copy(q, out, in.Slice(0, 1024))
+		})
+		l.ok(devmgr.Upload(l.q, in, values), in.Free(), l.d.Trim())
 		other := allocate[uint32](l, l.q, mib)
 		l.ok(devmgr.Fill(l.q, other, 0), other.Free())
 		assert.GreaterOrEqual(l, l.d.Stats().Device.Waiting, int64(4*mib))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/internal/engine"
 )
 
 // Info describes a device. Sizes are in bytes.
@@ -38,7 +39,7 @@ func (i Info) String() string { return fmt.Sprintf("%s:%d %s", i.Backend, i.Ordi
 func describe(d backend.DeviceInfo, index int) Info {
 	return Info{
 		Index: index, Backend: d.Backend, Ordinal: d.Ordinal, Name: d.Name, Platform: d.Platform, UUID: d.UUID,
-		PCI: d.PCI, NUMANode: numaNode(d.PCI), Architecture: d.Architecture, Driver: d.Driver, GPU: d.GPU,
+		PCI: d.PCI, NUMANode: engine.NUMANode(d.PCI), Architecture: d.Architecture, Driver: d.Driver, GPU: d.GPU,
 		Exclusive: d.Exclusive, Doubles: d.Doubles, Units: d.Units, Memory: d.Memory, MaxAllocation: d.MaxAllocation,
 		Alignment: d.Alignment, PageSize: d.PageSize, LocalMemory: d.LocalMemory, MaxGroupItems: d.MaxGroupItems,
 	}

@@ -6,25 +6,38 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/internal/compile"
+	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
 // Kernel is an entry point of a program. Any number of goroutines may launch it at once, on its device's queues.
 type Kernel struct {
+	kernelFace
 	device *Device
 	built  *compile.Program
-	name   string
 	native backend.Kernel
 	info   backend.KernelInfo
 	*signature
-	idle      atomic.Pointer[command]   // its last launch, unless that is in use again
-	residency atomic.Pointer[residency] // the last that was asked for
-	// wholeContext lets one of the library's own kernels take the buffers of every device that shares its context.
-	wholeContext bool
+	*lastUse
+}
+
+type kernelFace = engine.Face[*engine.Kernel]
+
+func (k *Kernel) core() *engine.Kernel { return engine.Core(k.kernelFace) }
+
+// lastUse is what a kernel keeps for the next call, which is likely to be much the same.
+type lastUse struct {
+	idle      atomic.Pointer[command] // its last launch, unless that is in use again
+	residency atomic.Pointer[residency]
 }
 
 // Name is the kernel's name in its source.
-func (k *Kernel) Name() string { return k.name }
+func (k *Kernel) Name() string {
+	if k.core() == nil {
+		return ""
+	}
+	return k.core().Name
+}
 
 // Kernel finds a kernel by name. In CUDA C++ that is its C++ name, such as "physics::step<float>", followed by its
 // parameters' types if it is overloaded. The first call for each name may call the driver, and blocks while it compiles
@@ -34,10 +47,10 @@ func (p *Program) Kernel(name string) (*Kernel, error) {
 		return nil, wrap("Kernel", invalid("the program is nil"))
 	}
 	d := p.device
-	if err := d.manager.calls.enter(); err != nil {
+	if err := d.manager.core().Calls.Enter(); err != nil {
 		return nil, d.wrap("Kernel", err)
 	}
-	defer d.manager.calls.leave()
+	defer d.manager.core().Calls.Leave()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if k := p.kernels[name]; k != nil {
@@ -47,7 +60,10 @@ func (p *Program) Kernel(name string) (*Kernel, error) {
 	if err != nil {
 		return nil, d.wrap("Kernel", invalidIfNotFound(err))
 	}
-	k := &Kernel{device: d, built: p.built, name: name, native: native, info: native.Info()}
+	k := &Kernel{
+		kernelFace: engine.NewFace(&engine.Kernel{Name: name}), device: d, built: p.built, native: native,
+		info: native.Info(), lastUse: &lastUse{},
+	}
 	k.signature = signatureOf(told)
 	if told.RequiredGroup != [3]int{} {
 		k.info.RequiredGroup = told.RequiredGroup
@@ -93,7 +109,7 @@ func (k *Kernel) residentGroups(items int, local int64) (int, error) {
 	if last := k.residency.Load(); last != nil && last.items == items && last.local == local {
 		return last.groups, nil
 	}
-	if k.device.plan.Info.Language != backend.LanguageCUDA {
+	if k.device.core().Plan.Info.Language != backend.LanguageCUDA {
 		return 0, errclass.Invalidf("the %s backend has no cooperative launches; "+
 			"split the kernel where its groups wait for each other", k.device.info.Backend)
 	}
@@ -102,11 +118,11 @@ func (k *Kernel) residentGroups(items int, local int64) (int, error) {
 		return 0, errclass.Invalidf("a group of this kernel has 1 to %d items and 0 to %d bytes of local memory, "+
 			"not %d and %d", k.info.MaxGroupItems, room, items, local)
 	}
-	calls := &k.device.manager.calls
-	if err := calls.enter(); err != nil {
+	calls := &k.device.manager.core().Calls
+	if err := calls.Enter(); err != nil {
 		return 0, err
 	}
-	defer calls.leave()
+	defer calls.Leave()
 	groups, err := k.built.Resident(k.native, items, local)
 	if err == nil {
 		k.residency.Store(&residency{items, local, groups})

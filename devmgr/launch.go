@@ -2,7 +2,9 @@ package devmgr
 
 import (
 	"fmt"
+	"sync"
 
+	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/geometry"
 )
@@ -17,14 +19,14 @@ func LocalMemory(bytes int) any { return localMemory(bytes) }
 // LocalMemory or a value with no pointers, and is checked against the kernel's parameter for kind and size. Values
 // are copied before Launch returns.
 func (q *Queue) Launch(k *Kernel, g Grid, args ...any) error {
-	if err := q.usable(); err != nil {
+	if err := q.core().CheckCommand(); err != nil {
 		return q.wrap("Launch", err)
 	}
 	if k == nil || k.device == nil {
 		return q.wrap("Launch", invalid("the kernel is nil"))
 	}
 	if err := q.launch(k, &g, args); err != nil {
-		return q.wrap("Launch", fmt.Errorf("kernel %s: %w", k.name, err))
+		return q.wrap("Launch", fmt.Errorf("kernel %s: %w", k.Name(), err))
 	}
 	return nil
 }
@@ -33,51 +35,71 @@ func (q *Queue) launch(k *Kernel, g *Grid, args []any) error {
 	if k.device != q.device {
 		return errclass.Invalidf("it was built for %s; build it for each device", k.device)
 	}
-	c := k.newCommand()
-	var err error
+	c := k.takeCommand()
+	defer k.keepCommand(c)
 	if !c.resolved || c.grid != g.grid {
-		err = c.setGrid(&g.grid)
-	}
-	if err == nil {
-		err = c.setArguments(args)
-	}
-	if c.launch.Cooperative && c.hasWork && err == nil {
-		err = k.checkResident(&c.launch)
-	}
-	if err != nil || !c.hasWork {
-		for i := 0; i < len(c.operands) && err == nil; i++ {
-			err = c.operands[i].checkLive(q.device.manager)
+		if err := c.setGrid(&g.grid); err != nil {
+			return err
 		}
-		c.recycle()
+	}
+	if err := c.setArguments(args); err != nil {
 		return err
 	}
-	if q.checksRaces() {
-		return q.checked(accessesOf(c.operands), func() error { return q.sink.submit(c) })
+	if !c.hasWork {
+		return c.checkOperands()
 	}
-	return q.sink.submit(c)
+	if c.Launch.Cooperative {
+		if err := k.checkResident(&c.Launch); err != nil {
+			return err
+		}
+	}
+	return q.core().Submit(&c.Command)
 }
 
-// launchPlan is what a launch works out from its grid and its arguments' types. Each kernel keeps its last command,
-// and so its last plan, since a program launches many kernels in turn but each in much the same way.
-type launchPlan struct {
+// command is a launch, and what was worked out from its grid and its arguments' types. Each kernel keeps its last, since
+// a program launches many kernels in turn but each in much the same way.
+type command struct {
+	engine.Command
+	kernel            *Kernel
 	grid              geometry.Grid
 	resolved, hasWork bool
 	slots             []argumentSlot // empty if the arguments have not been laid out
 }
 
-// newCommand gives a launch of k. It is another than k's own only while that is in use.
-func (k *Kernel) newCommand() *command {
+// spareCommands is for the goroutines that launch a kernel while its own command is in use.
+var spareCommands = sync.Pool{New: func() any { return new(command) }}
+
+func (k *Kernel) takeCommand() *command {
 	c := k.idle.Swap(nil)
 	if c == nil {
-		c = newCommand(opLaunch)
-		c.kernel, c.launch.Kernel, c.resolved, c.slots = k, k.native, false, c.slots[:0]
+		c = spareCommands.Get().(*command)
+		c.Launch.Kernel, c.resolved, c.slots = k.native, false, c.slots[:0]
+	}
+	if c.kernel != k { // the names that package ops gives one kernel share its command
+		c.kernel, c.Name = k, &k.core().Name
 	}
 	return c
 }
 
+func (k *Kernel) keepCommand(c *command) {
+	if !k.idle.CompareAndSwap(nil, c) {
+		spareCommands.Put(c)
+	}
+}
+
 func (c *command) setGrid(g *geometry.Grid) (err error) {
 	k := c.kernel
-	c.hasWork, err = g.Resolve(&k.device.plan.Info, &k.info, &c.launch)
+	c.hasWork, err = g.Resolve(&k.device.core().Plan.Info, &k.info, &c.Launch)
 	c.grid, c.resolved = *g, err == nil
 	return err
+}
+
+// checkOperands refuses freed buffers in a launch that has no work, and so is never submitted.
+func (c *command) checkOperands() error {
+	for _, o := range c.Operands {
+		if err := o.Handle().Check(); err != nil {
+			return err
+		}
+	}
+	return nil
 }

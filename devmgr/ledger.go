@@ -3,12 +3,15 @@ package devmgr
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
 
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/outfile"
 	"github.com/gpuyard/gpuyard/internal/trace"
 )
@@ -34,13 +37,13 @@ type siteKey struct {
 }
 
 type entry struct {
-	rawBuffer
+	engine.View
 	id   uint64
 	site *Site
 }
 
 func openLedger(d *Device) (*ledger, error) {
-	cfg := d.manager.cfg
+	cfg := d.manager.core().Config
 	if cfg.Pool.Log == "" && !cfg.Pool.Sites && !cfg.Debug {
 		return nil, nil
 	}
@@ -63,22 +66,25 @@ func openLedger(d *Device) (*ledger, error) {
 	return l, nil
 }
 
-// allocWatched is an allocation on a device that has a ledger.
-func (q *Queue) allocWatched(size int64, pinned bool) (rawBuffer, error) {
-	d := q.device
-	w, err := q.runner.reserve(size, pinned)
-	if err == nil && d.guard != 0 {
-		if err = d.arm(w); err != nil {
-			release(w)
+// watch enters a new buffer in the device's ledger. If that fails, it frees the buffer.
+func (d *Device) watch(v engine.View) error {
+	if d.core().Guard() != 0 {
+		calls := &d.manager.core().Calls
+		err := calls.Enter()
+		if err == nil {
+			err = d.core().SetGuards(v)
+			calls.Leave()
+		}
+		if err != nil {
+			_ = v.Handle().Free() // it fails only if the pool is closed, which has freed it
+			return err
 		}
 	}
-	if err == nil {
-		d.ledger.add(w, pinned)
-	}
-	return w, err
+	d.ledger.add(v, v.IsPinned())
+	return nil
 }
 
-func (l *ledger) add(w rawBuffer, pinned bool) {
+func (l *ledger) add(w engine.View, pinned bool) {
 	key := siteKey{pinned: pinned}
 	if l.sites != nil {
 		key.stack = takeStack()
@@ -86,58 +92,80 @@ func (l *ledger) add(w rawBuffer, pinned bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.serial++
-	e := entry{rawBuffer: w, id: l.serial}
+	e := entry{View: w, id: l.serial}
 	if l.sites != nil {
 		if e.site = l.sites[key]; e.site == nil {
 			e.site = &Site{Stack: key.stack.frames(), Pinned: pinned}
 			l.sites[key] = e.site
 		}
-		e.site.count(1, w.size)
+		e.site.count(1, w.Size())
 	}
-	l.entries[w.handle] = e
+	l.entries[w.Handle()] = e
 	if l.log != nil && !pinned {
-		l.log.Alloc(e.id, w.size, w.maker().ID())
+		l.log.Alloc(e.id, w.Size(), w.Maker().ID())
 		l.flushSoon()
 	}
 }
 
 // freeWatched is Free on a device that has a ledger. An overrun is reported, and the buffer freed all the same.
-func (d *Device) freeWatched(w rawBuffer) error {
-	if d.guard != 0 {
-		if err := d.manager.calls.enter(); err != nil {
+func (d *Device) freeWatched(w engine.View) error {
+	if d.core().Guard() != 0 {
+		if err := d.manager.core().Calls.Enter(); err != nil {
 			return err
 		}
-		defer d.manager.calls.leave()
+		defer d.manager.core().Calls.Leave()
 	}
 	e, live := d.ledger.remove(w)
 	if !live {
 		return ErrFreed
 	}
 	var overrun error
-	if d.guard != 0 {
-		overrun = d.disarm(e)
-		defer d.manager.races.ForgetIfFreed(w.handle)
+	if d.core().Guard() != 0 {
+		overrun = d.checkGuards(e, true)
 	}
-	if err := w.handle.Free(); err != nil {
+	if err := w.Handle().Free(); err != nil {
 		return err
 	}
 	return overrun
 }
 
-func (l *ledger) remove(w rawBuffer) (entry, bool) {
+func (d *Device) checkGuards(e entry, freeing bool) error {
+	where, err := d.core().CheckGuards(e.View, freeing)
+	if where != "" {
+		err = errors.Join(err, fmt.Errorf("%w: something wrote %s of the buffer of %d bytes allocated at %s",
+			ErrOverrun, where, e.Size(), Site{Stack: e.site.Stack}))
+	}
+	return err
+}
+
+// checkLeakedGuards checks the buffers that Free never will.
+func (d *Device) checkLeakedGuards() (err error) {
+	if d.core().Guard() == 0 || d.ledger == nil {
+		return nil
+	}
+	d.ledger.mu.Lock()
+	leaked := slices.Collect(maps.Values(d.ledger.entries))
+	d.ledger.mu.Unlock()
+	for _, e := range leaked {
+		err = errors.Join(err, d.checkGuards(e, false))
+	}
+	return d.wrap("Close", err)
+}
+
+func (l *ledger) remove(w engine.View) (entry, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	e, live := l.entries[w.handle]
+	e, live := l.entries[w.Handle()]
 	if !live {
 		return e, false
 	}
-	delete(l.entries, w.handle)
+	delete(l.entries, w.Handle())
 	if e.site != nil {
-		e.site.Live -= e.size
+		e.site.Live -= e.Size()
 		e.site.Buffers--
 	}
-	if l.log != nil && !w.isPinned() {
-		l.log.Free(e.id, e.size, w.maker().ID())
+	if l.log != nil && !w.IsPinned() {
+		l.log.Free(e.id, e.Size(), w.Maker().ID())
 		l.flushSoon()
 	}
 	return e, true

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gpuyard/gpuyard/config"
+	"github.com/gpuyard/gpuyard/internal/backends"
 	"github.com/gpuyard/gpuyard/internal/selection"
 )
 
@@ -40,7 +41,7 @@ func List(cfg config.Config) (Listing, error) {
 	plans, err := machine.Plan()
 	listing := Listing{Devices: []ListedDevice{}, Notes: append([]string{}, machine.Notes()...)}
 	var seen []selection.Device
-	for _, name := range selection.Backends {
+	for _, name := range backends.Names() {
 		driver, problem := machine.Driver(name)
 		if problem != nil {
 			listing.Backends = append(listing.Backends, BackendStatus{Name: name, Problem: problem.Error()})

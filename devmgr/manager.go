@@ -2,46 +2,44 @@ package devmgr
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/config"
-	"github.com/gpuyard/gpuyard/internal/race"
-	"github.com/gpuyard/gpuyard/internal/record"
+	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/selection"
 )
 
 // Manager owns a set of open devices and everything made on them.
 type Manager struct {
-	cfg     config.Config
+	managerFace
 	options options
 	notes   []string
 	devices []*Device
-	races   *race.Checker // nil unless debugging
 
-	calls    calls
 	closing  sync.Once
 	done     chan struct{}
-	routes   routes
 	programs programs
 	warned   sync.Map
-	timeline record.Switch
-	steps    atomic.Int64
 	names    bufferNames
 }
 
+type managerFace = engine.Face[*engine.Manager]
+
+func (m *Manager) core() *engine.Manager { return engine.Core(m.managerFace) }
+
 // Open opens the devices that cfg selects, in parallel, and makes their queues. It blocks while drivers make
-// contexts, unless another manager in the process has them already. The caller closes the manager.
+// contexts, unless another manager in the process has them already. In a parallel job it may wait a few seconds for
+// the node's other ranks. The caller closes the manager.
 func Open(cfg config.Config, opts ...Option) (*Manager, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, wrap("Open", err)
 	}
 	cfg.Kernels.Defines, cfg.Kernels.Include = maps.Clone(cfg.Kernels.Defines), slices.Clone(cfg.Kernels.Include)
-	m := &Manager{cfg: cfg, done: make(chan struct{})}
+	m := &Manager{done: make(chan struct{})}
+	m.managerFace = engine.NewFace(&engine.Manager{Config: cfg, Warn: m.warn})
 	for _, opt := range opts {
 		if opt != nil {
 			opt(&m.options)
@@ -53,17 +51,12 @@ func Open(cfg config.Config, opts ...Option) (*Manager, error) {
 		return nil, wrap("Open", err)
 	}
 	m.notes = machine.Notes()
-	for _, warning := range cfg.Warnings() {
+	for _, warning := range machine.Warnings() {
 		m.warn(warning)
 	}
-	if cfg.Debug {
-		m.races = race.New()
-	}
 	for index, p := range plans {
-		m.devices = append(m.devices, newDevice(m, index, p))
-		if p.Info.Caveat != "" {
-			m.warn(fmt.Sprintf("using %s %q, though %s", p.Device, p.Info.Name, p.Info.Caveat))
-		}
+		d := newDevice(m, index, p)
+		m.devices, m.core().Devices = append(m.devices, d), append(m.core().Devices, d.core())
 	}
 	err = inParallel(m.devices, func(d *Device) error { return d.wrap("Open", d.open()) })
 	if err == nil && cfg.Timeline.File != "" {
@@ -109,25 +102,26 @@ func (m *Manager) warn(message string) {
 }
 
 // Close refuses new calls, waits for those in progress and for all queued work, and releases everything. It reports
-// failed queues, and buffers that were never freed as a [*LeakError] for each device. Leaked pinned memory and
-// unreleased exports stay mapped, because pointers to them may still be in use. Later calls return nil.
+// failed queues, and as a [*LeakError] the buffers that were never freed and the graphs that were never closed. Leaked
+// pinned memory and unreleased exports stay mapped, because pointers to them may still be in use. Later calls return
+// nil.
 func (m *Manager) Close() (err error) {
 	if m == nil || m.done == nil {
 		return nil
 	}
 	m.closing.Do(func() {
 		close(m.done)
-		m.calls.refuseAndWait()
+		m.core().Calls.RefuseAndWait()
 		// Queues reach other devices' memory, so all stop before any memory goes.
 		err = errors.Join(
-			inParallel(m.devices, (*Device).detachQueues),
+			inParallel(m.devices, func(d *Device) error { d.core().DetachQueues(); return nil }),
 			inParallel(m.devices, (*Device).checkLeakedGuards),
 			inParallel(m.devices, (*Device).closeQueues),
 		)
-		_, timelineErr := m.timeline.Stop()
+		_, timelineErr := m.core().Timeline.Stop()
 		err = errors.Join(err, wrap("Close", timelineErr),
 			inParallel(m.devices, (*Device).closeGraphs), m.programs.close(),
-			inParallel(m.devices, (*Device).closeImports), inParallel(m.devices, (*Device).release))
+			inParallel(m.devices, (*Device).release))
 	})
 	return err
 }

@@ -2,29 +2,30 @@ package devmgr
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
 
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/engine"
 )
 
 // SetName names the buffer until it is freed or renamed, for leak reports, out-of-memory errors, [Device.Sites] and
 // devctl heap. Buffers may share a name, and "" removes it. It is an error on a view. A name needs no setting, and
 // costs other buffers nothing.
-func (b Buffer[T]) SetName(name string) error { return b.wrap("SetName", b.setName(name)) }
-
-func (w rawBuffer) setName(name string) error {
+func (b Buffer[T]) SetName(name string) error {
+	v, d := b.view(), b.Device()
 	switch {
-	case w.view != 0:
-		return invalid("a view cannot be named; name the buffer that it was made from")
-	case w.handle.IsZero():
+	case !v.IsWhole():
+		return d.wrap("SetName", invalid("a view cannot be named; name the buffer that it was made from"))
+	case d == nil:
 		return nil
 	}
-	if _, err := w.handle.Place(); err != nil {
-		return err
+	if err := v.Handle().Check(); err != nil {
+		return d.wrap("SetName", err)
 	}
-	w.device().manager.names.set(w, name)
+	d.manager.names.set(v, name)
 	return nil
 }
 
@@ -38,21 +39,21 @@ type bufferNames struct {
 }
 
 type namedBuffer struct {
-	rawBuffer
+	engine.View
 	name string
 }
 
-func (n *bufferNames) set(b rawBuffer, name string) {
+func (n *bufferNames) set(b engine.View, name string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if name == "" {
-		delete(n.all, b.handle)
+		delete(n.all, b.Handle())
 		return
 	}
 	if n.all == nil {
 		n.all = map[bufpool.Handle]namedBuffer{}
 	}
-	if n.all[b.handle] = (namedBuffer{b, name}); len(n.all) >= n.sweepAt {
+	if n.all[b.Handle()] = (namedBuffer{b, name}); len(n.all) >= n.sweepAt {
 		n.sweepLocked()
 	}
 }
@@ -60,8 +61,7 @@ func (n *bufferNames) set(b rawBuffer, name string) {
 func (n *bufferNames) sweepLocked() {
 	const slack = 64
 	maps.DeleteFunc(n.all, func(h bufpool.Handle, _ namedBuffer) bool {
-		_, err := h.Place()
-		return errors.Is(err, ErrFreed)
+		return errors.Is(h.Check(), ErrFreed)
 	})
 	n.sweepAt = 2*len(n.all) + slack
 }
@@ -71,5 +71,19 @@ func (n *bufferNames) on(d *Device) []namedBuffer {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.sweepLocked()
-	return slices.DeleteFunc(slices.Collect(maps.Values(n.all)), func(b namedBuffer) bool { return b.device() != d })
+	return slices.DeleteFunc(slices.Collect(maps.Values(n.all)), func(b namedBuffer) bool { return deviceOf(b.View) != d })
+}
+
+// describe says which bytes of which buffer a view is, as well as is known.
+func (n *bufferNames) describe(v engine.View) string {
+	n.mu.Lock()
+	name := n.all[v.Handle()].name
+	n.mu.Unlock()
+	if name == "" {
+		name = "a buffer with no name"
+	}
+	if v.IsWhole() {
+		return fmt.Sprintf("%s (%s)", name, bufpool.FormatBytes(v.Size()))
+	}
+	return fmt.Sprintf("%s (bytes %d to %d)", name, v.Offset(), v.Offset()+v.Size())
 }

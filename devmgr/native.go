@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/progress"
 	"github.com/gpuyard/gpuyard/internal/stream"
@@ -16,7 +17,7 @@ import (
 // then to use the memory. Its copies all name the same memory, and are safe across goroutines. The zero NativeBuffer
 // is empty.
 type NativeBuffer struct {
-	raw    rawBuffer
+	raw    engine.View
 	native uintptr
 	hide   func() // ends the driver's name for it; nil if there is none
 }
@@ -31,30 +32,30 @@ func AllocNative(q *Queue, bytes int) (NativeBuffer, error) { return q.allocNati
 func AllocNativePinned(q *Queue, bytes int) (NativeBuffer, error) { return q.allocNative(bytes, true) }
 
 func (q *Queue) allocNative(bytes int, pinned bool) (b NativeBuffer, err error) {
-	if q != nil && q.capturing() != nil {
-		return b, q.wrap(allocOp(pinned), errNotCapturable)
+	if q.core() != nil && q.core().IsStandIn() {
+		return b, q.wrap(allocOp(pinned), engine.ErrNotCapturable)
 	}
 	made, err := alloc[byte](q, bytes, pinned)
-	if b.raw = made.rawBuffer; err != nil || bytes == 0 {
+	if b.raw = made.view(); err != nil || bytes == 0 {
 		return b, err
 	}
 	var place bufpool.Place
 	if pinned {
-		place, err = b.raw.awaitUses(context.Background(), allocOp(pinned))
+		place, err = b.raw.AwaitUses(context.Background(), allocOp(pinned))
 	} else {
-		place, err = b.admit(q.runner.stream)
+		place, err = b.admit(q.core().Stream())
 	}
 	switch {
 	case err != nil:
-	case pinned || q.device.plan.Info.OpaqueMemory:
-		if b.native, b.hide, err = b.raw.nativeHandle(place); b.hide != nil {
+	case pinned || q.device.core().Plan.Info.OpaqueMemory:
+		if b.native, b.hide, err = b.raw.NativeHandle(place); b.hide != nil {
 			b.hide = sync.OnceFunc(b.hide)
 		}
 	default:
-		b.native = b.raw.ref(place).Address()
+		b.native = b.raw.Ref(place).Address()
 	}
 	if err != nil {
-		return NativeBuffer{}, q.wrap(allocOp(pinned), errors.Join(err, b.raw.free()))
+		return NativeBuffer{}, q.wrap(allocOp(pinned), errors.Join(err, free(b.raw)))
 	}
 	return b, nil
 }
@@ -70,8 +71,13 @@ func (b *NativeBuffer) admit(s *stream.Stream) (bufpool.Place, error) {
 }
 
 func (b *NativeBuffer) stamp(m progress.Mark, waits []progress.Mark) (bufpool.Place, []progress.Mark, error) {
-	stamp := bufpool.Stamp{Mark: m}
-	return stamp.Use(b.raw.handle, waits)
+	buffer, err := b.raw.Handle().Lock()
+	if err != nil {
+		return bufpool.Place{}, waits, err
+	}
+	defer buffer.Unlock()
+	place, waits := buffer.Stamp(m, waits)
+	return place, waits, nil
 }
 
 // Handle is the memory's address, or for device memory on OpenCL a cl_mem. It is valid until Free, and 0 if the buffer
@@ -82,10 +88,10 @@ func (b NativeBuffer) Handle() uintptr { return b.native }
 func (b *NativeBuffer) checkUser(q *Queue) error {
 	switch {
 	case q == nil || q.device == nil:
-		return errNilQueue
-	case q.capturing() != nil:
-		return errNotCapturable
-	case q.device != b.raw.device():
+		return engine.ErrNilQueue
+	case q.core().IsStandIn():
+		return engine.ErrNotCapturable
+	case q.device != deviceOf(b.raw):
 		return errclass.Invalidf("the queue is on %s", q.device)
 	}
 	return nil
@@ -94,10 +100,10 @@ func (b *NativeBuffer) checkUser(q *Queue) error {
 // UseOn lets later work on another queue of the device use the memory, by making that queue wait for the memory's
 // earlier owners. It does not order the queue with the buffer's other users. Name the queue to Free as well.
 func (b NativeBuffer) UseOn(q *Queue) error {
-	err := q.running()
+	err := q.core().CheckReal()
 	if err == nil && b.native != 0 {
 		if err = b.checkUser(q); err == nil {
-			_, err = b.admit(q.runner.stream)
+			_, err = b.admit(q.core().Stream())
 		}
 	}
 	return q.wrap("UseOn", err)
@@ -110,21 +116,21 @@ func (b NativeBuffer) Free(others ...*Queue) error {
 		return nil
 	}
 	var room [4]progress.Mark
-	maker := b.raw.maker()
+	maker := b.raw.Maker()
 	_, _, err := b.stamp(maker.Outside(), room[:0])
 	for _, q := range others {
-		if err == nil && (q == nil || q.runner == nil || q.runner.stream != maker) {
+		if err == nil && (q.core() == nil || q.core().Stream() != maker) {
 			err = b.leave(q)
 		}
 	}
 	if err != nil {
-		return b.raw.wrap("Free", err)
+		return deviceOf(b.raw).wrap("Free", err)
 	}
 	if b.hide != nil {
 		maker.Native().NoteWork()
 		b.hide() // first, or it could be in the way of the memory's next owner
 	}
-	return b.raw.free()
+	return free(b.raw)
 }
 
 // leave notes another queue's use. It records an event at once, since the memory's next owner is likely to be on the
@@ -134,7 +140,7 @@ func (b *NativeBuffer) leave(q *Queue) error {
 		return err
 	}
 	var room [4]progress.Mark
-	s := q.runner.stream
+	s := q.core().Stream()
 	s.Native().NoteWork()
 	mark := s.Outside()
 	_, _, err := b.stamp(mark, room[:0])

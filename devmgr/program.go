@@ -13,6 +13,7 @@ import (
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/internal/compile"
 	"github.com/gpuyard/gpuyard/internal/driver"
+	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
@@ -54,16 +55,16 @@ type Program struct {
 	// mu guards the fields below, and is held while the driver finds a kernel or a variable.
 	mu        sync.Mutex
 	kernels   map[string]*Kernel
-	variables map[uintptr]rawBuffer // by address
+	variables map[uintptr]engine.View // by address
 }
 
 // Build compiles a source for the device, and blocks meanwhile. Building the same source again gives the same
 // program, and binaries are kept on disk for later runs.
 func (d *Device) Build(src Source) (*Program, error) {
-	if err := d.manager.calls.enter(); err != nil {
+	if err := d.manager.core().Calls.Enter(); err != nil {
 		return nil, d.wrap("Build", err)
 	}
-	defer d.manager.calls.leave()
+	defer d.manager.core().Calls.Leave()
 	p, err := d.build(src)
 	return p, d.wrap("Build", err)
 }
@@ -78,7 +79,7 @@ func (d *Device) BuildKernel(src Source, name string) (*Kernel, error) {
 }
 
 func (d *Device) build(src Source) (*Program, error) {
-	settings := d.manager.cfg.Kernels
+	settings := d.manager.core().Config.Kernels
 	full := compile.Source{
 		Name: src.Name, OpenCL: src.OpenCL, CUDA: src.CUDA, PTX: src.PTX, Cubins: src.Cubins, FastMath: src.FastMath,
 		Defines: map[string]string{}, Include: slices.Concat(src.Include, settings.Include),
@@ -95,19 +96,19 @@ func (d *Device) build(src Source) (*Program, error) {
 		}
 		full.Go[name] = k.forBackend()
 	}
-	if d.plan.Info.Language == backend.LanguageGo {
+	if d.core().Plan.Info.Language == backend.LanguageGo {
 		// Functions cannot be compared, and there is nothing to compile or to release.
-		built, err := compile.Build(d.driver, d.plan.Info, full, "")
+		built, err := compile.Build(d.core().Driver, d.core().Plan.Info, full, "")
 		if err != nil {
 			return nil, err
 		}
 		return &Program{device: d, built: built, goes: maps.Clone(src.Go)}, nil
 	}
-	key, err := compile.Key(d.plan.Info, full)
+	key, err := compile.Key(d.core().Plan.Info, full)
 	if err != nil {
 		return nil, err
 	}
-	return d.manager.programs.entry(d.driver.Key(), key).on(d, full)
+	return d.manager.programs.entry(d.core().Driver.Key(), key).on(d, full)
 }
 
 // programs holds a manager's builds. Devices that share a context share them, but for those that have variables.
@@ -147,7 +148,7 @@ func (b *build) on(d *Device, src compile.Source) (*Program, error) {
 		return p, nil
 	}
 	if len(b.built) == 0 || !b.built[0].Shareable() {
-		built, err := compile.Build(d.driver, d.plan.Info, src, d.manager.cacheDir())
+		built, err := compile.Build(d.core().Driver, d.core().Plan.Info, src, d.manager.cacheDir())
 		if err != nil {
 			return nil, err
 		}
@@ -160,7 +161,7 @@ func (b *build) on(d *Device, src compile.Source) (*Program, error) {
 }
 
 func (m *Manager) cacheDir() string {
-	switch setting := m.cfg.Kernels.Cache; setting {
+	switch setting := m.core().Config.Kernels.Cache; setting {
 	case config.CacheOff:
 		return ""
 	case config.CacheAuto:

@@ -1,19 +1,5 @@
 package devmgr
 
-import (
-	"bytes"
-	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"math/rand/v2"
-	"sync"
-
-	"github.com/gpuyard/gpuyard/backend"
-	"github.com/gpuyard/gpuyard/config"
-	"github.com/gpuyard/gpuyard/internal/driver"
-)
-
 // Route is how a copy travels between the memories of two devices.
 type Route string
 
@@ -24,8 +10,6 @@ const (
 	RouteStaged Route = "staged" // through pinned host memory, in a pipeline
 )
 
-const probeBytes = 64 << 10
-
 // Route tells how copies travel between this device's memory and another's, in either direction. The first time that
 // it or a copy asks about two devices that claim peer access, it blocks while a test pattern is sent each way. If
 // that fails, copies are staged after one warning; but if copy.route demands peer copies, it returns an error.
@@ -33,154 +17,9 @@ func (d *Device) Route(other *Device) (Route, error) {
 	if other == nil || other.manager != d.manager {
 		return "", d.wrap("Route", invalid("the other device is nil or belongs to another manager"))
 	}
-	if d.manager.calls.refused.Load() {
+	if d.manager.core().Calls.Refused() {
 		return "", d.wrap("Route", ErrClosed)
 	}
-	route, err := d.manager.routes.between(d, other)
-	return route, d.wrap("Route", err)
-}
-
-// routes remembers which pairs of physical devices have peer access that works.
-type routes struct {
-	obstacles sync.Map // for a pair of contexts: the error that says why peer copies are not used, or nil
-
-	// mu is held while a pair is tried. It is taken before any service's lock.
-	mu sync.Mutex
-}
-
-// grant is a peer's access to the memory of an owner.
-type grant struct{ owner, peer *Device }
-
-// between gives the route for a pair of devices, and tries their peer access if nobody has yet.
-func (r *routes) between(a, b *Device) (Route, error) {
-	asked := a.manager.cfg.Copy.Route
-	switch {
-	case a != b && asked == config.RouteStaged:
-		return RouteStaged, nil
-	case a.driver.SharesMemory(b.driver):
-		return RouteLocal, nil
-	}
-	known, tried := r.obstacles.Load(pairOf(a, b))
-	obstacle, _ := known.(error)
-	if !tried {
-		if err := a.manager.calls.enter(); err != nil {
-			return "", err
-		}
-		defer a.manager.calls.leave()
-		obstacle = r.findObstacle(a, b)
-	}
-	switch {
-	case obstacle == nil:
-		return RoutePeer, nil
-	case asked == config.RoutePeer:
-		return "", fmt.Errorf("copy.route is peer, but between %s and %s %w; use auto or staged", a, b, obstacle)
-	}
-	return RouteStaged, nil
-}
-
-func pairOf(a, b *Device) [2]driver.Key { return [2]driver.Key{a.driver.Key(), b.driver.Key()} }
-
-// findObstacle tries a pair, and returns why it cannot use peer copies, or nil.
-func (r *routes) findObstacle(a, b *Device) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if known, tried := r.obstacles.Load(pairOf(a, b)); tried {
-		obstacle, _ := known.(error)
-		return obstacle
-	}
-	obstacle := r.try(a, b)
-	full := errors.Is(obstacle, ErrOutOfMemory) || errors.Is(obstacle, ErrSealed)
-	if errors.Is(obstacle, errPatternLost) {
-		if err := errors.Join(a.driver.Unshare(b.driver), b.driver.Unshare(a.driver)); err != nil {
-			a.manager.warn(fmt.Sprintf("ending peer access between %s and %s: %v", a, b, err))
-		}
-	}
-	switch {
-	case full:
-		// This is not remembered, so the next copy tries again.
-		a.manager.warn(fmt.Sprintf("no room to test peer copies between %s and %s, so they are staged until there is",
-			a, b))
-		return invalid("there is no room in the pools for a test pattern")
-	case errors.Is(obstacle, errPatternLost):
-		a.manager.warn(fmt.Sprintf("peer copies between %s and %s report success and lose data, as they do behind "+
-			"an IOMMU; they are not used", a, b))
-	case obstacle == nil || errors.Is(obstacle, errNoPeerAccess):
-	case a.manager.cfg.Copy.Route == config.RoutePeer:
-		return fmt.Errorf("trying them failed: %w", obstacle) // there is no other way, so the next copy tries again
-	default:
-		a.manager.warn(fmt.Sprintf("copies between %s and %s are staged, since trying peer access failed: %v",
-			a, b, obstacle))
-	}
-	r.obstacles.Store(pairOf(a, b), obstacle)
-	r.obstacles.Store(pairOf(b, a), obstacle)
-	return obstacle
-}
-
-var (
-	errNoPeerAccess = invalid("the driver has no peer access")
-	errPatternLost  = invalid("a test pattern did not arrive")
-)
-
-// try shares each device's memory with the other, and sends patterns both ways.
-func (r *routes) try(a, b *Device) error {
-	if !a.driver.SharesEvents(b.driver) {
-		return errNoPeerAccess
-	}
-	ways := []grant{{a, b}, {b, a}}
-	for _, g := range ways {
-		if shared, err := g.owner.driver.Share(g.peer.driver); !shared {
-			return cmp.Or(err, errNoPeerAccess)
-		}
-	}
-	if err := ways[0].probe(); err != nil {
-		return err
-	}
-	return ways[1].probe()
-}
-
-// probe has the peer write a pattern to the owner's memory and read another, and looks at each from the other side.
-func (g grant) probe() error {
-	return g.owner.service.lend(func(far *runner) error {
-		return g.peer.service.lend(func(near *runner) error {
-			there, thereErr := far.reserve(probeBytes, false)
-			here, hereErr := near.reserve(probeBytes, false)
-			defer release(there, here)
-			if err := errors.Join(thereErr, hereErr); err != nil {
-				return err
-			}
-			if err := sendPattern(near, far, there, near, here); err != nil {
-				return err
-			}
-			return sendPattern(near, near, here, far, there)
-		})
-	})
-}
-
-// sendPattern checks that a fresh pattern that is put in src, and copied by mover, can be read from dst.
-func sendPattern(mover, reader *runner, dst rawBuffer, writer *runner, src rawBuffer) error {
-	sent, got := make([]byte, probeBytes), make([]byte, probeBytes)
-	for i := range sent {
-		sent[i] = byte(rand.Uint32())
-	}
-	if err := writer.transferWhenIdle(context.Background(), opWrite, operand{rawBuffer: src}, sent); err != nil {
-		return err
-	}
-	// Drivers move rows by other means than a single run, so half goes one way and half, in two strides, the other.
-	const half, row = probeBytes / 2, 256
-	pitch := backend.Pitch{Row: 2 * row, Plane: half}
-	rows := backend.Box{Width: row, Rows: half / pitch.Row, Planes: 1, Dst: pitch, Src: pitch}
-	if err := errors.Join(
-		mover.submit(copyCommand(dst, src, backend.Linear(half))),
-		mover.submit(copyCommand(dst.part(half, 0), src.part(half, 0), rows)),
-		mover.submit(copyCommand(dst.part(half+row, 0), src.part(half+row, 0), rows)),
-		// Even after a refusal, since access must not be revoked under a copy.
-		mover.sync(context.Background()),
-	); err != nil {
-		return err
-	}
-	err := reader.transferWhenIdle(context.Background(), opRead, operand{rawBuffer: dst}, got)
-	if err == nil && !bytes.Equal(sent, got) {
-		return errPatternLost
-	}
-	return err
+	route, err := d.core().RouteTo(other.core())
+	return Route(route), d.wrap("Route", err)
 }

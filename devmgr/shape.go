@@ -2,6 +2,7 @@ package devmgr
 
 import (
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/geometry"
 )
 
@@ -46,9 +47,9 @@ func (s *Shape) set(field, n []int, least int, fault string) {
 // leastSide is 0 for an empty box, whose arrays may be empty too.
 func (s Shape) leastSide() int { return min(s.shape.Size[0], s.shape.Size[1], s.shape.Size[2], 1) }
 
-func (s Shape) resolve(element int64, dst, src rawBuffer) (backend.Box, error) {
+func (s Shape) resolve(element int64, dst, src engine.View) (backend.Box, error) {
 	if s.fault != "" {
 		return backend.Box{}, invalid(s.fault)
 	}
-	return s.shape.Resolve(element, dst.size, src.size)
+	return s.shape.Resolve(element, dst.Size(), src.Size())
 }

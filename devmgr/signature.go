@@ -163,10 +163,10 @@ func (p *param) checkLayout(element reflect.Type) error {
 	text := fmt.Sprintf("its elements are %d bytes, and those of a Buffer[%s] are %d, so the wrong bytes would be "+
 		"used; pad the Go type to match, or Cast to a Buffer[byte] if that is meant", p.Struct+p.Vector, element, size)
 	m := p.kernel.device.manager
-	if m.cfg.Debug {
+	if m.core().Config.Debug {
 		return invalid(text)
 	}
-	m.warn(fmt.Sprintf("kernel %s: %s: %s", p.kernel.name, p.kernel.describeParam(p.index), text))
+	m.warn(fmt.Sprintf("kernel %s: %s: %s", p.kernel.Name(), p.kernel.describeParam(p.index), text))
 	return nil
 }
 

@@ -58,14 +58,14 @@ func (d *Device) Sites() []Site {
 	}
 	apart := map[key]Site{}
 	for _, b := range named {
-		place, known := places[b.handle]
-		k := key{place, b.name, b.isPinned()}
+		place, known := places[b.Handle()]
+		k := key{place, b.name, b.IsPinned()}
 		s := apart[k]
 		if s.Name, s.Pinned = k.name, k.pinned; known {
 			s.Stack = sites[place].Stack
-			sites[place].count(-1, b.size)
+			sites[place].count(-1, b.Size())
 		}
-		s.count(1, b.size)
+		s.count(1, b.Size())
 		apart[k] = s
 	}
 	sites = slices.DeleteFunc(sites, func(s Site) bool { return s.TotalBuffers == 0 })
@@ -87,8 +87,8 @@ func (l *ledger) snapshot(named []namedBuffer, places map[bufpool.Handle]int) ([
 		sites = append(sites, *s)
 	}
 	return sites, slices.DeleteFunc(named, func(b namedBuffer) bool {
-		e, live := l.entries[b.handle]
-		places[b.handle] = index[e.site]
+		e, live := l.entries[b.Handle()]
+		places[b.Handle()] = index[e.site]
 		return !live
 	})
 }
@@ -113,8 +113,8 @@ func takeStack() (s stack) {
 
 // isOwn reports whether a function is of this package, or of those that are built on it for the program's use.
 func isOwn(function string) bool {
-	module := path.Dir(reflect.TypeFor[rawBuffer]().PkgPath())
-	return slices.ContainsFunc([]string{"/devmgr.", "/group.", "/ops.", "/internal/builtin."}, func(name string) bool {
+	module := path.Dir(reflect.TypeFor[Site]().PkgPath())
+	return slices.ContainsFunc([]string{"/devmgr.", "/group.", "/ops.", "/internal/"}, func(name string) bool {
 		return strings.HasPrefix(function, module+name)
 	})
 }

@@ -2,6 +2,7 @@ package devmgr
 
 import (
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/timeline"
 )
 
 // Stats is a snapshot of a device. Counts run from Open. It is comparable.
@@ -19,6 +20,9 @@ type Stats struct {
 	QueuesCreated   int64 `json:"queues_created"`
 	// PoolWaits is how often a queue was made to wait for another because it got memory that was still in use.
 	PoolWaits int64 `json:"pool_waits"`
+	// OrderWaits is how often a queue was made to wait for another because both used the same bytes, one of them
+	// writing. A timeline names the buffer and the commands of each.
+	OrderWaits int64 `json:"order_waits"`
 }
 
 // PoolStats is a snapshot of a pool. Sizes are in bytes.
@@ -46,12 +50,12 @@ type PoolStats struct {
 
 // Stats calls no driver, and works after Close.
 func (d *Device) Stats() Stats {
-	counts := d.driver.Counts()
+	counts := d.core().Driver.Counts()
 	return Stats{
-		Device: poolStats(d.memory.Stats()), Pinned: poolStats(d.pinned.Stats()),
+		Device: poolStats(d.core().Memory.Stats()), Pinned: poolStats(d.core().Pinned.Stats()),
 		DriverCalls: counts.Calls, DriverAllocations: counts.Allocations,
 		ContextsCreated: counts.Contexts, QueuesCreated: counts.Queues,
-		PoolWaits: d.streams.ReuseWaits(),
+		PoolWaits: d.core().Streams.Waits(timeline.CausePool), OrderWaits: d.core().Streams.Waits(timeline.CauseOrder),
 	}
 }
 
@@ -76,7 +80,7 @@ type QueueStats struct {
 // run, and does not wait for them.
 func (d *Device) QueueStats() []QueueStats {
 	all := []QueueStats{}
-	for _, s := range d.streams.Streams() {
+	for _, s := range d.core().Streams.Streams() {
 		s.Observe()
 		submitted := s.Latest().Seq
 		all = append(all, QueueStats{

@@ -39,15 +39,15 @@ func (w *stressWorker) fillForeign() error {
 		lo, hi := w.handOutSpan(b)
 		parts, starts = append(parts, b.Slice(lo, hi)), append(starts, lo)
 	}
-	q, err := w.on(b.device, b)
-	return errors.Join(err, q.Do(func(n devmgr.Native) (err error) {
+	q := w.on(b.device, b)
+	return q.Do(func(n devmgr.Native) (err error) {
 		for _, i := range w.Perm(len(parts))[:1+w.IntN(len(parts))] {
 			value, words := w.Uint32(), parts[i].Len()
 			copy(b.want[starts[i]:], slices.Repeat([]uint32{value}, words))
 			err = errors.Join(err, cltest.Fill(n.Queue, n.Buffers[i], words, value))
 		}
 		return err
-	}, parts...))
+	}, parts...)
 }
 
 func (w *stressWorker) copyForeign() error {
@@ -57,10 +57,10 @@ func (w *stressWorker) copyForeign() error {
 	}
 	lo, hi := w.handOutSpan(dst)
 	words := copy(dst.want[lo:hi], src.want)
-	q, err := w.on(dst.device, dst, src)
-	return errors.Join(err, q.Do(func(n devmgr.Native) error {
+	q := w.on(dst.device, dst, src)
+	return q.Do(func(n devmgr.Native) error {
 		return cltest.Copy(n.Queue, n.Buffers[0], n.Buffers[1], words)
-	}, dst.Slice(lo, hi), src.Buffer))
+	}, dst.Slice(lo, hi), src.Buffer)
 }
 
 // checkExported reads a buffer through an export, which stays while other work hands out parts of the same bytes.
@@ -78,8 +78,8 @@ func (w *stressWorker) checkExported() error {
 		return err
 	}
 	got := make([]uint32, b.Len())
-	q, err := w.on(b.device, b)
-	err = errors.Join(err, q.Do(func(n devmgr.Native) error { return cltest.Read(n.Queue, got, handle) }))
+	q := w.on(b.device, b)
+	err = q.Do(func(n devmgr.Native) error { return cltest.Read(n.Queue, got, handle) }, b.ReadOnly())
 	if err == nil && !slices.Equal(got, b.want) {
 		err = fmt.Errorf("%w, read through an export", errWrongByte)
 	}

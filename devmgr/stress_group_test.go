@@ -26,10 +26,7 @@ func (w *stressWorker) scan() error {
 		return nil
 	}
 	at, _, n := w.span(b, b)
-	q, err := w.on(b.device, b)
-	if err != nil {
-		return err
-	}
+	q := w.on(b.device, b)
 	return unlessShort(ops.Scan(q, b.Slice(at, at+n), b.Slice(at, at+n)), func() {
 		var sum uint32
 		for i := at; i < at+n; i++ {
@@ -47,11 +44,7 @@ func (w *stressWorker) team() (g *group.Group, buffers []*modelled, err error) {
 		if b.pinned || slices.ContainsFunc(buffers, func(other *modelled) bool { return other.device == b.device }) {
 			continue
 		}
-		q, err := w.on(b.device, b)
-		if err != nil {
-			return nil, nil, err
-		}
-		queues, buffers = append(queues, q), append(buffers, b)
+		queues, buffers = append(queues, w.on(b.device, b)), append(buffers, b)
 	}
 	if len(queues) != 0 {
 		g, err = group.New(queues...)
@@ -128,7 +121,7 @@ func (w *stressWorker) exchange() (err error) {
 		if err := group.ExchangeDuring(g, a, func() error { return group.Dot(g, each, a, a) }); err != nil {
 			return err
 		}
-		return errors.Join(group.Exchange(g, a), g.Barrier(), g.Each(func(i int, q *devmgr.Queue) error {
+		return errors.Join(group.Exchange(g, a), g.Each(func(i int, q *devmgr.Queue) error {
 			return devmgr.Copy(q, buffers[i].Slice(1, 1+fits(i)), a.Part(i).Slice(0, fits(i)))
 		}))
 	}), func() {

@@ -138,7 +138,7 @@ func TestRandomWorkMatchesAModelInEveryMode(t *testing.T) {
 	}
 }
 
-func TestTheModelCatchesAPoolThatDoesNotWait(t *testing.T) {
+func TestTheModelCatchesQueuesThatDoNotWait(t *testing.T) {
 	cfg := config.Default()
 	cfg.Backend = config.BackendHost
 	// It stops at the first wrong byte, which takes a few thousand operations.

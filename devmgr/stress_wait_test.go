@@ -13,7 +13,7 @@ import (
 
 // flood runs so far ahead of a slow kernel that its launches are held back, while the other workers wait for that
 // queue, reuse its memory and give up on it. PoCL holds nobody back.
-func (w *stressWorker) flood() error {
+func (w *stressWorker) flood() (err error) {
 	if w.IntN(8) != 0 {
 		return nil
 	}
@@ -23,7 +23,7 @@ func (w *stressWorker) flood() error {
 	} else if info.Backend == config.BackendHost {
 		launches = 4300
 	}
-	q, err := w.on(b.device, b)
+	q := w.on(b.device, b)
 	for rounds := uint32(3_000_000); launches > 0 && err == nil; launches, rounds = launches-1, 0 {
 		err = q.Launch(b.device.stall, devmgr.Range(1), devmgr.Buffer[uint32]{}, rounds)
 	}
@@ -31,12 +31,9 @@ func (w *stressWorker) flood() error {
 }
 
 // hurry makes a call with a deadline that it may or may not meet.
-func (w *stressWorker) hurry() error {
+func (w *stressWorker) hurry() (err error) {
 	b := w.pick()
-	q, err := w.on(b.device, b)
-	if err != nil {
-		return err
-	}
+	q := w.on(b.device, b)
 	ctx, cancel := context.WithTimeout(context.Background(), time.Duration(w.IntN(1<<w.IntN(22))))
 	defer cancel()
 	host := make([]uint32, b.Len())

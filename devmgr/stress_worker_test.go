@@ -21,8 +21,8 @@ type modelled struct {
 	last   *devmgr.Queue
 }
 
-// stressWorker does random work on buffers of its own, on queues and pools that it shares with the others. It orders
-// the uses of each live buffer, as a user must, and leaves what follows a Free to the pool.
+// stressWorker does random work on buffers of its own, on queues and pools that it shares with the others. It leaves
+// all the ordering to the library.
 type stressWorker struct {
 	*rand.Rand
 	devices []stressDevice
@@ -71,20 +71,16 @@ func (w *stressWorker) run(ctx context.Context, ops uint64) (err error) {
 
 func (w *stressWorker) pick() *modelled { return w.buffers[w.IntN(len(w.buffers))] }
 
-// on picks a queue of a device, and orders it after the buffers' last uses.
-func (w *stressWorker) on(d *stressDevice, buffers ...*modelled) (q *devmgr.Queue, err error) {
-	if q = d.queues[w.IntN(len(d.queues))]; w.IntN(2) == 0 && buffers[0].last != nil && buffers[0].device == d {
-		if last := buffers[0].last; last.Device() == d.Device {
-			q = last
-		}
+// on picks a queue of a device for a use of some buffers.
+func (w *stressWorker) on(d *stressDevice, buffers ...*modelled) *devmgr.Queue {
+	q := d.queues[w.IntN(len(d.queues))]
+	if last := buffers[0].last; w.IntN(2) == 0 && last != nil && last.Device() == d.Device {
+		q = last
 	}
 	for _, b := range buffers {
-		if b.last != nil && b.last != q {
-			err = errors.Join(err, q.After(b.last))
-		}
 		b.last = q
 	}
-	return q, err
+	return q
 }
 
 // span picks a length that fits both buffers, and a place in each.
@@ -138,26 +134,26 @@ func (w *stressWorker) fill() error {
 }
 
 func (w *stressWorker) fillPart(b *modelled, at, n int) error {
-	q, err := w.on(b.device, b)
+	q := w.on(b.device, b)
 	value := w.Uint32()
 	for i := range n {
 		b.want[at+i] = value
 	}
-	return errors.Join(err, devmgr.Fill(q, b.Slice(at, at+n), value))
+	return devmgr.Fill(q, b.Slice(at, at+n), value)
 }
 
 // between picks two buffers and a queue on the device of either. The queue is nil if they are the same.
-func (w *stressWorker) between() (dst, src *modelled, q *devmgr.Queue, err error) {
+func (w *stressWorker) between() (dst, src *modelled, q *devmgr.Queue) {
 	if dst, src = w.pick(), w.pick(); dst != src {
-		q, err = w.on([]*stressDevice{dst.device, src.device}[w.IntN(2)], dst, src)
+		q = w.on([]*stressDevice{dst.device, src.device}[w.IntN(2)], dst, src)
 	}
-	return dst, src, q, err
+	return dst, src, q
 }
 
 func (w *stressWorker) copy() error {
-	dst, src, q, err := w.between()
-	if q == nil || err != nil {
-		return err
+	dst, src, q := w.between()
+	if q == nil {
+		return nil
 	}
 	to, from, n := w.span(dst, src)
 	copy(dst.want[to:to+n], src.want[from:])
@@ -165,9 +161,9 @@ func (w *stressWorker) copy() error {
 }
 
 func (w *stressWorker) copyBox() error {
-	dst, src, q, err := w.between()
-	if q == nil || err != nil {
-		return err
+	dst, src, q := w.between()
+	if q == nil {
+		return nil
 	}
 	width := 1 + w.IntN(8)
 	dstRow, srcRow := width+w.IntN(8), width+w.IntN(8)
@@ -188,6 +184,9 @@ func (w *stressWorker) shift() (buffers []*modelled, launch func(*devmgr.Queue) 
 			continue
 		}
 		to, from, n := w.span(out, in)
+		if n == 0 {
+			continue
+		}
 		by := w.Uint32()
 		// Half of the launches are given views, which start anywhere.
 		outLo, inLo := to*w.IntN(2), from*w.IntN(2)
@@ -210,9 +209,9 @@ func (w *stressWorker) launch() error {
 	if buffers == nil {
 		return nil
 	}
-	q, err := w.on(buffers[0].device, buffers...)
+	q := w.on(buffers[0].device, buffers...)
 	effect()
-	return errors.Join(err, launch(q))
+	return launch(q)
 }
 
 func (w *stressWorker) capture() (err error) {
@@ -228,14 +227,18 @@ func (w *stressWorker) capture() (err error) {
 	return err
 }
 
-// replay goes on after the graph's buffers are freed, since it holds them.
 func (w *stressWorker) replay() error {
 	if w.graph == nil {
 		return nil
 	}
-	q, err := w.on(w.graphUses[0].device, w.graphUses...)
-	w.graphEffect()
-	return errors.Join(err, q.Replay(w.graph))
+	err := w.on(w.graphUses[0].device, w.graphUses...).Replay(w.graph)
+	if slices.Contains(w.buffers, w.graphUses[0]) && slices.Contains(w.buffers, w.graphUses[1]) {
+		w.graphEffect()
+		return err
+	} else if !errors.Is(err, devmgr.ErrFreed) {
+		return errors.Join(errors.New("a graph whose buffer is freed was not refused"), err)
+	}
+	return w.capture()
 }
 
 func (w *stressWorker) upload() error {
@@ -246,8 +249,8 @@ func (w *stressWorker) upload() error {
 		values[i] = first + uint32(i)
 	}
 	copy(b.want[at:], values)
-	q, err := w.on(b.device, b)
-	err = errors.Join(err, devmgr.Upload(q, b.Slice(at, at+n), values))
+	q := w.on(b.device, b)
+	err := devmgr.Upload(q, b.Slice(at, at+n), values)
 	clear(values)
 	return err
 }
@@ -259,10 +262,8 @@ func (w *stressWorker) compare(b *modelled) (err error) {
 	if b.pinned {
 		got, err = b.Host(context.Background())
 	} else {
-		var q *devmgr.Queue
-		q, err = w.on(b.device, b)
 		got = make([]uint32, b.Len())
-		err = errors.Join(err, devmgr.Download(q, got, b.Buffer))
+		err = devmgr.Download(w.on(b.device, b), got, b.Buffer)
 	}
 	for i := 0; i < len(b.want) && err == nil; i++ {
 		if got[i] != b.want[i] {
@@ -272,6 +273,7 @@ func (w *stressWorker) compare(b *modelled) (err error) {
 	return err
 }
 
+// wait makes waits that no command needs.
 func (w *stressWorker) wait() error {
 	event, err := w.pick().last.Record()
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"time"
 
@@ -12,10 +13,10 @@ import (
 )
 
 // Timer measures, on the device's clock, the time between two points in a queue. Neither point makes anything wait.
-// It can be used again and again, and lasts until its queue is closed.
+// It can be used again and again, and lasts until its queue is closed or the program drops it.
 type Timer struct {
 	queue  *Queue
-	points [2]backend.Timer // the start and the stop
+	points *timerPoints
 
 	// mu guards the fields below, and is held while the points are read. It is taken under the submit lock, and is
 	// never held during a wait.
@@ -24,6 +25,9 @@ type Timer struct {
 	last   Event // of the last
 }
 
+// timerPoints is the start and the stop.
+type timerPoints [2]backend.Timer
+
 // NewTimer makes a timer. It calls the driver, so it is for set-up rather than for each step.
 func (q *Queue) NewTimer() (*Timer, error) {
 	t, err := q.newTimer()
@@ -31,23 +35,32 @@ func (q *Queue) NewTimer() (*Timer, error) {
 }
 
 func (q *Queue) newTimer() (_ *Timer, err error) {
-	if err := q.running(); err != nil {
+	if err := q.core().CheckReal(); err != nil {
 		return nil, err
 	}
-	if err := q.enter(); err != nil {
+	if err := q.core().Enter(); err != nil {
 		return nil, err
 	}
-	defer q.leave()
-	t := &Timer{queue: q}
+	defer q.core().Leave()
+	t := &Timer{queue: q, points: new(timerPoints)}
 	for i := range t.points {
-		if t.points[i], err = q.device.driver.NewTimer(); err != nil {
-			return nil, errors.Join(err, q.device.driver.ReleaseTimers(t.points[:i]...))
+		if t.points[i], err = q.device.core().Driver.NewTimer(); err != nil {
+			return nil, errors.Join(err, q.device.core().Driver.ReleaseTimers(t.points[:i]...))
 		}
 	}
-	q.life.mu.Lock()
-	defer q.life.mu.Unlock()
-	q.life.timers = append(q.life.timers, t)
+	q.life.timers.Store(t.points, nil)
+	runtime.AddCleanup(t, func(points *timerPoints) {
+		if q.core().Enter() == nil { // or else closing the queue releases them
+			defer q.core().Leave()
+			_ = q.releaseTimer(points) // nobody is left to tell
+		}
+	}, t.points)
 	return t, nil
+}
+
+func (q *Queue) releaseTimer(points *timerPoints) error {
+	q.life.timers.Delete(points)
+	return q.device.core().Driver.ReleaseTimers(points[:]...)
 }
 
 // owner is nil for a timer that NewTimer did not make.
@@ -60,10 +73,10 @@ func (t *Timer) owner() *Queue {
 
 // enter admits a call on the timer. The caller leaves its queue.
 func (t *Timer) enter() error {
-	if err := t.owner().usable(); err != nil {
+	if err := t.owner().core().Check(); err != nil {
 		return err
 	}
-	return t.queue.enter()
+	return t.queue.core().Enter()
 }
 
 // Start puts the starting point after the work submitted so far, and forgets any earlier measurement.
@@ -76,10 +89,14 @@ func (t *Timer) place(point int) error {
 	if err := t.enter(); err != nil {
 		return err
 	}
-	q, s := t.queue, t.queue.runner.stream
-	defer q.leave()
+	q, s := t.queue, t.queue.core().Stream()
+	defer q.core().Leave()
+	defer runtime.KeepAlive(t)
+	if err := q.core().CheckCommand(); err != nil {
+		return err
+	}
 	if point == 0 {
-		if err := q.device.driver.SyncClock(); err != nil {
+		if err := q.device.core().Driver.SyncClock(); err != nil {
 			return err
 		}
 	}
@@ -111,14 +128,14 @@ func (t *Timer) elapsed(ctx context.Context) (time.Duration, error) {
 	if err := t.enter(); err != nil {
 		return 0, err
 	}
-	defer t.queue.leave()
+	defer t.queue.core().Leave()
 	for passed := (Event{}); ; {
 		stop, elapsed, known, err := t.read(passed)
 		switch {
 		case known || err != nil:
 			return elapsed, err
 		case stop != passed:
-			err = stop.sync(ctx)
+			err = t.queue.core().Await(ctx, stop.mark)
 		default:
 			// A driver may publish the times a moment after the work is complete.
 			stream.Nap()
@@ -140,7 +157,7 @@ func (t *Timer) read(passed Event) (stop Event, elapsed time.Duration, known boo
 	if t.last != passed {
 		return t.last, 0, false, nil
 	}
-	_, start, started, startErr := t.queue.device.driver.ReadTimer(t.points[0])
-	end, _, stopped, stopErr := t.queue.device.driver.ReadTimer(t.points[1])
+	_, start, started, startErr := t.queue.device.core().Driver.ReadTimer(t.points[0])
+	end, _, stopped, stopErr := t.queue.device.core().Driver.ReadTimer(t.points[1])
 	return t.last, max(0, end-start), started && stopped, cmp.Or(startErr, stopErr)
 }

@@ -3,7 +3,7 @@ package devmgr
 import (
 	"reflect"
 
-	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
@@ -16,36 +16,33 @@ func Variable[T any](p *Program, name string) (Buffer[T], error) {
 		return Buffer[T]{}, wrap("Variable", invalid("the program is nil"))
 	}
 	w, err := p.variable(name, reflect.TypeFor[T]())
-	return Buffer[T]{rawBuffer: w}, p.device.wrap("Variable", err)
+	return bufferOf[T](w), p.device.wrap("Variable", err)
 }
 
-func (p *Program) variable(name string, element reflect.Type) (rawBuffer, error) {
+func (p *Program) variable(name string, element reflect.Type) (engine.View, error) {
 	d := p.device
 	if err := checkElement(element); err != nil {
-		return rawBuffer{}, err
+		return engine.View{}, err
 	}
-	if err := d.manager.calls.enter(); err != nil {
-		return rawBuffer{}, err
+	if err := d.manager.core().Calls.Enter(); err != nil {
+		return engine.View{}, err
 	}
-	defer d.manager.calls.leave()
+	defer d.manager.core().Calls.Leave()
 	address, size, err := p.built.Variable(name)
 	if err != nil {
-		return rawBuffer{}, invalidIfNotFound(err)
+		return engine.View{}, invalidIfNotFound(err)
 	}
 	if size%int64(element.Size()) != 0 || address%uintptr(element.Align()) != 0 {
-		return rawBuffer{}, errclass.Invalidf(
+		return engine.View{}, errclass.Invalidf(
 			"the variable %s has %d bytes, which are not whole, aligned elements of %s", name, size, element)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	w, known := p.variables[address]
 	if !known {
-		offset := int64(address) % d.info.Alignment
-		memory := &backend.Memory{Handle: address - uintptr(offset), Size: offset + size}
-		w = d.imports.add(&importEntry{whole: rawBuffer{view: offset + 1, size: size}, variable: true},
-			&region{source: &source{device: d}, memory: memory}, func() {})
+		w = d.core().ImportVariable(address, size)
 		if p.variables == nil {
-			p.variables = map[uintptr]rawBuffer{}
+			p.variables = map[uintptr]engine.View{}
 		}
 		p.variables[address] = w
 	}

@@ -209,6 +209,9 @@ func (a *Array[T]) transfer(g *Group, host []T, upload bool) (err error) {
 	if err := a.check(g); err != nil {
 		return err
 	}
+	if err := g.cores[0].CheckRealCommand(); err != nil { // here, since other goroutines may make the transfers
+		return err
+	}
 	if n := a.layout.Planes * a.layout.PlaneLen; len(host) != n {
 		return errclass.Invalidf("the slice has %d elements, and the array %d without its ghosts", len(host), n)
 	}

@@ -113,13 +113,26 @@ func TestWorkDuringAnExchangeDoesNotWaitForIt(t *testing.T) {
 	requireExchanged(r, l, a, values, 0)
 }
 
-func TestDebugReportsWorkThatTouchesTheGhostsDuringAnExchange(t *testing.T) {
-	cfg := four(t, testrig.Host)
-	cfg.Debug = true
-	r := newRig(t, cfg)
-	a := arrayOf[float32](r, group.Layout{Planes: 8, PlaneLen: 2, Ghosts: 1}, nil)
-	writeGhost := func() error { return devmgr.Fill(r.qs[1], a.Part(1).Slice(0, 2), 1) }
-	assert.ErrorIs(t, group.ExchangeDuring(r.g, a, writeGhost), devmgr.ErrUnordered)
+func TestWorkThatTouchesTheGhostsDuringAnExchangeWaitsForThem(t *testing.T) {
+	r := newRig(t, four(t, testrig.Host))
+	a := arrayOf(r, group.Layout{Planes: 4, PlaneLen: 1, Ghosts: 1}, []uint32{1, 2, 3, 4})
+	seen, release := buffersOf[uint32](r, 3), r.hold(0)
+	r.ok(devmgr.Fill(r.qs[0], a.Interior(0), 7))
+	r.ok(group.ExchangeDuring(r.g, a, func() error { return devmgr.Copy(r.qs[1], seen[1], a.Part(1)) }))
+	release()
+	assert.Equal(t, []uint32{7, 2, 3}, read(r, 1, seen[1]))
+}
+
+func TestANewArraysZeroesComeBeforeAnotherGroupsUpload(t *testing.T) {
+	r := newRig(t, four(t, testrig.Host))
+	copies, err := group.All(r.m, "copy")
+	r.ok(err)
+	release := r.hold(1)
+	a, want, got := arrayOf[int32](r, group.Layout{Planes: 4, PlaneLen: 1}, nil), []int32{1, 2, 3, 4}, make([]int32, 4)
+	r.ok(group.Upload(copies, a, want))
+	release()
+	r.ok(group.Download(r.g, got, a))
+	assert.Equal(t, want, got)
 }
 
 func TestALeakedArrayIsReportedByItsNameAndTheProgramsLine(t *testing.T) {

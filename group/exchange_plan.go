@@ -17,6 +17,7 @@ type duty[T any] struct {
 	batches []builtin.Moves
 	mover   builtin.Mover
 	parts   []int // that it reads or writes
+	fillers []int // the devices whose duties write this device's ghosts
 }
 
 // move is a run of ghost planes of one part, and the planes of another that belong in them.
@@ -31,23 +32,32 @@ func (a *Array[T]) planExchange(g *Group) (err error) {
 	inWords := unsafe.Sizeof(element)*uintptr(a.layout.PlaneLen)%4 == 0
 	a.duties = make([]duty[T], len(a.parts))
 	for _, m := range a.moves() {
-		d := &a.duties[m.to]
-		if card := g.card[m.to]; inWords && card == g.card[m.from] && m.to != m.from {
-			d = &a.duties[card]
+		worker, batched := m.to, inWords && g.card[m.to] == g.card[m.from] && m.to != m.from
+		if batched {
+			worker = g.card[m.to]
+		}
+		d := &a.duties[worker]
+		if batched {
 			d.addToBatch(devmgr.Cast[uint32](m.dst), devmgr.Cast[uint32](m.src))
 		} else {
 			d.copies = append(d.copies, m)
 		}
-		d.parts = append(d.parts, m.to, m.from)
+		d.parts = withPart(withPart(d.parts, m.to), m.from)
+		a.duties[m.to].fillers = withPart(a.duties[m.to].fillers, worker)
 	}
 	for i := 0; i < len(a.duties) && err == nil; i++ {
-		d := &a.duties[i]
-		slices.Sort(d.parts)
-		if d.parts = slices.Compact(d.parts); len(d.batches) != 0 {
+		if d := &a.duties[i]; len(d.batches) != 0 {
 			d.mover, err = builtin.NewMover(g.device(i), callExchange)
 		}
 	}
 	return err
+}
+
+func withPart(parts []int, part int) []int {
+	if slices.Contains(parts, part) {
+		return parts
+	}
+	return append(parts, part)
 }
 
 // addToBatch puts a move in the last batch of its length, or in a new one if that is full.

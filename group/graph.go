@@ -2,8 +2,10 @@ package group
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
@@ -12,7 +14,7 @@ import (
 // that are freed.
 type Graph struct {
 	queues []*devmgr.Queue
-	graph  *devmgr.Graph
+	graph  *engine.Graph
 }
 
 // Capture calls f with a stand-in for the group, and returns what was submitted to it and to its queues as a graph.
@@ -20,8 +22,8 @@ type Graph struct {
 // calls of package ops, and those of this package that take no Go slice or context, except Do, Capture and Replay.
 // Values are captured as they are now, and buffers' contents as they are at each replay. The caller closes the graph.
 //
-// A command that f sends to a real queue runs at once, and is no part of the graph. Under the debug setting it is an
-// error, as is a race between the commands that are captured.
+// It is an error for f to send a command to a real queue or group, since the graph would lack it. Other goroutines may
+// use those meanwhile.
 func (g *Group) Capture(f func(*Group) error) (*Graph, error) {
 	const call = "group.Capture"
 	if err := g.check(); err != nil {
@@ -30,17 +32,22 @@ func (g *Group) Capture(f func(*Group) error) (*Graph, error) {
 	if f == nil {
 		return nil, wrap(call, errNilFunction)
 	}
-	graph, err := hooks.Capture(g.queues, func(standIns []*devmgr.Queue) error {
-		return f(&Group{queues: standIns, card: g.card})
+	graph, err := engine.CaptureGroup(g.cores, func(standIns []*engine.Queue) error {
+		inner := &Group{cores: standIns, card: g.card, sides: make([]atomic.Pointer[devmgr.Queue], len(standIns))}
+		for i, standIn := range standIns {
+			inner.queues = append(inner.queues, engine.With(g.queues[i], standIn))
+		}
+		return f(inner)
 	})
 	if err != nil {
-		return nil, wrap(call, err)
+		return nil, wrap(call, named(g.queues[0], "Capture", err))
 	}
 	return &Graph{queues: g.queues, graph: graph}, nil
 }
 
 // Replay runs a graph that was captured from the same queues, while the caller goes on. It starts once the earlier work
-// of every queue is complete, and the later work of every queue waits for the whole of it.
+// of every queue is complete, and the later work of every queue waits for the whole of it. It is ErrFreed if one of
+// the graph's buffers has been freed, unless it was allocated on the capture's stand-ins.
 func (g *Group) Replay(graph *Graph) error {
 	const call = "group.Replay"
 	defer g.region(call).End()
@@ -49,15 +56,18 @@ func (g *Group) Replay(graph *Graph) error {
 		err = errclass.Invalidf("the graph is nil or was captured from other queues")
 	}
 	if err == nil {
-		err = hooks.Replay(g.queues, graph.graph)
+		err = g.cores[0].CheckRealCommand()
+	}
+	if err == nil {
+		err = named(g.queues[0], "Replay", engine.ReplayGroup(g.cores, graph.graph))
 	}
 	return g.conclude(call, err)
 }
 
 // Close waits for the graph's replays, and releases it and its hold on its buffers. Later calls return nil.
 func (g *Graph) Close() error {
-	if g == nil {
+	if g == nil || g.graph == nil {
 		return nil
 	}
-	return g.graph.Close()
+	return named(g.queues[0], "Graph.Close", g.graph.Close())
 }

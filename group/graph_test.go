@@ -1,9 +1,7 @@
 package group_test
 
 import (
-	"bytes"
 	"errors"
-	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -191,60 +189,45 @@ func TestACaptureRefusesWhatAGraphCannotHold(t *testing.T) {
 	s.requireModel()
 }
 
-func TestACommandForARealQueueRunsAtOnceAndDebugReportsIt(t *testing.T) {
-	cfg := four(t, testrig.Host)
-	r := newRig(t, cfg)
-	each := buffersOf[uint32](r, 1)
-	graph := r.capture(func(*group.Group) error { return devmgr.Fill(r.qs[1], each[1], 5) })
-	assert.Equal(t, []uint32{5}, read(r, 1, each[1]))
-	r.ok(devmgr.Fill(r.qs[1], each[1], 6), r.g.Replay(graph))
-	assert.Equal(t, []uint32{6}, read(r, 1, each[1]))
-
-	var log bytes.Buffer
-	cfg.Debug = true
-	r = newRig(t, cfg, devmgr.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
-	each = buffersOf[uint32](r, 1)
-	stray := func() error { return devmgr.Fill(r.qs[1], each[1], 5) }
-	for _, f := range []func() error{stray, r.g.Barrier} {
-		err := errorOf(r.g.Capture(func(*group.Group) error { return f() }))
-		assert.ErrorIs(t, err, devmgr.ErrInvalid)
-		assert.Regexp(t, `the command at \S+graph_test.go:\d+ .* was sent to the real queue "compute"`, err)
+func TestACommandForTheRealGroupSpoilsTheCapture(t *testing.T) {
+	r := newRig(t, four(t, testrig.Host))
+	each, a := buffersOf[uint32](r, 1), arrayOf[uint32](r, group.Layout{Planes: 4, PlaneLen: 1 << 18, Ghosts: 1}, nil)
+	for name, stray := range map[string]func() error{
+		"Fill":      func() error { return devmgr.Fill(r.qs[1], each[1], 5) },
+		"Barrier":   r.g.Barrier,
+		"Sum":       func() error { return group.Sum(r.g, each, a) },
+		"AllReduce": func() error { return group.AllReduce(r.g, group.OpSum, each) },
+		"Exchange":  func() error { return group.Exchange(r.g, a) },
+		"Upload":    func() error { return group.Upload(r.g, a, make([]uint32, 4<<18)) },
+	} {
+		err := errorOf(r.g.Capture(func(*group.Group) error { return stray() }))
+		assert.ErrorIs(t, err, devmgr.ErrInvalid, name)
+		assert.Regexp(t, `the command at \S+graph_test.go:\d+ .* was sent to the real queue "compute"`, err, name)
+		r.capture(func(*group.Group) error {
+			var another sync.WaitGroup
+			another.Go(func() { assert.NoError(t, stray(), "other goroutines may use the group") })
+			another.Wait()
+			return nil
+		})
 	}
-	r.capture(func(*group.Group) error {
-		var another sync.WaitGroup
-		another.Go(func() { assert.NoError(t, stray(), "other goroutines may use the queue") })
-		another.Wait()
-		return nil
-	})
-	assert.Empty(t, log.String())
-	single, err := r.qs[1].Capture(func(*devmgr.Queue) error { return stray() })
-	r.ok(err, single.Close())
-	assert.Contains(t, log.String(), "from inside a capture")
 }
 
-func TestDebugFindsRacesWithinACaptureAndAroundAReplay(t *testing.T) {
-	cfg := four(t, testrig.Host)
-	cfg.Debug = true
-	r := newRig(t, cfg)
-	each := buffersOf[uint32](r, 1)
-	pass := func(ordered bool) func(*group.Group) error {
-		return func(g *group.Group) error {
+func TestCapturedCommandsAndReplaysOrderThemselves(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		const n = 1 << 16
+		each := buffersOf[uint32](r, n)
+		graph := r.capture(func(g *group.Group) error {
 			qs := g.Queues()
-			r.ok(devmgr.Fill(qs[3], each[3], 1))
-			if ordered {
-				r.ok(qs[1].After(qs[3]))
-			}
-			return devmgr.Copy(qs[1], each[1], each[3])
+			return errors.Join(devmgr.Copy(qs[3], each[2], each[3]), devmgr.Copy(qs[1], each[1], each[2]),
+				devmgr.Fill(qs[2], each[2], 0))
+		})
+		copies, err := r.qs[3].Device().Queue("copy")
+		r.ok(err)
+		for round := range uint32(3) {
+			r.ok(devmgr.Fill(copies, each[3], round+1), r.g.Replay(graph), devmgr.Fill(copies, each[3], 9))
+			assert.True(r, slices.Equal(slices.Repeat([]uint32{round + 1}, n), read(r, 1, each[1])))
 		}
-	}
-	assert.ErrorIs(t, errorOf(r.g.Capture(pass(false))), devmgr.ErrUnordered)
-	graph := r.capture(pass(true))
-	r.ok(r.g.Replay(graph))
-	copies, err := r.qs[3].Device().Queue("copy")
-	r.ok(err)
-	assert.ErrorIs(t, devmgr.Fill(copies, each[3], 2), devmgr.ErrUnordered)
-	r.ok(copies.After(r.qs[3]), devmgr.Fill(copies, each[3], 2))
-	assert.ErrorIs(t, r.g.Replay(graph), devmgr.ErrUnordered)
+	})
 }
 
 func TestAFailureInAReplayReachesEveryQueue(t *testing.T) {

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/internal/builtin"
+	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 )
-
-var hooks = builtin.Hooks
 
 // usualSize is how many devices a call keeps track of without a Go allocation.
 const usualSize = 32
@@ -21,43 +21,43 @@ var errNilFunction = errclass.Invalidf("the function is nil")
 
 // Group is a queue on each of several devices. It owns nothing, and needs no closing.
 type Group struct {
-	queues  []*devmgr.Queue
-	manager *devmgr.Manager // nil on a stand-in
+	queues []*devmgr.Queue
+	cores  []*engine.Queue // of the queues
 	// card has the same number for two devices if the kernels of each may use the other's memory.
 	card []int
+	// sides has the second queue of each device, once an exchange has needed it.
+	sides []atomic.Pointer[devmgr.Queue]
 }
 
 // New makes a group of queues, each on a different device of one manager. The first also does the group's serial work.
-// It finds the route between each pair of devices, and so may block as [devmgr.Device.Route] does.
 func New(queues ...*devmgr.Queue) (*Group, error) {
 	if len(queues) == 0 {
 		return nil, wrap("group.New", errclass.Invalidf("a group needs at least one queue"))
 	}
 	g := &Group{queues: slices.Clone(queues), card: make([]int, len(queues))}
+	g.sides = make([]atomic.Pointer[devmgr.Queue], len(queues))
 	for i := range queues {
 		if err := g.admit(i); err != nil {
 			return nil, wrap("group.New", fmt.Errorf("queue %d: %w", i, err))
 		}
 	}
-	g.manager = hooks.Manager(g.device(0))
 	return g, nil
 }
 
 func (g *Group) admit(i int) error {
-	if err := hooks.CheckQueue(g.queues[i]); err != nil {
+	if err := builtin.CheckQueue(g.queues[i]); err != nil {
 		return err
 	}
-	g.card[i] = i
-	for earlier := range i {
-		if g.device(earlier) == g.device(i) {
+	core := engine.Of(g.queues[i])
+	g.cores, g.card[i] = append(g.cores, core), i
+	for earlier, other := range g.cores[:i] {
+		switch {
+		case other.Device() == core.Device():
 			return errclass.Invalidf("it is on %s, as queue %d is; a group has one queue for each device",
 				g.device(i), earlier)
-		}
-		route, err := g.device(i).Route(g.device(earlier))
-		if err != nil {
-			return err
-		}
-		if route == devmgr.RouteLocal {
+		case other.Device().Manager != core.Device().Manager:
+			return errclass.Invalidf("it belongs to another manager than queue %d", earlier)
+		case core.Device().IsLocalTo(other.Device()):
 			g.card[i] = g.card[earlier]
 		}
 	}
@@ -126,30 +126,15 @@ func (g *Group) Barrier() error {
 	defer g.region(call).End()
 	err := g.check()
 	if err == nil {
-		err = g.barrier()
+		err = g.barrier(nil)
 	}
 	return g.conclude(call, err)
 }
 
-// barrier goes through the first queue, so the number of waits grows with the devices and not with their square.
-func (g *Group) barrier() error {
-	if err := g.gather(); err != nil {
-		return err
-	}
-	return g.release()
-}
-
-// gather holds the first queue until the others are through.
-func (g *Group) gather() error { return g.queues[0].After(g.queues[1:]...) }
-
-// release holds the other queues until the first is through.
-func (g *Group) release() error {
-	for _, q := range g.queues[1:] {
-		if err := q.After(g.queues[0]); err != nil {
-			return err
-		}
-	}
-	return nil
+// barrier has between, unless it is nil, submit the first queue's work that lies between the earlier work of all the
+// queues and their later work.
+func (g *Group) barrier(between func() error) error {
+	return named(g.queues[0], "After", engine.Barrier(g.cores, between))
 }
 
 // Sync blocks until the work submitted so far to every queue is complete, or ctx ends. It reports every queue that has
@@ -213,12 +198,21 @@ func (g *Group) check() error {
 	if g == nil || len(g.queues) == 0 {
 		return errNilGroup
 	}
-	for _, q := range g.queues {
-		if err := hooks.CheckQueue(q); err != nil {
+	for i, q := range g.queues {
+		if err := g.cores[i].Check(); err != nil {
 			return fmt.Errorf("queue %q on %s: %w", q.Name(), q.Device(), err)
 		}
 	}
 	return nil
+}
+
+// failHalfDone is for an error that may leave some devices with a result and others without, which fails them all.
+// Closing a queue and freeing a buffer are no failure of a device, and are only reported.
+func (g *Group) failHalfDone(err error) error {
+	if err != nil && !errors.Is(err, devmgr.ErrClosed) && !errors.Is(err, devmgr.ErrFreed) {
+		g.fail(err)
+	}
+	return err
 }
 
 // atOnce calls f for every device, each on a goroutine of its own, and gives the first device's error.
@@ -236,11 +230,11 @@ func (g *Group) atOnce(f func(i int) error) error {
 }
 
 // region names a call in the timeline. A capture runs nothing, so it has none.
-func (g *Group) region(call builtin.Call) devmgr.Region {
-	if g == nil || g.manager == nil {
-		return devmgr.Region{}
+func (g *Group) region(call builtin.Call) engine.Region {
+	if g == nil || len(g.cores) == 0 || g.cores[0].IsStandIn() {
+		return engine.Region{}
 	}
-	return g.manager.Region(string(call))
+	return g.cores[0].Device().Manager.Region(string(call))
 }
 
 // conclude gives the error that a call returns.
@@ -255,8 +249,8 @@ func (g *Group) spread(err error) error {
 }
 
 func (g *Group) fail(cause error) {
-	for _, q := range g.queues {
-		hooks.Fail(q, cause)
+	for _, q := range g.cores {
+		q.Fail(cause)
 	}
 }
 

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -83,25 +84,30 @@ func sum[T ops.Number](g *Group, call *builtin.Call, each []devmgr.Buffer[T], a,
 		}
 		at += m.Len()
 	}
-	if err := g.gather(); err != nil {
-		return err
-	}
 
 	// The kernel writes to as many devices as it can. The others fetch the result, which nothing overwrites.
-	written, last := append(make([]devmgr.Buffer[T], 0, builtin.Fan), result), 0
-	for i := 0; i < len(each) && len(written) < builtin.Fan; i++ {
-		if g.card[i] == g.card[0] {
-			written, last = append(written, each[i]), i
+	written, fetchers := append(make([]devmgr.Buffer[T], 0, builtin.Fan), result), make([]int, 0, usualSize)
+	c := newCopies[T]()
+	defer c.Close()
+	for i := range each {
+		if g.card[i] == g.card[0] && len(written) < builtin.Fan {
+			written = append(written, each[i])
+		} else if fetchers = append(fetchers, i); err == nil {
+			err = c.add(g.queues[i], each[i], result)
 		}
 	}
-	err = kernels[0].Finish(g.queues[0], builtin.Sum, division, messages,
-		(*[builtin.Fan]devmgr.Buffer[T])(written[:builtin.Fan]))
 	if err == nil {
-		err = g.release()
+		err = c.begin(g)
 	}
-	for i := 1; i < len(each) && err == nil; i++ {
-		if g.card[i] != g.card[0] || i > last {
-			err = g.failHalfDone(devmgr.Copy(g.queues[i], each[i], result))
+	if err == nil {
+		err = g.barrier(func() error {
+			return kernels[0].Finish(g.queues[0], builtin.Sum, division, messages,
+				(*[builtin.Fan]devmgr.Buffer[T])(written[:builtin.Fan]))
+		})
+	}
+	for _, i := range fetchers {
+		if err == nil {
+			err = g.failHalfDone(c.copy(g.queues[i], each[i], result))
 		}
 	}
 	return err
@@ -151,41 +157,66 @@ func allReduce[T ops.Number](g *Group, op Op, each []devmgr.Buffer[T]) (err erro
 	if err != nil {
 		return err
 	}
-	before, after, owners := (*Group).gather, (*Group).release, 1
+	owners := 1
 	if uintptr(n)*unsafe.Sizeof(T(0)) >= sharedBytes && g.strangers(0) != 0 {
-		before, after, owners = (*Group).barrier, (*Group).barrier, len(each)
+		owners = len(each)
 	}
 
 	// All the memory is taken first, so that running out of it changes nothing.
 	scratch := slices.Grow(make(Buffers[T], 0, usualSize), owners)[:owners]
 	defer func() { err = errors.Join(err, scratch.Free()) }()
-	for owner := range scratch {
+	c := newCopies[T]()
+	defer c.Close()
+	shareOf := func(owner int) share[T] {
 		lo, hi := devmgr.Divide(n, owner, owners)
-		if scratch[owner], err = devmgr.Alloc[T](g.queues[owner], g.strangers(owner)*(hi-lo)); err != nil {
+		return share[T]{group: g, copies: c, each: each, owner: owner, lo: lo, hi: hi}
+	}
+	for owner := range scratch {
+		if scratch[owner], err = shareOf(owner).prepare(); err != nil {
 			return err
 		}
 	}
-	if err := before(g); err != nil {
+	if err := c.begin(g); err != nil {
 		return err
 	}
-	for owner, room := range scratch {
-		lo, hi := devmgr.Divide(n, owner, owners)
-		s := share[T]{group: g, each: each, owner: owner, lo: lo, hi: hi}
-		if err := s.reduce(kernels[owner], builtin.Op(op), room); err != nil {
-			return g.failHalfDone(err)
+	reduce := func() (err error) {
+		for owner := 0; owner < owners && err == nil; owner++ {
+			err = shareOf(owner).reduce(kernels[owner], builtin.Op(op), scratch[owner])
 		}
+		return g.failHalfDone(err)
 	}
-	return after(g)
+	if owners == 1 {
+		return g.barrier(reduce)
+	}
+	if err := g.barrier(nil); err != nil {
+		return err
+	}
+	return cmp.Or(reduce(), g.barrier(nil))
 }
 
 // share is the elements from lo up to hi of an all-reduce, and the device that reduces them.
 type share[T ops.Number] struct {
 	group         *Group
+	copies        copies[T]
 	each          []devmgr.Buffer[T]
 	owner, lo, hi int
 }
 
 func (s share[T]) of(i int) devmgr.Buffer[T] { return s.each[i].Slice(s.lo, s.hi) }
+
+// prepare tells the copier of the share's copies between cards, and takes the room that they land in.
+func (s share[T]) prepare() (devmgr.Buffer[T], error) {
+	g, q, own := s.group, s.group.queues[s.owner], s.of(s.owner)
+	for i := range s.each {
+		if g.card[i] == g.card[s.owner] {
+			continue
+		}
+		if err := cmp.Or(s.copies.add(q, own, s.of(i)), s.copies.add(q, s.of(i), own)); err != nil {
+			return devmgr.Buffer[T]{}, err
+		}
+	}
+	return devmgr.Alloc[T](q, g.strangers(s.owner)*(s.hi-s.lo))
+}
 
 // reduce fetches into room what the owner's kernels cannot reach, and sends the result to all that they did not write.
 func (s share[T]) reduce(k *builtin.Kernels[T], op builtin.Op, room devmgr.Buffer[T]) error {
@@ -203,7 +234,7 @@ func (s share[T]) reduce(k *builtin.Kernels[T], op builtin.Op, room devmgr.Buffe
 		}
 		if operands[filled] = s.of(i); g.card[i] != g.card[s.owner] {
 			operands[filled], room = room.Slice(0, n), room.Slice(n, room.Len())
-			if err := devmgr.Copy(q, operands[filled], s.of(i)); err != nil {
+			if err := s.copies.copy(q, operands[filled], s.of(i)); err != nil {
 				return err
 			}
 		}
@@ -212,11 +243,11 @@ func (s share[T]) reduce(k *builtin.Kernels[T], op builtin.Op, room devmgr.Buffe
 	err := k.Combine(q, op, &operands)
 	stale := func(i int) bool { return g.card[i] != g.card[s.owner] || i != 0 && i < lastRound }
 	if err == nil && stale(s.owner) {
-		err = devmgr.Copy(q, s.of(s.owner), operands[0])
+		err = s.copies.copy(q, s.of(s.owner), operands[0])
 	}
 	for i := 0; i < len(s.each) && err == nil; i++ {
 		if i != s.owner && stale(i) {
-			err = devmgr.Copy(q, s.of(i), s.of(s.owner))
+			err = s.copies.copy(q, s.of(i), s.of(s.owner))
 		}
 	}
 	return err
@@ -232,15 +263,6 @@ func (g *Group) strangers(i int) (n int) {
 	return n
 }
 
-// failHalfDone is for an error that may leave some devices with a result and others without, which fails them all.
-// Closing and the debug setting's refusals are no failure of a device, and are only returned.
-func (g *Group) failHalfDone(err error) error {
-	if err != nil && !errors.Is(err, devmgr.ErrClosed) && !errors.Is(err, devmgr.ErrUnordered) {
-		g.fail(err)
-	}
-	return err
-}
-
 // checkEach refuses anything but n usable elements on each device.
 func checkEach[T any](g *Group, each []devmgr.Buffer[T], n int) error {
 	if len(each) != len(g.queues) {
@@ -250,7 +272,7 @@ func checkEach[T any](g *Group, each []devmgr.Buffer[T], n int) error {
 		if d := b.Device(); d != nil && d != g.device(i) {
 			return errclass.Invalidf("buffer %d is on %s, and must be on %s", i, d, g.device(i))
 		}
-		if err := builtin.Check(g.device(i), b, n); err != nil {
+		if err := builtin.CheckWritable(g.device(i), b, n); err != nil {
 			return fmt.Errorf("buffer %d: %w", i, err)
 		}
 	}

@@ -12,8 +12,9 @@ import (
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/inspection"
-	"github.com/gpuyard/gpuyard/internal/private"
+	"github.com/gpuyard/gpuyard/internal/stream"
 )
 
 const (
@@ -35,8 +36,11 @@ type job struct {
 }
 
 func newJob(m *devmgr.Manager) *job {
-	streams, steps := private.Watched(m)
-	j := &job{devices: m.Devices(), started: time.Now(), steps: steps, watcher: newWatcher(streams)}
+	var streams []*stream.Device
+	for _, d := range engine.Of(m).Devices {
+		streams = append(streams, d.Streams)
+	}
+	j := &job{devices: m.Devices(), started: time.Now(), steps: engine.Of(m).Steps.Load, watcher: newWatcher(streams)}
 	if len(os.Args) > 0 {
 		j.command = filepath.Base(os.Args[0])
 	}

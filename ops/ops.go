@@ -14,6 +14,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/internal/builtin"
+	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
@@ -86,8 +87,7 @@ func Scan[T Number](q *devmgr.Queue, dst, src devmgr.Buffer[T]) error {
 	if err := check(q, dst, src.Len(), src); err != nil || src.Len() == 0 {
 		return wrap(&callScan, err)
 	}
-	if n := src.Len(); dst.Slice(0, n) != src.Slice(0, n) &&
-		builtin.Hooks.Overlap(devmgr.Cast[byte](dst), devmgr.Cast[byte](src)) {
+	if to, from := engine.Of(dst), engine.Of(src); to.Overlaps(from) && to.Offset() != from.Offset() {
 		return wrap(&callScan, errclass.Invalidf("the source and the destination overlap, and are not the same"))
 	}
 	k, err := builtin.For[T](q.Device(), &callScan)
@@ -120,13 +120,13 @@ func scan[T Number](q *devmgr.Queue, k *builtin.Kernels[T], dst, src devmgr.Buff
 
 // check refuses a queue or buffers that cannot be used, or a destination that is not n elements long.
 func check[T Number](q *devmgr.Queue, dst devmgr.Buffer[T], n int, src devmgr.Buffer[T]) error {
-	if err := builtin.Hooks.CheckQueue(q); err != nil {
+	if err := builtin.CheckQueue(q); err != nil {
 		return err
 	}
 	if err := builtin.Check(q.Device(), src, src.Len()); err != nil {
 		return fmt.Errorf("the source: %w", err)
 	}
-	if err := builtin.Check(q.Device(), dst, n); err != nil {
+	if err := builtin.CheckWritable(q.Device(), dst, n); err != nil {
 		return fmt.Errorf("the destination: %w", err)
 	}
 	return nil

@@ -63,9 +63,12 @@ const (
 	CauseEvent                // the user made the queue wait for an event
 	CausePool                 // the pool added the wait, to reuse a block safely
 	CauseStaging              // the span is part of a copy that goes through a staging buffer
+	CauseOrder                // the wait was added because two commands use the same bytes, and one writes them
 )
 
-var causeNames = [...]string{CauseNone: "none", CauseEvent: "event", CausePool: "pool", CauseStaging: "staging"}
+var causeNames = [...]string{
+	CauseNone: "none", CauseEvent: "event", CausePool: "pool", CauseStaging: "staging", CauseOrder: "order",
+}
 
 // String returns the name that the cause has in a file.
 func (c Cause) String() string {
@@ -75,7 +78,7 @@ func (c Cause) String() string {
 	return causeNames[c]
 }
 
-func (c Cause) valid() bool { return c <= CauseStaging }
+func (c Cause) valid() bool { return c <= CauseOrder }
 
 // Span is one interval of work or waiting. Its times are on one monotonic clock, whose zero is Header.Origin.
 type Span struct {
@@ -98,6 +101,15 @@ type Span struct {
 	Awaited Point
 	// Between is set on a copy between the memories of two devices, and on each leg of one that is staged.
 	Between Pair
+	// Conflict is set on a wait whose cause is CauseOrder.
+	Conflict *Conflict
+}
+
+// Conflict names two commands of different queues that use the same bytes of a buffer, one of them writing.
+type Conflict struct {
+	Buffer  string `json:"buffer"`
+	Command string `json:"command"` // that waited
+	Earlier string `json:"earlier"` // that it waited for
 }
 
 // Point is a place in a queue: the end of its last span whose Seq is at most this one. The zero Point is unknown.

@@ -1,4 +1,4 @@
-// Package builtin has the kernels that packages ops and group share, and their access to devmgr's private hooks.
+// Package builtin has the kernels that packages ops and group share.
 package builtin
 
 import (
@@ -8,13 +8,9 @@ import (
 	"strconv"
 
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/errclass"
-	"github.com/gpuyard/gpuyard/internal/private"
 )
-
-// Hooks is what devmgr offers to ops and group alone.
-var Hooks = private.Devmgr.(private.Hooks[
-	devmgr.Manager, devmgr.Device, devmgr.Queue, devmgr.Kernel, devmgr.Graph, devmgr.Buffer[byte]])
 
 // Number is ops.Number.
 type Number interface {
@@ -37,6 +33,19 @@ var text string
 // Call is a public function. Its kernels bear its name in errors and timelines.
 type Call string
 
+// own gives a kernel under the call's name, and lets it take the buffers of any device that shares its context.
+func (c Call) own(k *devmgr.Kernel) *devmgr.Kernel {
+	return engine.With(k, &engine.Kernel{Name: string(c) + " " + k.Name(), WholeContext: true})
+}
+
+// CheckQueue refuses a queue that is nil, closed or failed.
+func CheckQueue(q *devmgr.Queue) error {
+	if q == nil {
+		return engine.ErrNilQueue
+	}
+	return engine.Of(q).Check()
+}
+
 // Kernels is the kernels for one type of element on one device. Their launches take the buffers of any device that
 // shares the context, and rely on the caller to have checked the lengths.
 type Kernels[T Number] struct {
@@ -49,7 +58,7 @@ type memoKey[T any] struct{ call *Call }
 
 // For gives the kernels of a call on a device. The first time for each type, it blocks while they are built.
 func For[T Number](d *devmgr.Device, call *Call) (*Kernels[T], error) {
-	if known, ok := Hooks.Memo(d).Load(memoKey[T]{call}); ok {
+	if known, ok := engine.Of(d).Memo.Load(memoKey[T]{call}); ok {
 		return known.(*Kernels[T]), nil
 	}
 	info := d.Info()
@@ -58,7 +67,7 @@ func For[T Number](d *devmgr.Device, call *Call) (*Kernels[T], error) {
 	}
 	k, err := build[T](d, *call, groupFor(info))
 	if err == nil {
-		Hooks.Memo(d).Store(memoKey[T]{call}, k)
+		engine.Of(d).Memo.Store(memoKey[T]{call}, k)
 	}
 	return k, err
 }
@@ -84,7 +93,7 @@ func build[T Number](d *devmgr.Device, call Call, group int) (*Kernels[T], error
 		if err != nil {
 			return nil, err
 		}
-		*kernel = Hooks.Alias(found, string(call)+" "+name)
+		*kernel = call.own(found)
 	}
 	return k, nil
 }
@@ -147,11 +156,19 @@ func (k *Kernels[T]) Scan(q *devmgr.Queue, dst, src, offsets devmgr.Buffer[T]) e
 
 // Check refuses a buffer that is freed, that a kernel on the device cannot address, or that is not n elements long.
 func Check[T any](d *devmgr.Device, b devmgr.Buffer[T], n int) error {
-	if err := Hooks.CheckArgument(d, devmgr.Cast[byte](b)); err != nil {
+	if err := engine.Of(d).CheckArgument(engine.Of(b)); err != nil {
 		return err
 	}
 	if b.Len() != n {
 		return errclass.Invalidf("its length is %d, and must be %d", b.Len(), n)
 	}
 	return nil
+}
+
+// CheckWritable is Check for a buffer that will be written.
+func CheckWritable[T any](d *devmgr.Device, b devmgr.Buffer[T], n int) error {
+	if err := Check(d, b, n); err != nil {
+		return err
+	}
+	return engine.Of(b).CheckWritable(engine.Of(d).Manager)
 }

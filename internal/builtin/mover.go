@@ -46,7 +46,7 @@ func NewMover(d *devmgr.Device, call Call) (Mover, error) {
 	if err != nil {
 		return Mover{}, err
 	}
-	return Mover{Hooks.Alias(k, string(call)+" moves")}, nil
+	return Mover{call.own(k)}, nil
 }
 
 // Move makes the copies, none of whose destinations may overlap a source.

@@ -172,7 +172,7 @@ func (a *accesses) appendWait(waits []Wait, owner, user *progress.Clock, u *Use,
 	if covers(last.seq) {
 		return waits
 	}
-	return append(waits, Wait{progress.Mark{Clock: owner, Seq: last.seq}, forResult, last.command})
+	return append(waits, Wait{progress.Mark{Clock: owner, Seq: last.seq}, forResult, last.command, u.Operand})
 }
 
 func (u *Use) extent() geometry.Extent {

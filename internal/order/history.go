@@ -24,7 +24,9 @@ type Use struct {
 	Start, End int64            // the bytes, of which there is at least one
 	Box        *geometry.Extent // which of those bytes, if not all
 	Access     Access
-	Command    *string // its name, which never changes
+	// These are only passed on to a Wait.
+	Command *string // its name, which never changes
+	Operand int     // which of its buffers this is
 }
 
 // Wait is an earlier command that a use must wait for.
@@ -32,7 +34,8 @@ type Wait struct {
 	progress.Mark
 	// ForResult means that the use reads what the earlier command writes, and so must not succeed unless that does.
 	ForResult bool
-	Command   *string
+	Command   *string // of the earlier use
+	Operand   int     // of the later
 }
 
 // History is the uses of one buffer that may still be running, and the writes that may have failed. Its size is bounded
@@ -71,7 +74,7 @@ func (h *History) Admit(at progress.Mark, u *Use, waits []Wait) []Wait {
 func (h *History) Conflicts(user *progress.Clock, u *Use, waits []Wait) []Wait {
 	for i := range h.queues {
 		q := &h.queues[i]
-		if q.clock == user {
+		if q.clock == user || u.Access == 0 {
 			continue
 		}
 		waits = q.writes.appendWait(waits, q.clock, user, u, u.Access&Read != 0)

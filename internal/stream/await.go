@@ -31,7 +31,7 @@ func (s *Stream) Await(ctx context.Context, seq uint64) error {
 	if ctx.Done() != nil {
 		who = neverCaller
 	}
-	c, err := s.cover(seq, who)
+	c, err := s.checkpointFor(seq, who)
 	if c == nil {
 		return err
 	}
@@ -86,7 +86,7 @@ func (c *checkpoint) await(ctx context.Context, seq uint64) error {
 	for start := backend.Now(); ; {
 		// A wait whose context has ended still succeeds if the work is complete.
 		ended := ctx.Err()
-		if ended == nil && !w.first.Load() && s.clock.Done() < seq && s.failureAt(seq) == nil {
+		if ended == nil && !w.first.Load() && s.clock.Done() < seq && s.FailureAt(seq) == nil {
 			if backend.Now()-start < s.device.spin() {
 				yield()
 				continue
@@ -126,10 +126,10 @@ func (c *checkpoint) block() {
 		return
 	}
 	defer blockedThreads.put()
-	if err := s.device.Driver.Await(c.event); err != nil {
-		_ = s.Fail(err) // the waiters find it
-	} else {
+	if err := s.device.Driver.Await(c.event); err == nil {
 		s.advance(c.seq, c.commands)
+	} else if !errors.Is(err, backend.ErrRefused) {
+		_ = s.Fail(err) // the waiters find it
 	}
 }
 

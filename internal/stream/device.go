@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/internal/driver"
 	"github.com/gpuyard/gpuyard/internal/record"
+	"github.com/gpuyard/gpuyard/timeline"
 )
 
 // Device is what the streams of one device have in common. Its exported fields do not change once it has a stream.
@@ -19,8 +20,8 @@ type Device struct {
 	Timeline *record.Switch
 	Owner    any // what the caller knows the device as
 
-	reuseWaits atomic.Int64
-	watched    atomic.Bool
+	waits   [timeline.CauseOrder + 1]atomic.Int64
+	watched atomic.Bool
 	// lingering counts the closed streams that have events which others still hold.
 	lingering sync.WaitGroup
 
@@ -38,8 +39,8 @@ func (d *Device) Streams() []*Stream {
 	return slices.Clone(d.streams)
 }
 
-// ReuseWaits counts the waits that were added because a stream got memory that another was still using.
-func (d *Device) ReuseWaits() int64 { return d.reuseWaits.Load() }
+// Waits counts the waits of the device's streams that had a cause.
+func (d *Device) Waits(cause timeline.Cause) int64 { return d.waits[cause].Load() }
 
 func (d *Device) forget(s *Stream) {
 	d.mu.Lock()

@@ -14,7 +14,6 @@ import (
 // failure is why a stream stopped working.
 type failure struct {
 	err     error
-	good    uint64        // the submissions up to this were seen to succeed
 	drained chan struct{} // closed once none of the stream's commands is running
 }
 
@@ -26,9 +25,9 @@ func (s *Stream) Failure() error {
 	return nil
 }
 
-// failureAt is the stream's failure, if it may have struck at or before a submission.
-func (s *Stream) failureAt(seq uint64) error {
-	if f := s.failure.Load(); f != nil && seq > f.good {
+// FailureAt is the stream's failure, if it may have struck at or before a submission.
+func (s *Stream) FailureAt(seq uint64) error {
+	if f := s.failure.Load(); f != nil && seq > s.clock.Succeeded() {
 		return f.err
 	}
 	return nil
@@ -42,8 +41,11 @@ func (s *Stream) Fail(cause error) error {
 	}
 	f := &failure{err: s.describeFailure(cause), drained: make(chan struct{})}
 	s.failing.Lock()
-	f.good = s.clock.Done()
-	stuck := !s.released && s.failure.CompareAndSwap(nil, f)
+	stuck := !s.released && s.failure.Load() == nil
+	if stuck {
+		s.clock.Fail()
+		s.failure.Store(f)
+	}
 	s.failing.Unlock()
 	if !stuck {
 		if err := s.Failure(); err != nil {

@@ -12,61 +12,58 @@ import (
 // gate. It outlasts a backlog that is moving, since the driver's own wait is quicker than a gate.
 const recordPatience = 10 * time.Millisecond
 
-// dependency is what a stream needs of another's submission.
-type dependency uint8
-
-const (
-	// onResult needs it to succeed. Its failure passes to the stream that waits.
-	onResult dependency = iota
-	// onMemory needs it only to stop, so that its memory can be reused.
-	onMemory
-)
-
-// Follow holds the stream's later work until m, of any stream, is complete. If m's work fails, this stream fails too.
-// The caller does not wait for that work. The cause only labels the wait in a timeline.
-func (s *Stream) Follow(m progress.Mark, cause timeline.Cause) error {
-	return s.follow(m, onResult, cause)
+// Wait is a wait of one stream for a submission of any.
+type Wait struct {
+	For progress.Mark
+	// OnlyToStop means that the waiter needs only that work's memory. Otherwise it needs the result, and fails if that
+	// work does.
+	OnlyToStop bool
+	// These only label the wait.
+	Cause    timeline.Cause
+	Conflict *timeline.Conflict
 }
 
 // FollowEarlierUsers holds the stream's later work until the submissions that last used some memory have stopped,
 // whether or not they succeeded.
 func (s *Stream) FollowEarlierUsers(marks []progress.Mark) error {
 	for _, m := range marks {
-		if err := s.follow(m, onMemory, timeline.CausePool); err != nil {
+		if err := s.Follow(Wait{For: m, OnlyToStop: true, Cause: timeline.CausePool}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// follow is where every wait between streams is made.
-func (s *Stream) follow(m progress.Mark, need dependency, cause timeline.Cause) error {
-	other := Of(m.Clock)
-	if other == s || need == onResult && s.follows(other, m.Seq) {
+// Follow holds the stream's later work until the awaited work is complete. The caller does not wait for that work.
+// Every wait between streams is made here.
+func (s *Stream) Follow(w Wait) error {
+	m, other := w.For, Of(w.For.Clock)
+	if other == s || w.OnlyToStop && s.clock.Covers(m) || !w.OnlyToStop && s.follows(other, m.Seq) {
 		return nil
 	}
-	c, err := other.cover(m.Seq, callerIfSafe)
+	c, err := other.checkpointFor(m.Seq, callerIfSafe)
 	if c != nil {
 		c.awaitRecording(m.Seq)
-		if need == onMemory {
+		if w.Cause == timeline.CausePool || w.Cause == timeline.CauseOrder {
+			// The program did not ask for this wait, so it is not added for work that turns out to be complete.
 			_, _ = c.poll(m.Seq) // the other stream reports its own failure
 		}
 	}
-	t := task{after: m, checkpoint: c, need: need}
+	t := task{after: m, checkpoint: c, onlyToStop: w.OnlyToStop}
 	// A failed stream's clock also advances, so the failure is looked for after the clock is read.
 	over := m.Clock.Done() >= m.Seq
 	if err == nil {
-		err = other.failureAt(m.Seq)
+		err = other.FailureAt(m.Seq)
 	}
 	switch {
-	case need == onResult && err != nil:
+	case !w.OnlyToStop && err != nil:
 		t.release()
 		return s.Fail(err)
 	case over:
 		t.release()
 		return nil
 	}
-	return s.submitWait(t, cause)
+	return s.submitWait(t, w)
 }
 
 // awaitRecording gives a requested checkpoint a moment to be recorded. Where the recording could end up behind the gate
@@ -87,7 +84,7 @@ func (c *checkpoint) awaitRecording(seq uint64) {
 }
 
 // submitWait takes over t's checkpoint.
-func (s *Stream) submitWait(t task, cause timeline.Cause) error {
+func (s *Stream) submitWait(t task, w Wait) error {
 	at, err := s.Begin()
 	if err != nil {
 		t.release()
@@ -95,16 +92,20 @@ func (s *Stream) submitWait(t task, cause timeline.Cause) error {
 	}
 	other, covered := Of(t.after.Clock), t.after
 	recorded := t.checkpoint != nil && t.checkpoint.recorded.Load()
-	native := recorded && s.canWaitNatively(other, t.need)
+	native := recorded && s.canWaitNatively(other, t.onlyToStop)
 	if native {
 		covered.Seq = t.checkpoint.seq
+	}
+	if recorded && t.checkpoint.seq > t.after.Seq && w.Cause == timeline.CauseOrder {
+		other.markNext(marksAfterWideWait)
 	}
 	if err := s.noteWaitLocked(covered); err != nil {
 		t.release()
 		return s.End(err)
 	}
 	span := s.timeline.Begin(timeline.Span{
-		Kind: timeline.KindWait, Name: other.Name(), Cause: cause, Awaited: other.timeline.Point(covered.Seq),
+		Kind: timeline.KindWait, Name: other.Name(), Cause: w.Cause, Awaited: other.timeline.Point(covered.Seq),
+		Conflict: w.Conflict,
 	})
 	if native {
 		err = s.native.Wait(t.checkpoint.event)
@@ -113,25 +114,26 @@ func (s *Stream) submitWait(t task, cause timeline.Cause) error {
 		err = s.gateLocked(t, &span)
 	}
 	span.End(err)
-	switch {
-	case err != nil:
-	case t.need == onMemory:
+	if err != nil {
+		return s.End(err)
+	}
+	if t.onlyToStop {
 		// This wait also ends if the other stream fails, and a stream that has failed may skip its own waits.
 		s.clock.Follow(covered, at.Seq)
-		s.device.reuseWaits.Add(1)
-	default:
+	} else {
 		s.clock.FollowResult(covered, at.Seq)
-		s.past.note(at.Seq, covered)
+		s.idleWaits.note(at.Seq, covered.Clock)
 	}
-	return s.End(err)
+	s.device.waits[w.Cause].Add(1)
+	return s.End(nil)
 }
 
 // canWaitNatively reports whether the driver's own wait would pass on a failure exactly when it should.
-func (s *Stream) canWaitNatively(other *Stream, need dependency) bool {
+func (s *Stream) canWaitNatively(other *Stream, onlyToStop bool) bool {
 	switch {
 	case !s.device.Driver.SharesEvents(other.device.Driver):
 		return false
-	case need == onMemory:
+	case onlyToStop:
 		// Where a kernel's fault fails only its own queue, it must not fail the next user of its memory.
 		return !s.device.Driver.Info().IsolatesFailures && other.Failure() == nil
 	}

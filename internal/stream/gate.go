@@ -17,7 +17,7 @@ type task struct {
 	after progress.Mark // begun before the gate was, so that no two streams can wait for each other
 	// checkpoint stands for after, and the task holds it. It is nil if after is complete or its stream has failed.
 	checkpoint *checkpoint
-	need       dependency
+	onlyToStop bool   // as in Wait
 	run        func() // may be nil
 }
 
@@ -46,7 +46,7 @@ func (s *Stream) EndOnHost(span timeline.Span, run func()) error {
 	t := task{after: s.Latest(), run: run}
 	err := s.checkpointLocked()
 	if err == nil {
-		t.checkpoint, err = s.cover(t.after.Seq, neverCaller)
+		t.checkpoint, err = s.checkpointFor(t.after.Seq, neverCaller)
 	}
 	if err == nil {
 		pending := s.timeline.Begin(span)
@@ -101,7 +101,7 @@ func (s *Stream) releaseMarker() error {
 }
 
 func (g *gates) add(t task) {
-	if t.need == onResult {
+	if !t.onlyToStop {
 		g.fallible.Add(1)
 	}
 	g.mu.Lock()
@@ -120,12 +120,12 @@ func (s *Stream) openGates() {
 	t := g.tasks[g.first]
 	g.mu.Unlock()
 	for more := true; more; t, more = g.next() {
-		if err := t.await(); err != nil && t.need == onResult {
+		if err := t.await(); err != nil && !t.onlyToStop {
 			_ = s.Fail(err) // the stream's next call reports it
 		} else if t.run != nil {
 			t.run()
 		}
-		if t.need == onResult {
+		if !t.onlyToStop {
 			g.fallible.Add(-1)
 		}
 		if err := s.native.OpenGate(); err != nil {
@@ -153,7 +153,7 @@ func (g *gates) next() (task, bool) {
 func (t task) await() error {
 	defer t.release()
 	other, c := Of(t.after.Clock), t.checkpoint
-	err := other.failureAt(t.after.Seq)
+	err := other.FailureAt(t.after.Seq)
 	if c != nil {
 		err = c.await(context.Background(), t.after.Seq)
 	}

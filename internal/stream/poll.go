@@ -4,7 +4,7 @@ package stream
 
 // Record sees that a checkpoint stands for a submission, and so for little or nothing after it.
 func (s *Stream) Record(seq uint64) error {
-	c, err := s.cover(seq, callerIfSafe)
+	c, err := s.checkpointFor(seq, callerIfSafe)
 	if c != nil {
 		c.release()
 	}
@@ -13,7 +13,7 @@ func (s *Stream) Record(seq uint64) error {
 
 // Done reports whether a submission is complete. It is an error if the stream failed before that was known.
 func (s *Stream) Done(seq uint64) (bool, error) {
-	c, err := s.cover(seq, callerIfSafe)
+	c, err := s.checkpointFor(seq, callerIfSafe)
 	if c == nil {
 		return err == nil, err
 	}
@@ -30,7 +30,7 @@ func (c *checkpoint) poll(seq uint64) (done bool, err error) {
 			return false, s.Fail(err)
 		}
 	}
-	return done, s.failureAt(seq)
+	return done, s.FailureAt(seq)
 }
 
 // Refresh advances the clock as far as the stream has run. A failure that it finds sticks to the stream.

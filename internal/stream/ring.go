@@ -62,17 +62,17 @@ const (
 	neverCaller
 )
 
-// cover gives the earliest checkpoint that stands for a submission, which the caller releases. It may not be recorded
-// yet. It is nil if the submission is complete, or there is an error. Cover never waits for the submit lock.
-func (s *Stream) cover(seq uint64, who recorder) (*checkpoint, error) {
+// checkpointFor gives the earliest checkpoint that stands for a submission, which the caller releases. It may not be recorded
+// yet. It is nil if the submission is complete, or there is an error. It never waits for the submit lock.
+func (s *Stream) checkpointFor(seq uint64, who recorder) (*checkpoint, error) {
 	if s.clock.Done() >= seq {
-		return nil, s.failureAt(seq)
+		return nil, s.FailureAt(seq)
 	}
 	c, requested, err := s.findOrRequest(seq)
 	if err != nil {
 		return nil, s.Fail(err)
 	} else if c == nil {
-		return nil, s.failureAt(seq)
+		return nil, s.FailureAt(seq)
 	}
 	if !requested {
 		return c, nil
@@ -83,7 +83,7 @@ func (s *Stream) cover(seq uint64, who recorder) (*checkpoint, error) {
 	} else {
 		s.summonRecorder()
 	}
-	if err != nil && s.failureAt(seq) != nil {
+	if err != nil && s.FailureAt(seq) != nil {
 		c.release()
 		return nil, err
 	}
@@ -235,6 +235,9 @@ func (c *checkpoint) ask() (bool, error) {
 		return false, nil
 	}
 	done, err := c.stream.device.Driver.Poll(c.event)
+	if errors.Is(err, backend.ErrRefused) { // another library's capture forbids the question for now
+		return false, nil
+	}
 	if done = done && err == nil; done {
 		c.stream.advance(c.seq, c.commands)
 	}

@@ -28,19 +28,20 @@ type Stream struct {
 	lastBatch atomic.Uint64 // likewise; the last submission that held any number of commands
 	announced atomic.Uint64 // likewise; the last submission that Announce was called in
 	unmarked  int           // submissions since the last checkpoint
+	markUntil atomic.Uint64 // the commands before this submission each get a checkpoint; it changes under no lock
 	stopped   atomic.Bool   // changes only under submit
 
 	backlog uint64        // the device's backlogLimit
 	cleared atomic.Uint64 // the driver's commands that are known to be complete
 
-	failure  atomic.Pointer[failure]
-	recent   recentKernels
-	timeline record.Queue
-	ring     ring
-	waiters  waiters
-	gates    gates
-	held     heldAt
-	past     pastWaits
+	failure   atomic.Pointer[failure]
+	recent    recentKernels
+	timeline  record.Queue
+	ring      ring
+	waiters   waiters
+	gates     gates
+	held      heldAt
+	idleWaits idleWaits
 
 	// failing is held while the first failure is noted, and guards released.
 	failing  sync.Mutex
@@ -51,6 +52,7 @@ type Stream struct {
 func (d *Device) New(native *driver.Queue, name string) *Stream {
 	s := &Stream{device: d, native: native, backlog: d.backlogLimit()}
 	s.clock = progress.NewClock((*polled)(s))
+	s.markNext(marksAtFirst)
 	s.ring.recordRequest, s.gates.open = s.recordRequest, s.openGates
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -155,6 +157,21 @@ func (s *Stream) BeginBatch(commands int) (progress.Mark, error) {
 // number is spent even if it issued nothing, since buffers may bear it.
 func (s *Stream) End(err error) error { return s.end(err, false) }
 
+// A checkpoint that is recorded only when another stream needs it also stands for all that was submitted in between,
+// which that stream then waits for in vain. One after every command would slow every launch. So a stream records them
+// while it is new, and for a while each time that a wait for one of its buffers has had to take in more than it needed.
+const (
+	marksAtFirst       = 32
+	marksAfterWideWait = 4096
+)
+
+func (s *Stream) markNext(submissions uint64) { s.markUntil.Store(s.submitted.Load() + submissions) }
+
+// EndCommand is End for a command that another stream may have to wait for, because of a buffer that both use.
+func (s *Stream) EndCommand(err error) error {
+	return s.end(err, s.submitted.Load() < s.markUntil.Load())
+}
+
 // EndMarked is End for a submission that is likely to be waited for, and so gets a checkpoint at once.
 func (s *Stream) EndMarked(err error) error { return s.end(err, true) }
 
@@ -191,7 +208,7 @@ func (s *Stream) end(err error, mark bool) error {
 func (s *Stream) Close() error {
 	err := s.drain()
 	s.clock.Stop()
-	s.past.forget()
+	s.idleWaits.forget()
 	s.gates.opener.Wait()
 	err = errors.Join(err, s.closeRing(), s.releaseMarker(), s.native.Close())
 	s.device.forget(s)
@@ -222,7 +239,7 @@ func (s *Stream) drain() error {
 func (s *Stream) finish() error {
 	s.lock()
 	defer s.submit.Unlock()
-	if err := s.native.Finish(); err != nil {
+	if err := s.native.Finish(); err != nil && !errors.Is(err, backend.ErrRefused) {
 		return s.Fail(err)
 	}
 	return nil

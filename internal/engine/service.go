@@ -1,11 +1,11 @@
-package devmgr
+package engine
 
 import (
 	"cmp"
 	"sync"
 )
 
-// service is the queue that the package uses for work of its own on a device: building graphs, trying peers and
+// service is the queue that the engine uses for work of its own on a device: trying peers and
 // checking guards. None of that follows a user's work, so it is soon over.
 type service struct {
 	device *Device

@@ -1,7 +1,7 @@
 //go:build !linux
 
-package devmgr
+package engine
 
-func numaNode(string) int { return -1 }
+func NUMANode(string) int { return -1 }
 
 func onNode(_ int, allocate func()) { allocate() }

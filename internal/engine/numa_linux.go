@@ -1,4 +1,4 @@
-package devmgr
+package engine
 
 import (
 	"os"
@@ -15,8 +15,8 @@ const (
 	maxNodes        = 1024
 )
 
-// numaNode is the node nearest a PCI device, or -1.
-func numaNode(pci string) int {
+// NUMANode is the node nearest a PCI device, or -1.
+func NUMANode(pci string) int {
 	text, err := os.ReadFile("/sys/bus/pci/devices/" + pci + "/numa_node")
 	if err != nil {
 		return -1

@@ -1,4 +1,4 @@
-package devmgr
+package engine
 
 import (
 	"cmp"
@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/timeline"
 )
 
 // One core copies at a fraction of the link's speed, so several share a transfer. Each has two chunks: it works on
@@ -22,45 +24,59 @@ const (
 // chunkedTransfer is a transfer through pinned chunks, whose pieces the workers claim in turn.
 type chunkedTransfer struct {
 	transfer
-	allocator *runner // of the chunks
-	claim     stagingClaim
-	first     rawBuffer // the chunk that the transfer cannot do without; its size is that of the pieces
-	next      *atomic.Int64
+	// mover takes the chunks and copies the pieces. It is the queue's own runner, or its lane on the buffer's device.
+	mover *runner
+	first View // the chunk that the transfer cannot do without; its size is that of the pieces
+	next  *atomic.Int64
 }
 
 // slot is a chunk and the part of the Go slice that it stands for.
 type slot struct {
-	chunk rawBuffer
+	chunk View
 	host  []byte
 }
 
 // prepare takes the first chunk. With patient set, it waits while other calls or queues have the memory. Unless it
 // returns an error, the caller calls run.
-func (t *chunkedTransfer) prepare(patient bool) (err error) {
-	// Chunks come from the device that will copy them, so that no piece needs further staging.
-	mover := t.queue.device
-	if !t.buffer.isPinned() && !mover.reaches(t.buffer) {
-		mover = t.buffer.device()
+func (t *chunkedTransfer) prepare(claim *stagingClaim, patient bool) (err error) {
+	d := t.queue.device
+	if !t.buffer.IsPinned() && !d.reaches(t.buffer.View) {
+		d = t.buffer.Device()
 	}
-	if t.allocator, err = t.queue.lanes.allocator(mover); err != nil {
+	if t.mover, err = t.queue.lanes.runnerOn(d); err != nil {
 		return err
 	}
-	t.claim.devices[0] = mover
 	wanted := min(t.buffer.size, max(minChunk, min(t.buffer.size/(maxWorkers*chunksPerWorker), maxChunk)))
-	allocate := func(size int64) (err error) {
-		if t.first, err = t.allocator.hostChunk(size); err != nil || patient {
-			return err
-		}
-		return t.allocator.freeIfTiedUp(t.first)
+	attempt := func() error {
+		return claim.take(d, wanted, chunksPerWorker, func(size int64) (err error) {
+			if t.first, err = t.mover.hostChunk(size); err != nil || patient {
+				return err
+			}
+			return t.mover.freeIfInUse(t.first)
+		})
 	}
 	if patient {
-		return t.claim.takeInTurn(t.ctx, wanted, chunksPerWorker, allocate)
+		return claim.takeInTurn(t.ctx, attempt)
 	}
-	return t.claim.take(wanted, chunksPerWorker, allocate)
+	return attempt()
 }
 
+// run moves the pieces in the queue's order: a lane follows the queue's earlier work, and its later work follows the lane.
 func (t *chunkedTransfer) run() error {
-	defer t.claim.end()
+	own := t.queue.runner
+	if t.mover == own {
+		return t.moveAll()
+	}
+	err := t.mover.follow(own.latest(), timeline.CauseStaging)
+	if err == nil {
+		err = t.moveAll()
+	} else {
+		release(t.first)
+	}
+	return cmp.Or(own.follow(t.mover.latest(), timeline.CauseStaging), err)
+}
+
+func (t *chunkedTransfer) moveAll() error {
 	pieces := (t.buffer.size + t.first.size - 1) / t.first.size
 	if pieces == 1 {
 		s := slot{chunk: t.first}
@@ -76,7 +92,7 @@ func (t *chunkedTransfer) run() error {
 }
 
 func (t *chunkedTransfer) runWorkers(pieces int64) error {
-	room := t.claim.room() / (chunksPerWorker * t.first.size)
+	room := t.mover.device.stagingRoom() / (chunksPerWorker * t.first.size)
 	errs := make([]error, max(1, min(pieces, maxWorkers, int64(runtime.GOMAXPROCS(0)), room)))
 	var group sync.WaitGroup
 	for i := 1; i < len(errs); i++ {
@@ -95,19 +111,19 @@ func (t *chunkedTransfer) runWorkers(pieces int64) error {
 }
 
 // extraChunk takes another chunk if the pool has room for it.
-func (t *chunkedTransfer) extraChunk() (rawBuffer, error) {
-	chunk, err := t.allocator.reserve(t.first.size, true)
+func (t *chunkedTransfer) extraChunk() (View, error) {
+	chunk, err := t.mover.reserve(t.first.size, true)
 	if err == nil {
-		err = t.allocator.freeIfTiedUp(chunk)
+		err = t.mover.freeIfInUse(chunk)
 	}
-	if errors.Is(err, ErrOutOfMemory) || errors.Is(err, ErrSealed) || errors.Is(err, errTiedUp) {
-		return rawBuffer{}, nil
+	if errors.Is(err, bufpool.ErrOutOfMemory) || errors.Is(err, bufpool.ErrSealed) || errors.Is(err, errChunkInUse) {
+		return View{}, nil
 	}
 	return chunk, err
 }
 
 // work moves pieces until none is left, and frees its chunks.
-func (t *chunkedTransfer) work(first rawBuffer) (err error) {
+func (t *chunkedTransfer) work(first View) (err error) {
 	var slots [chunksPerWorker]slot
 	slots[0].chunk = first
 	used := 1
@@ -143,22 +159,22 @@ func (t *chunkedTransfer) work(first rawBuffer) (err error) {
 // move starts the piece at an offset on its way, once the slot's last piece is out of the chunk.
 func (t *chunkedTransfer) move(s *slot, at int64) error {
 	size := min(t.first.size, t.buffer.size-at)
-	dst, src, host := t.buffer.part(at, size), s.chunk, t.host[at:at+size]
+	dst, src, host := t.buffer.part(at, size), Operand{View: s.chunk, staging: true}, t.host[at:at+size]
 	if t.op == opRead {
 		if err := t.empty(s); err != nil {
 			return err
 		}
 		dst, src, s.host = src, dst, host
-	} else if memory, err := s.chunk.hostBytes(t.ctx, ""); err != nil {
+	} else if memory, err := s.chunk.HostBytes(t.ctx, ""); err != nil {
 		return err
 	} else if err := t.touch(memory, host); err != nil {
 		return err
 	}
-	plan := t.queue.device.planCopy(dst, src, backend.Linear(size), RouteLocal)
-	if t.loan != nil && t.op == opWrite && plan.staged != 0 {
-		t.loan.writer.Store(t.allocator)
+	c := copyCommand(dst, src, backend.Linear(size))
+	if c.ctx = t.ctx; t.mover != t.queue.runner {
+		c.cause = timeline.CauseStaging
 	}
-	return t.queue.runCopy(t.ctx, &plan)
+	return submitOnce(t.mover, c)
 }
 
 // empty waits for the piece that the device is putting in the chunk, if any, and copies it to the Go slice.
@@ -167,7 +183,7 @@ func (t *chunkedTransfer) empty(s *slot) error {
 	if s.host = nil; host == nil {
 		return nil
 	}
-	memory, err := s.chunk.hostBytes(t.ctx, "")
+	memory, err := s.chunk.HostBytes(t.ctx, "")
 	if err != nil {
 		return err
 	}

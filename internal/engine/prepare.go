@@ -1,0 +1,81 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/timeline"
+)
+
+// prepare chooses how a graph whose capture has ended is replayed. From the quickest, the ways are:
+//
+//   - as one graph of the driver, on the first queue;
+//   - command by command on the first queue, if all the branches share a context. They are then one card, which gains
+//     less from running them side by side than it loses to the waits between them;
+//   - step by step, each branch on its own queue.
+func (g *Graph) prepare() error {
+	if len(g.commands) == 0 {
+		g.steps = nil
+		return nil
+	}
+	first := g.device.Driver
+	elsewhere := slices.ContainsFunc(g.runners, func(r *runner) bool { return !r.device.Driver.SharesMemory(first) })
+	foreign := slices.ContainsFunc(g.runners, func(r *runner) bool { return !r.device.Driver.SharesEvents(first) })
+	onHost := slices.ContainsFunc(g.commands, func(c *Command) bool { return c.op.onHost() })
+	if g.device.Plan.Info.Graphs && !foreign && !onHost {
+		var err error
+		g.native, err = first.NewGraph(g.nodes())
+		if _, refused := errors.AsType[*backend.Error](err); refused && elsewhere {
+			g.device.Manager.Warn(fmt.Sprintf("the driver made no graph over several cards, so the step is replayed "+
+				"as a list of commands: %v", err))
+		} else if err != nil {
+			return err
+		}
+	}
+	if g.native != nil || !elsewhere && !onHost {
+		g.steps, g.runners = []step{{command: g.usingAll(opReplay)}}, g.runners[:1]
+		return nil
+	}
+	g.steps[firstStep].command = g.usingAll(opBefore)
+	g.joinBranches()
+	g.addStep(step{command: g.usingAll(opAfter)})
+	return nil
+}
+
+// usingAll makes a command whose operands are those of all the graph's.
+func (g *Graph) usingAll(op operation) *Command {
+	return &Command{op: op, Name: &operationNames[opReplay], Operands: g.uses, graph: g}
+}
+
+// joinBranches has the first branch wait for the last step of each other, unless some branch does so already.
+func (g *Graph) joinBranches() {
+	last := make([]int, len(g.runners))
+	for i, s := range g.steps {
+		last[s.branch] = i
+	}
+	for _, i := range last[1:] {
+		if i != firstStep && !g.steps[i].awaited {
+			g.addStep(step{awaits: i, cause: timeline.CauseEvent})
+		}
+	}
+}
+
+// nodes turns the steps into the nodes of the driver's graph, where a wait is an edge.
+func (g *Graph) nodes() (nodes []backend.Node) {
+	latest := make([][]int, len(g.runners)) // for each branch, the nodes that its next one follows
+	after := make([][]int, len(g.steps))    // for each step, the nodes that a wait for it follows
+	for i, s := range g.steps {
+		if s.command != nil {
+			nodes = append(nodes, g.runners[s.branch].device.Driver.Node(s.command.forGraph(), latest[s.branch]))
+			latest[s.branch] = []int{len(nodes) - 1}
+		} else {
+			both := slices.Concat(latest[s.branch], after[s.awaits])
+			slices.Sort(both)
+			latest[s.branch] = slices.Compact(both)
+		}
+		after[i] = latest[s.branch]
+	}
+	return nodes
+}

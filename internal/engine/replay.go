@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/gpuyard/gpuyard/internal/errclass"
+	"github.com/gpuyard/gpuyard/internal/stream"
+	"github.com/gpuyard/gpuyard/timeline"
+)
+
+// Replay runs a graph from Capture on a real queue of its device.
+func (q *Queue) Replay(g *Graph) error {
+	if err := g.enter(); err != nil {
+		return err
+	}
+	defer g.calls.Leave()
+	return g.replay(q.runner)
+}
+
+// ReplayGroup runs a graph from CaptureGroup on the same queues. However it runs, it starts when the earlier work of
+// them all is complete, and their later work waits for the whole of it. So to the pools and the ordering it is work of
+// the first queue.
+func ReplayGroup(queues []*Queue, g *Graph) error {
+	if err := g.enter(); err != nil {
+		return err
+	}
+	defer g.calls.Leave()
+	first := queues[0]
+	first.replaying.Lock()
+	defer first.replaying.Unlock()
+	return Barrier(queues, func() error { return g.replay(first.runner) })
+}
+
+// enter admits a replay, which then leaves g.calls.
+func (g *Graph) enter() error {
+	if err := g.calls.Enter(); err != nil {
+		return fmt.Errorf("the graph is %w", err)
+	}
+	for _, h := range g.given {
+		if err := h.Check(); err != nil {
+			g.calls.Leave()
+			return fmt.Errorf("the graph uses a buffer that is gone, so capture it again with its new buffers: %w", err)
+		}
+	}
+	return nil
+}
+
+// replay submits the steps. Those of the first branch go to first, and the others to the runners that they stood in for.
+func (g *Graph) replay(first *runner) (err error) {
+	done := 0
+	for ; done < len(g.steps) && err == nil; done++ {
+		s, r := &g.steps[done], first
+		if s.branch != 0 {
+			r = g.runners[s.branch]
+		}
+		if s.command != nil {
+			err = r.submit(s.command)
+		} else {
+			err = r.follow(g.steps[s.awaits].mark, s.cause)
+		}
+		if s.awaited && err == nil {
+			// An event that is recorded only when the wait comes would also stand for the steps in between.
+			s.mark = r.latest()
+			err = r.stream.Record(s.mark.Seq)
+		}
+	}
+	halfDone := err != nil && done > firstStep+1 && !errors.Is(err, errclass.ErrClosed)
+	for _, r := range g.runners[1:] {
+		if g.noteReplay(r.stream.Latest()); halfDone {
+			_ = r.fail(err)
+		}
+	}
+	if g.noteReplay(first.stream.Latest()); halfDone {
+		return first.fail(err)
+	}
+	return err
+}
+
+// issue hands the driver all the graph's commands, within the stream's submission in progress.
+func (g *Graph) issue(s *stream.Stream) (err error) {
+	for _, c := range g.commands[max(0, len(g.commands)-stream.RecentKernels):] {
+		if c.op == opLaunch {
+			s.NoteKernel(c.Name)
+		}
+	}
+	span := s.Timeline().Begin(timeline.Span{Kind: timeline.KindReplay, Name: operationNames[opReplay]})
+	if g.native != nil {
+		err = s.Native().Replay(g.native)
+	}
+	for i := 0; g.native == nil && i < len(g.commands) && err == nil; i++ {
+		if i != 0 && i == len(g.commands)-1 {
+			span.Extend()
+		}
+		if err = g.commands[i].issue(s.Native()); err != nil && i != 0 {
+			err = s.Fail(err) // even a refusal leaves the replay half done
+		}
+	}
+	span.End(err)
+	return err
+}
