@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
@@ -69,6 +70,7 @@ func TestEveryRowRunsOnTheHost(t *testing.T) {
 }
 
 func TestTheOpenCLBaselineDoesTheSameWork(t *testing.T) {
+	slow.Test(t)
 	testrig.Config(t, testrig.PoCL)
 	if _, err := exec.LookPath("g++"); err != nil && os.Getenv("CI") != "true" {
 		t.Skip("the baseline needs g++")
@@ -116,6 +118,7 @@ func TestBadFlagsAreRefusedWithTheirCause(t *testing.T) {
 }
 
 func TestConjugateGradientsRunOnOpenCL(t *testing.T) {
+	slow.Test(t)
 	testrig.Config(t, testrig.PoCL)
 	everyRowHasAFigure(t, "--backend", "opencl", "--only", "^group/opencl/(cg-64/host-sum|sum)")
 }

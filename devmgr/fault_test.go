@@ -18,6 +18,7 @@ import (
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/internal/testkit/cudadouble"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
@@ -131,12 +132,12 @@ func wholeRun(cfg config.Config, s *saboteur, kernelsRun bool) (solo [2]error, a
 
 func failEachCall(t *testing.T, cfg config.Config, kernelsRun bool, after func()) {
 	others := goleak.IgnoreCurrent()
-	for nth := 1; ; nth++ {
+	for nth := 1; ; nth += slow.Pick(7, 1) {
 		s := &saboteur{nth: nth, alive: map[string]int{}}
 		solo, err := wholeRun(cfg, s, kernelsRun)
 		if s.struck == nil {
 			require.NoError(t, err)
-			t.Logf("failed each of %d calls", nth-1)
+			t.Logf("failed calls up to number %d", nth-1)
 			break
 		}
 		what := fmt.Sprintf("call %d, %+v", nth, *s.struck)

@@ -14,6 +14,7 @@ import (
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
@@ -94,6 +95,7 @@ func TestARefusalKeepsTheIdleMemory(t *testing.T) {
 }
 
 func TestDataSurvivesChunksMovingAroundIt(t *testing.T) {
+	slow.Test(t)
 	labsOn(t, []string{testrig.Host, testrig.CUDA}, func(l *lab) {
 		hole, values := allocate[byte](l, l.q, 20*mib), noise[byte](3*mib)
 		kept := holding(l, l.q, values)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
@@ -118,7 +119,7 @@ func stress(t *testing.T, cfg config.Config, ops uint64, sabotage func([]*devmgr
 
 func TestRandomWorkFromManyGoroutinesMatchesAModel(t *testing.T) {
 	testrig.Each(t, func(t *testing.T, cfg config.Config) {
-		require.NoError(t, stress(t, cfg, stressSetting(t, "OPS", 10_000), nil))
+		require.NoError(t, stress(t, cfg, stressSetting(t, "OPS", slow.Pick[uint64](2_000, 10_000)), nil))
 	})
 }
 
@@ -132,7 +133,7 @@ func TestRandomWorkMatchesAModelInEveryMode(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			testrig.Each(t, func(t *testing.T, cfg config.Config) {
 				change(&cfg)
-				require.NoError(t, stress(t, cfg, stressSetting(t, "OPS", 10_000)/4, nil))
+				require.NoError(t, stress(t, cfg, stressSetting(t, "OPS", slow.Pick[uint64](2_000, 10_000))/4, nil))
 			})
 		})
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
@@ -242,6 +243,7 @@ func TestAHostQueueHoldsItsCallerBackWhateverGatesAreShut(t *testing.T) {
 }
 
 func TestWaitersTakeNoThreadEach(t *testing.T) {
+	slow.Test(t)
 	const waiters, queues = 600, 300
 	labsOn(t, cpuTargets, func(l *lab) {
 		b, _ := l.counting(l.q)

@@ -11,12 +11,13 @@ import (
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
 func TestStagedCopiesShareThePinnedBudget(t *testing.T) {
 	const copiers, rounds = 6, 4
-	for _, budget := range []int64{64 * kib, 2 * mib, 6 * mib} {
+	for _, budget := range slow.Pick([]int64{64 * kib}, []int64{64 * kib, 2 * mib, 6 * mib}) {
 		eachLab(t, func(l *lab) {
 			l.together(copiers, func(int) error {
 				q, values := l.newQueue(""), noise[uint32](int(min(2*budget, 2*mib)/4))
@@ -76,7 +77,7 @@ func TestATransferDoesNotWaitForChunksThatAnotherQueueIsStillUsing(t *testing.T)
 
 func TestTransfersWithAContextMoveTheSameBytes(t *testing.T) {
 	check := func(l *lab) {
-		for _, n := range []int{0, 1, 1000, 5 * mib / 4} {
+		for _, n := range slow.Pick([]int{0, 1, 1000}, []int{0, 1, 1000, 5 * mib / 4}) {
 			buffers := []devmgr.Buffer[uint32]{allocate[uint32](l, l.q, n), allocate[uint32](l, l.far, n)}
 			if l.d.Stats().Pinned.Live == 0 {
 				buffers = append(buffers, allocatePinned[uint32](l, l.q, n))

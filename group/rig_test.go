@@ -3,6 +3,7 @@ package group_test
 import (
 	"context"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,6 +12,7 @@ import (
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/group"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
@@ -95,10 +97,18 @@ func staged(cfg config.Config) config.Config {
 func everywhere(t *testing.T, f func(*rig)) {
 	for _, machine := range machines {
 		t.Run(machine.name, func(t *testing.T) {
+			if machine.name == "host-staged" || strings.HasPrefix(machine.name, "pocl-") {
+				slow.Test(t)
+			}
 			cfg := machine.config(t)
 			t.Run("plain", func(t *testing.T) { f(newRig(t, cfg)) })
 			cfg.Debug = true
-			t.Run("debug", func(t *testing.T) { f(newRig(t, cfg)) })
+			t.Run("debug", func(t *testing.T) {
+				if machine.name != "host" {
+					slow.Test(t)
+				}
+				f(newRig(t, cfg))
+			})
 		})
 	}
 }

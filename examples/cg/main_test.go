@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gpuyard/gpuyard/examples/internal/heat/heattest"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 )
 
 // The tests run their own binary as the example, since drivers read the environment once in a process.
@@ -105,6 +106,7 @@ func interrupt(t *testing.T, after time.Duration, args ...string) (stderr string
 }
 
 func TestARestartOnOtherDevicesGivesTheSameBits(t *testing.T) {
+	slow.Test(t)
 	if runtime.GOOS == "windows" {
 		t.Skip("needs signals")
 	}

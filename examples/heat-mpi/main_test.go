@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gpuyard/gpuyard/examples/internal/heat/heattest"
+	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
 func mpirun(t *testing.T, env []string, args ...string) heattest.Outcome {
@@ -40,8 +41,8 @@ func build(t *testing.T) (heat, heatMPI string) {
 		env = append(env, "CC=mpicc")
 	}
 	dir := t.TempDir()
-	built := heattest.Run(t, heattest.Command(t, env,
-		"go", "build", "-buildvcs=false", "-tags", "mpi", "-o", dir, ".", "../heat"))
+	command := testrig.GoBuild("-tags", "mpi", "-o", dir, ".", "../heat")
+	built := heattest.Run(t, heattest.Command(t, env, "go", command.Args[1:]...))
 	require.Zero(t, built.Status, built.Stderr)
 	return filepath.Join(dir, "heat"), filepath.Join(dir, "heat-mpi")
 }

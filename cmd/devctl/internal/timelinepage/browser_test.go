@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
@@ -108,6 +109,7 @@ func TestThePageZoomsPansAndShowsMarkupAsText(t *testing.T) {
 }
 
 func TestAFrameOf100000SpansCostsOnlyItsPixels(t *testing.T) {
+	slow.Test(t)
 	var trace timeline.Trace
 	for i := range time.Duration(100_000) {
 		trace.Spans = append(trace.Spans, timeline.Span{Kind: timeline.KindKernel, Start: i * ms, End: i*ms + ms})
