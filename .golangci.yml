@@ -40,19 +40,19 @@ linters:
             - {pkg: github.com/gpuyard/gpuyard/inspect, desc: "imports point downwards"}
             - {pkg: github.com/prometheus, desc: "programs that import devmgr must stay light"}
         beneath-devmgr:
-          files: ["**/internal/{driver,errclass,geometry,outfile,race,record,selection,stream}/*.go", "!$test"]
+          files: ["**/internal/{driver,engine,errclass,geometry,order,outfile,progress,record,selection,stream}/*.go", "!$test"]
           deny:
             - {pkg: github.com/gpuyard/gpuyard/devmgr, desc: "devmgr is built from this package"}
         beneath-stream:
-          files: ["**/internal/{driver,errclass,geometry,outfile,race,record,selection}/*.go", "!$test"]
+          files: ["**/internal/{driver,errclass,geometry,order,outfile,progress,record,selection}/*.go", "!$test"]
           deny:
-            - {pkg: github.com/gpuyard/gpuyard/internal/stream, desc: "only devmgr uses streams"}
+            - {pkg: github.com/gpuyard/gpuyard/internal/stream, desc: "streams are built from this package"}
         contract-only:
           files: ["**/internal/{driver,geometry}/*.go", "!$test"]
           list-mode: strict
           allow: [$gostd, github.com/gpuyard/gpuyard/backend$, github.com/gpuyard/gpuyard/internal/errclass]
         no-backend-by-name:
-          files: ["**/{devmgr,group,ops}/*.go", "**/internal/{race,record,stream}/*.go", "!$test"]
+          files: ["**/{devmgr,group,ops}/*.go", "**/internal/{engine,order,record,stream}/*.go", "!$test"]
           deny:
             - {pkg: github.com/gpuyard/gpuyard/backend/, desc: "ask a device what it can do, through internal/driver"}
         public-only:

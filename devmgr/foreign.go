@@ -61,12 +61,7 @@ func (q *Queue) do(f func(Native) error, uses []AnyBuffer) error {
 // [Buffer.ReadOnly] waits only for writes, and one from [Buffer.Unordered] only for those earlier buffers. Work that is
 // submitted later is not ordered with the library's.
 func (b Buffer[T]) Export() (ptr uintptr, release func(), err error) {
-	v, release := b.view(), func() {}
-	if d := b.Device(); d == nil {
-		err = v.Mistake()
-	} else if err = v.Check(d.manager.core()); err == nil && v.Size() != 0 {
-		ptr, release, err = v.Export()
-	}
+	ptr, release, err = b.view().Export()
 	if err != nil {
 		return 0, func() {}, b.Device().wrap("Export", err)
 	}

@@ -125,15 +125,21 @@ func (v View) NativeHandle(place bufpool.Place) (handle uintptr, hide func(), er
 	return d.Driver.Expose(ref)
 }
 
-// Export gives what other libraries call a view that is not empty, for work outside any queue. It first waits, as a
+// Export gives what other libraries call a view, for work outside any queue. It first waits, as a
 // command would, for the conflicting uses of the view and for its memory's earlier buffers. The caller calls release
 // once.
 func (v View) Export() (handle uintptr, release func(), err error) {
-	calls := &v.Device().Manager.Calls
-	if err := calls.Enter(); err != nil {
+	if v.handle.IsZero() {
+		return 0, func() {}, v.Mistake()
+	}
+	m := v.Device().Manager
+	if err := m.Calls.Enter(); err != nil {
 		return 0, nil, err
 	}
-	defer calls.Leave()
+	defer m.Calls.Leave()
+	if err := v.Check(m); err != nil || v.size == 0 {
+		return 0, func() {}, err
+	}
 	e, err := v.expose()
 	if err != nil {
 		return 0, nil, err
