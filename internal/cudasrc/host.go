@@ -84,6 +84,9 @@ func (h *hostCode) reject(list []*declaration, start, end int, why string) (prog
 		if h.mentioned[d.name()] && strings.Contains(why, "referenced but not defined") {
 			continue // device code may call it, and without it would call another overload
 		}
+		if specialisesClass(d) && !h.templates[d.name()] && start > d.head[len(d.head)-1].end() && !h.needed[d] {
+			continue // the compiler knows the template, so it is the toolkit's, whose own code may use this
+		}
 		if !h.needed[d] || h.kinds[d] == constant && d.class == "" && !d.qualified {
 			h.removed[d], progress = why, true
 		} else if h.reject(d.members, start, end, why) {
@@ -125,7 +128,7 @@ func (h *hostCode) changes(list []*declaration) (changes []change) {
 			changes = append(changes, change{d.tokens[len(d.tokens)-1:], trap})
 		case !h.losesBody(d):
 			changes = append(changes, h.changes(d.members)...)
-		case (d.class != "" || d.qualified) && h.virtual[virtualName(d)]:
+		case anyIn(h.virtual, memberNames(d)):
 			changes = append(changes, change{d.tokens[d.body:], trap + check})
 		case d.qualified && !isSpecialisation(d):
 			changes = append(changes, change{d.tokens, check}) // its class or its namespace has the declaration
@@ -138,8 +141,8 @@ func (h *hostCode) changes(list []*declaration) (changes []change) {
 
 // isVirtualWithNoBody is true of a virtual host function that only another file defines.
 func (h *hostCode) isVirtualWithNoBody(d *declaration) bool {
-	return h.kinds[d] == hostFunction && d.class != "" && d.body == 0 && h.virtual[virtualName(d)] &&
-		!isInitialised(d) && !h.definedOutside[d.class+"::"+virtualName(d)] && d.tokens[len(d.tokens)-1].text == ";"
+	return h.kinds[d] == hostFunction && d.class != "" && d.body == 0 && anyIn(h.virtual, memberNames(d)) &&
+		!anyIn(h.definedOutside, memberNames(d)) && !isInitialised(d) && d.tokens[len(d.tokens)-1].text == ";"
 }
 
 // losesBody is false for an empty body, since a class needs an empty constructor to be the type of a __device__

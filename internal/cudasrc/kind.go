@@ -21,30 +21,52 @@ const (
 // facts is what the whole of a unit says about names.
 type facts struct {
 	kernels, deviceFunctions map[string]bool
-	virtual                  map[string]bool // "~" stands for the destructors
+	templates                map[string]bool // those whose general form the unit has
 	defined                  map[string]bool // variables that are given a value, or are defined outside their class
-	definedOutside           map[string]bool // member functions, as "Class::name"
+	// These have member functions, by their memberNames.
+	virtual, definedOutside map[string]bool
 }
 
 func (u *Unit) facts() facts {
 	set := func() map[string]bool { return map[string]bool{} }
-	f := facts{set(), set(), set(), set(), set()}
+	f, declaredVirtual := facts{set(), set(), set(), set(), set(), set()}, set()
+	note := func(set map[string]bool, holds bool, names ...string) {
+		for _, name := range names {
+			set[name] = set[name] || holds
+		}
+	}
 	u.walk(func(d *declaration) {
-		for _, name := range d.names {
-			f.defined[name] = f.defined[name] || d.macro || !d.function && (d.qualified || isInitialised(d))
-		}
-		if name := d.name(); d.function {
-			f.kernels[name] = f.kernels[name] || mentions(d.head, u.words.kernel)
-			f.deviceFunctions[name] = f.deviceFunctions[name] || mentions(d.head, u.words.device)
-			f.virtual[virtualName(d)] = f.virtual[virtualName(d)] || mentions(d.head, u.words.virtual)
-		}
-		for _, t := range d.head {
-			if d.function && d.qualified && t.isName() { // any of these may be its class
-				f.definedOutside[t.text+"::"+virtualName(d)] = true
-			}
+		note(f.kernels, d.function && mentions(d.head, u.words.kernel), d.name())
+		note(f.deviceFunctions, d.function && mentions(d.head, u.words.device), d.name())
+		note(f.templates, d.macro || d.tokens[0].text == "template" && !specialisesClass(d), d.names...)
+		note(f.defined, d.macro || !d.function && (d.qualified || isInitialised(d)), d.names...)
+		note(f.definedOutside, d.qualified, memberNames(d)...)
+		note(declaredVirtual, d.function && mentions(d.head, u.words.virtual), virtualName(d))
+	})
+	u.walk(func(class *declaration) {
+		for _, d := range class.members {
+			overrides := has(class.head, ":") && declaredVirtual[virtualName(d)]
+			note(f.virtual, overrides || mentions(d.head, u.words.virtual), memberNames(d)...)
 		}
 	})
 	return f
+}
+
+// memberNames gives "Class::name" for a member function. Outside its class, any name in its head may be the class's.
+func memberNames(d *declaration) (names []string) {
+	if d.function && d.class != "" {
+		return []string{d.class + "::" + virtualName(d)}
+	}
+	for _, t := range d.head {
+		if d.function && d.qualified && t.isName() {
+			names = append(names, t.text+"::"+virtualName(d))
+		}
+	}
+	return names
+}
+
+func anyIn(set map[string]bool, names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return set[name] })
 }
 
 func isInitialised(d *declaration) bool { return len(d.head) < len(d.tokens) }
@@ -65,36 +87,47 @@ func isSpecialisation(d *declaration) bool {
 	return d.tokens[0].text == "template" && textAt(d.tokens, 2) == ">"
 }
 
+// specialisesClass is true of the definition of a class whose name has the arguments of a template.
+func specialisesClass(d *declaration) bool {
+	at := slices.IndexFunc(d.head, func(t token) bool { return t.text == d.name() })
+	return d.braced && d.key != "" && at >= 0 && textAt(d.head, at+1) == "<"
+}
+
 func (u *Unit) kindOf(d *declaration, f facts) kind {
 	switch {
 	case u.isDevice(d):
 		return deviceCode
 	case d.function:
-		// A specialisation of a device function need not say again that it is one.
-		if mentions(d.signature(), u.words.usableOnDevice) || isSpecialisation(d) && f.deviceFunctions[d.name()] ||
-			d.body == 0 && d.class == "" && u.isConstant(d) && !has(d.tokens, "&") && !has(d.tokens, "*") {
+		if u.isUsableOnDevice(d, f) {
 			return common
 		}
 		return hostFunction
 	case !u.isVariable(d):
 		return common
-	case !u.isConstant(d) || isUndefined(d, f):
+	case !mentions(d.head, u.words.constant) || isUndefined(d, f):
 		return hostVariable
 	}
 	return constant
 }
 
+// isUsableOnDevice is true of what looks like a function, has no __device__, and yet may be used by device code.
+func (u *Unit) isUsableOnDevice(d *declaration, f facts) bool {
+	switch definition := textAt(d.tokens, len(d.tokens)-2); {
+	case mentions(d.signature(), u.words.usableOnDevice):
+		return true
+	case d.body == 0 && (definition == "default" || definition == "delete"):
+		return true
+	case isSpecialisation(d):
+		return f.deviceFunctions[d.name()] // it need not say again that it is one
+	}
+	// "const Grid grid(n);" is a constant.
+	return d.body == 0 && d.class == "" && mentions(d.tokens[:min(2, len(d.tokens))], u.words.constant) &&
+		!has(d.tokens, "&") && !has(d.tokens, "*")
+}
+
 // isUndefined is true of a variable that only another file defines. NVRTC would take it for one whose value is zero.
 func isUndefined(d *declaration, f facts) bool {
 	return (d.class != "" || has(d.head, "extern")) && !f.defined[d.name()]
-}
-
-// isConstant is also true of "const Grid grid(n);", which looks like a function.
-func (u *Unit) isConstant(d *declaration) bool {
-	if d.function {
-		return mentions(d.tokens[:min(2, len(d.tokens))], u.words.constant)
-	}
-	return mentions(d.head, u.words.constant)
 }
 
 var hostWords = wordSet("__host__ __inline__ __forceinline__ __noinline__ __attribute__ __extension__")

@@ -77,6 +77,7 @@ type vocabulary struct {
 	constant       map[string]bool
 	usableOnDevice map[string]bool // a function that has it needs no __device__
 	notVariable    map[string]bool
+	template       map[string]bool
 	virtual        map[string]bool
 	unevaluated    map[string]bool // its operand may name host code
 	pragma         map[string]bool
@@ -91,8 +92,9 @@ func (m macros) vocabulary() *vocabulary {
 		scope:          m.leadingTo("namespace extern"),
 		opensBlock:     m.leadingTo("struct class union enum namespace"),
 		constant:       m.leadingTo("const constexpr"),
-		usableOnDevice: m.leadingTo("constexpr consteval default delete typedef using"),
+		usableOnDevice: m.leadingTo("constexpr consteval typedef using"),
 		notVariable:    m.leadingTo("template typedef using namespace friend static_assert asm"),
+		template:       m.leadingTo("template"),
 		virtual:        m.leadingTo("virtual override"),
 		unevaluated:    m.leadingTo("sizeof decltype typeof __typeof__ noexcept alignof __alignof__ requires"),
 		pragma:         m.leadingTo("_Pragma"),

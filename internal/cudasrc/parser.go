@@ -157,6 +157,8 @@ func (p *parser) step(r *reading, t token) bool {
 		if r.body == 0 && (t.text == "{" || t.text == ":" || t.text == "try") {
 			r.body = p.at - r.start
 		}
+	case t.text == "<" && (p.text(1) == "<" || p.text(1) == "="):
+		p.at++ // a shift or a comparison, in the arguments of a template
 	case t.text == "<":
 		r.angles++
 	case r.angles > 0:
@@ -191,7 +193,7 @@ func (p *parser) step(r *reading, t token) bool {
 func (p *parser) isDeclared(r *reading) bool {
 	switch p.text(1) {
 	case "<": // it may be that of a specialisation
-		return p.tokens[r.start].text == "template" || p.macros[p.tokens[r.start].text] != nil || r.key != ""
+		return p.words.template[p.tokens[r.start].text] || r.key != ""
 	case "(":
 		return p.text(2) != "*" && p.text(2) != "&"
 	}

@@ -54,28 +54,26 @@ func (r *reach) spread(list []*declaration) {
 
 // isNeeded is asked about a member only if its class is needed.
 func (r *reach) isNeeded(d *declaration) bool {
-	anyIn := func(set map[string]bool) bool {
-		return slices.ContainsFunc(d.names, func(name string) bool { return set[name] })
-	}
 	first, second := d.tokens[0].text, textAt(d.tokens, 1)
 	switch kind := r.kinds[d]; {
 	case kind == deviceCode:
 		return true
+	case kind == hostFunction && d.class != "" && (isDestructor(d) || isAssignment(d)):
+		return true // these decide whether a class is trivial, and that decides layouts
 	case kind == hostFunction:
-		// The assignment and the destructor decide whether a class is trivial, and that decides layouts.
-		return !isConstructor(d) && r.examined[d.name()] || d.class != "" && (isDestructor(d) || isAssignment(d))
+		return r.examined[d.name()] && !isConstructor(d) && (!d.qualified || has(d.head, "auto"))
 	case kind == hostVariable:
-		return d.class != "" && anyIn(r.examined)
+		return d.class != "" && anyIn(r.examined, d.names)
 	case d.class != "":
-		return !takesNoRoom(d) || len(d.names) == 0 || anyIn(r.mentioned)
+		return !takesNoRoom(d) || len(d.names) == 0 || anyIn(r.mentioned, d.names)
 	case first == "using" && second == "namespace", first == "template" && second != "<", first == "static_assert":
 		return false // these declare no name
 	case d.function && len(d.names) == 0, d.macro && isUnbalanced(d):
 		return true // a constexpr operator, or a macro that opens or closes a namespace
 	case d.qualified:
-		return anyIn(r.mentioned)
+		return anyIn(r.mentioned, d.names)
 	}
-	return anyIn(r.named)
+	return anyIn(r.named, d.names)
 }
 
 func isAssignment(d *declaration) bool {
@@ -100,6 +98,7 @@ func (r *reach) ownTokens(d *declaration) []token {
 }
 
 func (r *reach) mention(tokens []token) {
+	examinedTo := 0
 	for i, t := range tokens {
 		if !t.isName() {
 			continue
@@ -111,16 +110,24 @@ func (r *reach) mention(tokens []token) {
 			r.mentioned[t.text] = true
 			r.mention(r.macros[t.text])
 		}
-		switch end := callEnd(tokens, i); {
-		case t.text == "requires" && textAt(tokens, end) == "{":
-			r.examine(tokens[i:groupEnd(tokens, end)])
-		case t.text == "sizeof" && end == i+1:
-			r.examine(tokens[i:min(i+2, len(tokens))])
-		case r.words.unevaluated[t.text]:
-			r.examine(tokens[i+1 : end])
-		case before == "::" && textAt(tokens, i-3) == "&": // a member's address, as the argument of a template
+		if r.words.unevaluated[t.text] && i >= examinedTo {
+			examinedTo = operandEnd(tokens, i)
+			r.examine(tokens[i+1 : examinedTo])
+		} else if before == "::" && textAt(tokens, i-3) == "&" { // a member's address, as the argument of a template
 			r.examine(tokens[i : i+1])
 		}
+	}
+}
+
+// operandEnd is the index after the operand of sizeof, decltype or their kin.
+func operandEnd(tokens []token, at int) int {
+	switch end := callEnd(tokens, at); {
+	case tokens[at].text == "requires" && textAt(tokens, end) == "{":
+		return groupEnd(tokens, end)
+	case tokens[at].text == "sizeof" && end == at+1:
+		return min(at+2, len(tokens))
+	default:
+		return end
 	}
 }
 
