@@ -13,9 +13,6 @@ import (
 	"github.com/gpuyard/gpuyard/internal/backends"
 )
 
-// Backends names every backend, in order of preference.
-var Backends = backends.Names()
-
 // Machine is this machine as one configuration sees it. It loads a driver only when a choice depends on it, and is not
 // safe for concurrent use.
 type Machine struct {
