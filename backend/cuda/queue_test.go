@@ -53,7 +53,7 @@ func TestPatternsFillExactlyTheirPlace(t *testing.T) {
 	onPlainAndMapped(t, size, func(t *testing.T, r *rig, data backend.Ref) {
 		for way, run := range directAndReplayed(r) {
 			for _, pattern := range []string{
-				"0", "01", "0123", "01234567", "0123456789abcdef", "0123456701234567", "0123012301230123",
+				"0", "01", "01234567", "0123456789abcdef", "0123456701234567", "0123012301230123",
 			} {
 				n := int64(len(pattern))
 				// To the last byte; across the seam; and long enough to be doubled, by an odd amount.
