@@ -68,7 +68,7 @@ type Config struct {
 
 	Queues   []string `json:"queues"   yaml:"queues,flow"` // queues made on every device
 	Wait     string   `json:"wait"     yaml:"wait"`        // one of the Wait constants
-	Debug    bool     `json:"debug"    yaml:"debug"`       // check for overruns and unordered use, at a cost in speed
+	Debug    bool     `json:"debug"    yaml:"debug"`       // check for overruns and unwritten memory, at a cost in speed
 	Pool     Pool     `json:"pool"     yaml:"pool"`
 	Pinned   Pinned   `json:"pinned"   yaml:"pinned"`
 	Host     Host     `json:"host"     yaml:"host"`

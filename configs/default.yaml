@@ -8,7 +8,7 @@ split: 1                 # logical devices for each selected one, to try multi-G
 ranks_per_device: auto   # processes that share each device and divide a percentage pool.max; auto finds out
 queues: [compute, copy]  # made once on every device
 wait: auto               # auto | spin | sleep: how long the host spins when it waits for a GPU
-debug: false             # look for overruns and unordered use of buffers; slow
+debug: false             # look for overruns and unwritten memory; slow
 
 # Device memory, for each device. A size is bytes (1.5GiB, 512MB) or a share of the device's memory.
 pool:

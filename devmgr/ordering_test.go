@@ -13,6 +13,7 @@ import (
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 	"github.com/gpuyard/gpuyard/ops"
+	"github.com/gpuyard/gpuyard/timeline"
 )
 
 // bufferUse is one way for a queue to use a buffer.
@@ -290,4 +291,21 @@ func BenchmarkViews(b *testing.B) {
 			assert.Zero(b, d.Stats().OrderWaits)
 		})
 	}
+}
+
+func TestAWaitThatWasAddedIsCountedAndNamed(t *testing.T) {
+	labsOn(t, cpuTargets, func(l *lab) {
+		x, y := allocate[uint32](l, l.q, 256), allocate[uint32](l, l.q, 64)
+		l.ok(x.SetName("pressure"))
+		report := timeline.Analyze(l.recorded(func() {
+			release := l.block(l.q)
+			l.add(l.q, x, x, 1)
+			l.ok(devmgr.Copy(l.side, y, x.Slice(64, 128)))
+			release()
+		}))
+		assert.EqualValues(l, 1, l.d.Stats().OrderWaits)
+		if assert.Len(l, report.Devices[0].OrderWaits, 1) {
+			assert.Equal(l, "copy waits for add, to use pressure (bytes 256 to 512)", report.Devices[0].OrderWaits[0].Name)
+		}
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -290,4 +291,25 @@ func TestAFailureSticksToItsQueueAndPassesToThoseThatWait(t *testing.T) {
 		refusal(l, l.m.Close(), devmgr.ErrQueueFailed)
 		refusal(l, failing.q.Close(), devmgr.ErrQueueFailed)
 	})
+}
+
+func TestTimersThatTheProgramDropsAreReleased(t *testing.T) {
+	var kept atomic.Int64
+	l := newLabWith(t, testrig.Config(t, testrig.Host), func(call devmgr.DriverCall) error {
+		kept.Add(map[string]int64{"NewTimer": 1, "ReleaseTimer": -1}[call.Name])
+		return nil
+	})
+	used := l.newTimer(l.q)
+	one := kept.Load()
+	for range 100 {
+		l.ok(l.newTimer(l.q).Start())
+	}
+	l.ok(l.returns("collecting", func() error {
+		for kept.Load() > one {
+			runtime.GC()
+		}
+		return nil
+	}))
+	l.ok(used.Start(), used.Stop(), errorOf(used.Elapsed(background)), l.q.Close())
+	assert.Zero(t, kept.Load())
 }

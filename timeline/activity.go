@@ -63,7 +63,7 @@ func (d *deviceIndex) add(s *Span) {
 		return
 	}
 	if d.queues[s.Queue] == nil {
-		d.queues[s.Queue] = newReasonSet(ReasonSameQueue, ReasonPoolWait, ReasonStaging, ReasonEventWait)
+		d.queues[s.Queue] = newReasonSet(ReasonSameQueue, ReasonPoolWait, ReasonStaging, ReasonEventWait, ReasonOrderWait)
 	}
 	d.queues[s.Queue].of(queueReason(s)).add(s.Start, s.End)
 	if s.Submitted > 0 {

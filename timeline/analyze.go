@@ -164,6 +164,7 @@ func stepOf(steps []localStep, s *Span) int {
 func (a *analysis) addDevice(d *deviceIndex, steps []localStep) {
 	d.explain()
 	d.report.Kernels, d.report.Regions = d.kernelTotals(), d.regionTotals()
+	d.report.OrderWaits = d.orderWaitTotals()
 
 	var whole tally
 	workOfStep := map[int][]int{}

@@ -132,7 +132,7 @@ func (p part) shares(slowest part) Shares {
 
 // blameSlowest relabels the time in which the device waited and the slowest worked, as far as that one had more to do.
 func (p part) blameSlowest(lost stalls, slowest part) {
-	reasons := []Reason{ReasonNoKernel, ReasonEventWait, ReasonHostWait, ReasonStaging}
+	reasons := []Reason{ReasonNoKernel, ReasonEventWait, ReasonOrderWait, ReasonHostWait, ReasonStaging}
 	if p.window != slowest.window {
 		reasons = append(reasons, ReasonHostBusy) // one rank waits for another in a call that is not recorded
 	}

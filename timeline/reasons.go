@@ -46,6 +46,8 @@ func queueReason(s *Span) Reason {
 		return ReasonStaging
 	case s.Cause == CausePool:
 		return ReasonPoolWait
+	case s.Cause == CauseOrder:
+		return ReasonOrderWait
 	}
 	return ReasonEventWait
 }

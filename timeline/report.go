@@ -67,6 +67,8 @@ type DeviceReport struct {
 	// Regions counts the device's work that was submitted in the regions of each name, from whichever goroutine, and
 	// totals the time for which it kept the device busy. The longest total is first.
 	Regions []NameTotal `json:"regions"`
+	// OrderWaits is the waits that were added to order the uses of a buffer. The longest total is first.
+	OrderWaits []NameTotal `json:"order_waits"`
 }
 
 // StepReport covers the work submitted during one step. The nth step of a name is the same step on every rank.
@@ -156,6 +158,7 @@ type Reason string
 const (
 	ReasonSameQueue  Reason = "same_queue"  // the kernel and the copy were in one queue
 	ReasonEventWait  Reason = "event_wait"  // the work waited for an event, as the user asked
+	ReasonOrderWait  Reason = "order_wait"  // the work waited for another queue's use of the same bytes
 	ReasonPoolWait   Reason = "pool_wait"   // the work waited because the pool reused a busy block
 	ReasonStaging    Reason = "staging"     // the work was held up by a staged copy
 	ReasonHostWait   Reason = "host_wait"   // the host was blocked on a queue and had not submitted the work

@@ -85,7 +85,9 @@ type Span struct {
 	Device int // 0 or more; steps and regions have AllDevices
 	Queue  int // unique within the device, or HostLane
 	Kind   Kind
-	Name   string // if empty, the kind's name is written
+	// If Name is empty, the kind's name is written. A wait bears that of the awaited queue, unless its cause is
+	// CauseOrder: then it names the buffer and both commands.
+	Name string
 
 	Start, End time.Duration
 	// Submitted is when the host queued the work, or 0 if that is unknown. The host runs ahead of the device, so this
@@ -101,15 +103,6 @@ type Span struct {
 	Awaited Point
 	// Between is set on a copy between the memories of two devices, and on each leg of one that is staged.
 	Between Pair
-	// Conflict is set on a wait whose cause is CauseOrder.
-	Conflict *Conflict
-}
-
-// Conflict names two commands of different queues that use the same bytes of a buffer, one of them writing.
-type Conflict struct {
-	Buffer  string `json:"buffer"`
-	Command string `json:"command"` // that waited
-	Earlier string `json:"earlier"` // that it waited for
 }
 
 // Point is a place in a queue: the end of its last span whose Seq is at most this one. The zero Point is unknown.

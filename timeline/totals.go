@@ -33,6 +33,16 @@ func (d *deviceIndex) kernelTotals() []NameTotal {
 	return kernels.sorted()
 }
 
+func (d *deviceIndex) orderWaitTotals() []NameTotal {
+	waits := totals{}
+	for _, s := range d.waits {
+		if s.Cause == CauseOrder {
+			waits.add(s)
+		}
+	}
+	return waits.sorted()
+}
+
 // regionTotals counts work once for each name, however many regions of that name were open when it was submitted.
 func (d *deviceIndex) regionTotals() []NameTotal {
 	open := map[string]*timeSet{}

@@ -51,6 +51,8 @@ var deviceMetrics = []metric[devmgr.Stats]{
 		func(s devmgr.Stats) int64 { return s.QueuesCreated }),
 	newMetric("pool_waits_total", "Waits of one queue for another over memory that was still in use.", deviceLabels,
 		func(s devmgr.Stats) int64 { return s.PoolWaits }),
+	newMetric("order_waits_total", "Waits of one queue for another that used the same bytes.", deviceLabels,
+		func(s devmgr.Stats) int64 { return s.OrderWaits }),
 }
 
 var poolMetrics = []metric[devmgr.PoolStats]{

@@ -94,7 +94,7 @@ func (r *runner) followConflicts(c *Command, conflicts []order.Wait) error {
 		o := &c.Operands[w.Operand]
 		wait := stream.Wait{For: w.Mark, OnlyToStop: !w.ForResult && !o.staging, Cause: causeOfWait(o)}
 		if !o.staging && r.stream.Timeline().On() {
-			wait.Conflict = &timeline.Conflict{Buffer: o.describe(), Command: *c.Name, Earlier: *w.Command}
+			wait.Name = fmt.Sprintf("%s waits for %s, to use %s", *c.Name, *w.Command, o.describe())
 		}
 		if err := r.stream.Follow(wait); err != nil {
 			return err

@@ -97,7 +97,13 @@ func (c *checkpoint) await(ctx context.Context, seq uint64) error {
 			}
 			continue
 		}
-		if ctx.Done() == nil && s.device.prefersBlocking() {
+		if ended == nil && c.isBehindGate() && s.clock.Done() < seq && s.FailureAt(seq) == nil {
+			if s.device.Wait != config.WaitSpin && backend.Now()-start >= s.device.spin() {
+				if c.behind.park(ctx, w); !c.isBehindGate() {
+					start = backend.Now() // the work may be over in a moment, so the wait spins afresh
+				}
+			}
+		} else if ctx.Done() == nil && s.device.prefersBlocking() {
 			c.block()
 		}
 		if done, err := c.poll(seq); done || err != nil {
@@ -107,12 +113,14 @@ func (c *checkpoint) await(ctx context.Context, seq uint64) error {
 			return ended
 		}
 		waited := backend.Now() - start
-		if waited > longWait && !s.device.Driver.Info().AwaitSpins {
+		if waited > longWait && !s.device.Driver.Info().AwaitSpins && !c.isBehindGate() {
 			c.watch()
 		}
 		s.device.pause(waited)
 	}
 }
+
+func (c *checkpoint) isBehindGate() bool { return c.recorded.Load() && c.behind.isShut() }
 
 // prefersBlocking reports whether a wait that cannot be cancelled should be left to the driver. On a GPU the driver
 // may spin, so there it is only if the configuration asks for that.
@@ -136,7 +144,7 @@ func (c *checkpoint) block() {
 // watch has a goroutine block on a checkpoint that the caller holds, unless the stream has such a goroutine already.
 func (c *checkpoint) watch() {
 	s := c.stream
-	if !s.waiters.watched.CompareAndSwap(false, true) {
+	if blockedThreads.isSpent() || !s.waiters.watched.CompareAndSwap(false, true) {
 		return
 	}
 	s.ring.mu.Lock()

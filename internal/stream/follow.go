@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/gpuyard/gpuyard/backend"
@@ -19,8 +20,8 @@ type Wait struct {
 	// work does.
 	OnlyToStop bool
 	// These only label the wait.
-	Cause    timeline.Cause
-	Conflict *timeline.Conflict
+	Cause timeline.Cause
+	Name  string // if it is empty, that of the awaited stream
 }
 
 // FollowEarlierUsers holds the stream's later work until the submissions that last used some memory have stopped,
@@ -104,11 +105,13 @@ func (s *Stream) submitWait(t task, w Wait) error {
 		return s.End(err)
 	}
 	span := s.timeline.Begin(timeline.Span{
-		Kind: timeline.KindWait, Name: other.Name(), Cause: w.Cause, Awaited: other.timeline.Point(covered.Seq),
-		Conflict: w.Conflict,
+		Kind: timeline.KindWait, Name: cmp.Or(w.Name, other.Name()), Cause: w.Cause, Awaited: other.timeline.Point(covered.Seq),
 	})
 	if native {
 		err = s.native.Wait(t.checkpoint.event)
+		if g := t.checkpoint.behind; err == nil && g.number > s.behind.number {
+			s.behind = g
+		}
 		t.release()
 	} else {
 		err = s.gateLocked(t, &span)

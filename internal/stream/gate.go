@@ -18,6 +18,7 @@ type task struct {
 	// checkpoint stands for after, and the task holds it. It is nil if after is complete or its stream has failed.
 	checkpoint *checkpoint
 	onlyToStop bool   // as in Wait
+	gate       uint64 // the number of its gate
 	run        func() // may be nil
 }
 
@@ -33,11 +34,13 @@ type gates struct {
 	open     func()        // the stream's openGates, bound once so that starting it makes no garbage
 	marker   backend.Event // 0 until a gate is first timed; the submit lock guards it
 	fallible atomic.Int64  // tasks that may yet fail the stream
+	opened   atomic.Uint64 // the number of the last gate that was opened
 
 	// mu guards the fields below. Those of tasks before first are done; the others' gates are shut.
-	mu    sync.Mutex
-	tasks []task
-	first int
+	mu     sync.Mutex
+	tasks  []task
+	first  int
+	parked []parkedWaiter
 }
 
 // EndOnHost ends a submission that is work for the CPU. Run is called on another goroutine once the stream's earlier
@@ -71,6 +74,8 @@ func (s *Stream) gateLocked(t task, span *record.Pending) error {
 		t.release()
 		return err
 	}
+	t.gate = gatesShut.Add(1)
+	s.behind = gate{&s.gates, t.gate}
 	s.gates.add(t)
 	span.Extend()
 	if err := s.markLocked(span); err != nil {
@@ -138,6 +143,7 @@ func (s *Stream) openGates() {
 func (g *gates) next() (task, bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.noteOpenedLocked(g.tasks[g.first].gate)
 	g.tasks[g.first] = task{}
 	if g.first++; 2*g.first >= len(g.tasks) {
 		g.tasks, g.first = slices.Delete(g.tasks, 0, g.first), 0 // keeps its storage

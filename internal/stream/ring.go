@@ -21,12 +21,13 @@ const (
 // checkpoint is an event that stands for a stream's submissions up to seq. It is requested, then pending, then spare.
 type checkpoint struct {
 	stream *Stream
-	// Once recorded is true, and for as long as the checkpoint has a user, event, seq and commands do not change.
-	// Before that, seq is the least that the checkpoint must stand for, and the ring's lock guards it.
+	// Once recorded is true, and for as long as the checkpoint has a user, event, seq, commands and behind do not
+	// change. Before that, seq is the least that the checkpoint must stand for, and the ring's lock guards it.
 	recorded atomic.Bool
 	event    backend.Event
 	seq      uint64
-	commands uint64      // that the driver had been given, this event included
+	commands uint64 // that the driver had been given, this event included
+	behind   gate
 	overdue  atomic.Bool // somebody has given up waiting for it to be recorded
 
 	// The ring's lock guards these.
@@ -157,7 +158,7 @@ func (s *Stream) checkpointLocked() error {
 		if err == nil {
 			err = s.native.Record(c.event)
 		}
-		c.commands = s.native.Commands()
+		c.commands, c.behind = s.native.Commands(), s.behind
 		c.recorded.Store(err == nil)
 	}
 	if err != nil {

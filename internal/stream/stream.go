@@ -28,6 +28,7 @@ type Stream struct {
 	lastBatch atomic.Uint64 // likewise; the last submission that held any number of commands
 	announced atomic.Uint64 // likewise; the last submission that Announce was called in
 	unmarked  int           // submissions since the last checkpoint
+	behind    gate          // the latest that its next submission lies behind, as far as is known; likewise
 	markUntil atomic.Uint64 // the commands before this submission each get a checkpoint; it changes under no lock
 	stopped   atomic.Bool   // changes only under submit
 
@@ -221,6 +222,7 @@ func (s *Stream) drain() error {
 	// Whoever waits for this stream from now on must find a checkpoint, since none can be recorded.
 	_ = s.checkpointLocked()
 	s.stopped.Store(true)
+	s.behind = gate{} // or a chain of closed streams would last as long as its newest
 	s.submit.Unlock()
 	if s.Await(context.Background(), s.submitted.Load()) == nil && s.Failure() == nil {
 		_ = s.finish()

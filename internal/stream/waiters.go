@@ -5,6 +5,7 @@ import (
 	"sort"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // maxThreads bounds each kind of wait that takes an OS thread, over the whole process. Go aborts at 10,000 threads.
@@ -23,6 +24,8 @@ func (b *threadBudget) take() bool {
 	return false
 }
 
+func (b *threadBudget) isSpent() bool { return b.taken.Load() >= maxThreads }
+
 func (b *threadBudget) put() { b.taken.Add(-1) }
 
 // waiters is the goroutines that wait for one stream.
@@ -38,7 +41,8 @@ type waiters struct {
 type waiter struct {
 	seq   uint64
 	first atomic.Bool
-	wake  chan struct{} // signalled when it becomes first, and when the stream fails; it may also be stale
+	timer *time.Timer   // nil until it is first parked behind a gate
+	wake  chan struct{} // signalled when it becomes first, its gate opens or the stream fails; it may also be stale
 }
 
 func (w *waiter) signal() {

@@ -1,7 +1,10 @@
 // Zooming, panning and hover details. Names reach the page only through textContent and the canvas.
 
 const tip = document.getElementById("tip");
-const CAUSES = { event: "a wait for an event", pool: "added by the pool", staging: "part of a staged copy" };
+const CAUSES = {
+  event: "a wait for an event", pool: "added by the pool", staging: "part of a staged copy",
+  order: "added because two commands use the same bytes",
+};
 const NARROWEST_VIEW = 50, HOVER_SLACK = 3;
 let framePending = false, addressTimer = 0, drag = null;
 

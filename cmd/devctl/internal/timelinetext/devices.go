@@ -13,8 +13,8 @@ import (
 func Tables(r *timeline.Report) []Table {
 	tables := slices.Concat(
 		[]Table{
-			shareTable(r), kernelTable(r), regionTable(r, "Group calls", true), regionTable(r, "Regions", false),
-			deviceTable(r), transferTable(r), trafficTable(r), stallTable(r),
+			shareTable(r), kernelTable(r), orderWaitTable(r), regionTable(r, "Group calls", true),
+			regionTable(r, "Regions", false), deviceTable(r), transferTable(r), trafficTable(r), stallTable(r),
 		},
 		stepTables(r),
 		[]Table{memoryTable(r)},

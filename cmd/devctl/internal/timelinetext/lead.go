@@ -142,6 +142,8 @@ func cause(r *timeline.Report, l *timeline.Loss) string {
 			text += " in " + name(l.Name)
 		}
 		text += quoted(" for queue", l.Queue)
+	case timeline.ReasonOrderWait:
+		text = cmp.Or(ui.Clean(l.Name), text) + quoted(", on queue", l.Queue)
 	case timeline.ReasonEventWait:
 		awaited := cmp.Or(quoted("queue", l.Name), "an event")
 		if l.Name != "" && l.Name == l.Queue {

@@ -21,18 +21,31 @@ const (
 )
 
 func kernelTable(r *timeline.Report) Table {
-	t := newTable("Kernels", "Device", "Name", ">Count", ">Total", ">Mean")
+	return deviceNameTable(r, "Kernels", "kernel", name,
+		func(d *timeline.DeviceReport) []timeline.NameTotal { return d.Kernels })
+}
+
+// orderWaitTable gives each name whole, since it is a sentence.
+func orderWaitTable(r *timeline.Report) Table {
+	return deviceNameTable(r, "Waits for buffers", "wait", ui.Clean,
+		func(d *timeline.DeviceReport) []timeline.NameTotal { return d.OrderWaits })
+}
+
+// deviceNameTable lists the longest of some totals of each device.
+func deviceNameTable(r *timeline.Report, title, noun string, show func(string) string,
+	totals func(*timeline.DeviceReport) []timeline.NameTotal,
+) Table {
+	t := newTable(title, "Device", "Name", ">Count", ">Total", ">Mean")
 	most, omitted := min(max(mostKernelRows/max(len(r.Devices), 1), 1), mostNames), 0
 	for i := range r.Devices {
-		d := &r.Devices[i]
-		label := DeviceLabel(r, d.DeviceRef)
-		for _, k := range d.Kernels[:min(len(d.Kernels), most)] {
-			t.Row(label, name(k.Name), humanize.Comma(k.Count), ui.Duration(k.Total), mean(k.Total, k.Count))
+		label, all := DeviceLabel(r, r.Devices[i].DeviceRef), totals(&r.Devices[i])
+		for _, k := range all[:min(len(all), most)] {
+			t.Row(label, show(k.Name), humanize.Comma(k.Count), ui.Duration(k.Total), mean(k.Total, k.Count))
 			label = ""
 		}
-		omitted += max(0, len(d.Kernels)-most)
+		omitted += max(0, len(all)-most)
 	}
-	t.noteOmitted(omitted, "kernel")
+	t.noteOmitted(omitted, noun)
 	return t
 }
 

@@ -19,6 +19,10 @@ var reasons = map[timeline.Reason]wording{
 	timeline.ReasonEventWait: {
 		"the next work waited for an event", "", "launching work that does not depend on it before the wait",
 	},
+	timeline.ReasonOrderWait: {
+		"the next work waited for another queue's use of the same bytes", "",
+		"narrower views (Slice), const parameters or ReadOnly, if the two commands share no byte that one writes",
+	},
 	timeline.ReasonPoolWait: {
 		"the pool reused a block that was still busy", "", "keeping buffers between steps, or a larger pool.max",
 	},
