@@ -193,10 +193,19 @@ func (q *queueDouble) submit() progress.Mark {
 	return progress.Mark{Clock: q.clock, Seq: q.submitted.Add(1)}
 }
 
+func stamp(h Handle, at progress.Mark) ([]progress.Mark, error) {
+	held, err := h.Lock()
+	if err != nil {
+		return nil, err
+	}
+	defer held.Unlock()
+	_, waits := held.Stamp(at, nil)
+	return waits, nil
+}
+
 // use submits work on a buffer, and returns what the pool says that it must wait for.
 func (q *queueDouble) use(t require.TestingT, h Handle) []progress.Mark {
-	stamp := Stamp{Mark: q.submit()}
-	_, waits, err := stamp.Use(h, nil)
+	waits, err := stamp(h, q.submit())
 	require.NoError(t, err)
 	return waits
 }

@@ -80,19 +80,6 @@ func (h Handle) Pool() *Pool { return h.lease.front.pool }
 // Clock is that of the front that made the buffer.
 func (h Handle) Clock() *progress.Clock { return h.lease.front.clock }
 
-// lock takes the buffer's own lock, unless it returns an error.
-func (h Handle) lock() error {
-	if h.lease.front.pool.closed.Load() {
-		return h.Check()
-	}
-	if !h.lease.advance(h.generation, locked) {
-		return ErrFreed
-	}
-	return nil
-}
-
-func (h Handle) unlock() { h.lease.state.Store(h.generation) }
-
 // Check reports ErrFreed or ErrClosed if the buffer can no longer be used. It takes no lock.
 func (h Handle) Check() error {
 	if h.lease.generation() != h.generation {
@@ -128,10 +115,11 @@ func (h Handle) Free() error {
 
 // Place tells where the buffer lies.
 func (h Handle) Place() (Place, error) {
-	if err := h.lock(); err != nil {
+	held, err := h.Lock()
+	if err != nil {
 		return Place{}, err
 	}
-	defer h.unlock()
+	defer held.Unlock()
 	return h.lease.place(), nil
 }
 
@@ -148,10 +136,11 @@ func (l *lease) appendInherited(waits []progress.Mark, user *progress.Clock) []p
 // Marks appends the last use of the buffer's bytes by each queue, complete or not: to own if it was a use of this
 // buffer, else to inherited.
 func (h Handle) Marks(own, inherited []progress.Mark) (Place, []progress.Mark, []progress.Mark, error) {
-	if err := h.lock(); err != nil {
+	held, err := h.Lock()
+	if err != nil {
 		return Place{}, own, inherited, err
 	}
-	defer h.unlock()
+	defer held.Unlock()
 	for _, m := range h.lease.block.marks {
 		if m.Seq > m.inherited {
 			own = append(own, m.Mark)
@@ -160,16 +149,6 @@ func (h Handle) Marks(own, inherited []progress.Mark) (Place, []progress.Mark, [
 		}
 	}
 	return h.lease.place(), own, inherited, nil
-}
-
-// Inherit has other queues' later uses of the buffer wait for m, as if an earlier buffer had left that mark. It does
-// nothing to a buffer that is freed.
-func (h Handle) Inherit(m progress.Mark) {
-	if h.lock() == nil {
-		defer h.unlock()
-		left := h.lease.block.stamp(m)
-		left.inherited = max(left.inherited, m.Seq)
-	}
 }
 
 // Hold keeps a buffer's bytes from reuse and from Trim, even after Free. It is safe across goroutines. Its owner
@@ -206,18 +185,9 @@ func (l *lease) addHolds(held *spinLock, n int32) {
 	}
 }
 
-// lock takes the buffer's own lock, whether or not the buffer is freed, and gives the handle that unlocks it.
-func (h Hold) lock() Handle {
-	for l := h.lease; ; {
-		if generation := l.generation(); l.advance(generation, locked) {
-			return Handle{l, generation}
-		}
-	}
-}
-
 // Inherited appends the pending marks left by the bytes' earlier buffers.
 func (h Hold) Inherited(marks []progress.Mark) []progress.Mark {
-	defer h.lock().unlock()
+	defer h.Lock().Unlock()
 	return h.lease.appendInherited(marks, nil)
 }
 

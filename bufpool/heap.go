@@ -133,11 +133,16 @@ func (h *heap) restore(b *block) {
 	b = h.enter(b)
 	// Initial memory that was lent to small blocks goes back as soon as they have left it.
 	if a := b.arena; a != b.segment.arena && (b.size >= loanSize || !b.prev.isIn(a) && !b.next.isIn(a)) {
-		a.remove(b)
-		b.arena = b.segment.arena
-		h.taken += b.size
-		h.enter(b)
+		h.endLoan(b)
 	}
+}
+
+// endLoan moves a free block from the small arena back to the large one.
+func (h *heap) endLoan(b *block) {
+	h.small.remove(b)
+	b.arena = &h.large
+	h.taken += b.size
+	h.enter(b)
 }
 
 // enter puts a taken block among its arena's free ones, and gives the free block that it is then part of.

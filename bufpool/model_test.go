@@ -126,11 +126,12 @@ func (m *model) use(t *rapid.T) {
 	mark := q.submit()
 	var waits []progress.Mark
 	var err error
-	stamp := Stamp{Mark: mark}
 	if b.hold != nil {
-		_, waits = stamp.UseHeld(*b.hold, nil)
+		held := b.hold.Lock()
+		_, waits = held.Stamp(mark, nil)
+		held.Unlock()
 	} else {
-		_, waits, err = stamp.Use(b.handle, nil)
+		waits, err = stamp(b.handle, mark)
 	}
 	require.NoError(t, err)
 	for _, wait := range waits {

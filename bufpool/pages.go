@@ -16,10 +16,10 @@ const (
 
 // addRange reserves addresses for an arena. If the source has too few, the arena grows by slabs from then on.
 func (p *Pool) addRange(a *arena) (err error) {
-	page := p.options.PageSize
-	s := &segment{arena: a, size: roundUp(p.options.Limit*rangeFactor, page), pageLog: uint(bits.Len64(uint64(page - 1)))}
+	page, limit := p.options.PageSize, p.options.Limit
+	s := &segment{arena: a, size: roundUp(limit*rangeFactor, page), pageLog: uint(bits.TrailingZeros64(uint64(page)))}
 	if a == &p.heap.small {
-		s.size = roundUp(p.options.Limit/smallRangeShare+maxSmall, page)
+		s.size = roundUp(limit/smallRangeShare+maxSmall, page)
 	}
 	p.unlocked(func() { s.region, err = p.source.Reserve(s.size) })
 	if errors.Is(err, ErrOutOfMemory) {

@@ -47,8 +47,12 @@ func (p *Pool) take(a *arena, f *Front, user *progress.Clock, size int64) *block
 	if unsuitable {
 		s = p.readySpot(a, user, size, quickScan)
 	}
-	if s.block == nil && a == &p.heap.small && p.options.Initial != 0 {
+	switch {
+	case s.block != nil || p.options.Initial == 0:
+	case a == &p.heap.small:
 		s = p.borrowInitial(user, size)
+	case a == &p.heap.large && p.recallInitial():
+		return p.take(a, f, user, size)
 	}
 	if s.block == nil && unsuitable && f != nil && !f.mayGrowForOverlap(size) {
 		s = p.oldestSpot(a, user, size, quickScan)
@@ -79,6 +83,21 @@ func (p *Pool) borrowInitial(user *progress.Clock, size int64) spot {
 		return s
 	}
 	return spot{}
+}
+
+// recallInitial lengthens a free large block by the unused end of a loan beside it, if it finds one.
+func (p *Pool) recallInitial() bool {
+	h, seen := &p.heap, 0
+	for b := range h.small.falling {
+		if b.prev.isFreeIn(&h.large) || b.next.isFreeIn(&h.large) {
+			h.endLoan(b)
+			return true
+		}
+		if seen++; seen == quickScan {
+			break
+		}
+	}
+	return false
 }
 
 // overlapBudget is what a front has spent, since the last Trim, so that its queue need not wait for others.

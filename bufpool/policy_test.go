@@ -171,7 +171,7 @@ func TestSmallBuffersLieTogetherInInitialMemoryAndGiveItBack(t *testing.T) {
 		for _, h := range large {
 			require.NoError(t, h.Free())
 		}
-		for _, h := range append(small, q.alloc(t, 64*mib)) {
+		for _, h := range append(small, q.alloc(t, 66*mib-8*kib)) {
 			require.NoError(t, h.Free())
 		}
 		q.alloc(t, 66*mib)

@@ -97,7 +97,8 @@ func TestGrowthIsPreferredToAWaitOnlyWithinABudget(t *testing.T) {
 			if round <= overlapRequests {
 				require.Empty(t, waits)
 			} else {
-				require.Equal(t, []progress.Mark{{Clock: consumer.clock, Seq: uint64(round - overlapRequests)}}, waits, "the oldest is borrowed")
+				oldest := progress.Mark{Clock: consumer.clock, Seq: uint64(round - overlapRequests)}
+				require.Equal(t, []progress.Mark{oldest}, waits)
 			}
 			consumer.use(t, h)
 			require.NoError(t, h.Free())
@@ -304,17 +305,4 @@ func TestALoopThatNeverWaitsStopsPollingItsQueues(t *testing.T) {
 		callsOver(pollLimit + overlapRequests + 2)
 		assert.Zero(t, callsOver(100))
 	})
-}
-
-func TestABufferInheritsAMarkOnlyWhileItIsLive(t *testing.T) {
-	p, _ := newPool(t, Options{Limit: 64 * mib})
-	other, q := newQueueDouble(p), newQueueDouble(p)
-	h, left := q.alloc(t, mib), other.submit()
-	h.Inherit(left)
-	assert.Equal(t, []progress.Mark{left}, q.use(t, h))
-	assert.Empty(t, other.use(t, h))
-	other.Await(2)
-	require.NoError(t, h.Free())
-	h.Inherit(other.submit())
-	assert.Empty(t, q.use(t, q.alloc(t, mib)))
 }

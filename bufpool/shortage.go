@@ -73,12 +73,13 @@ func (p *Pool) attempt(r *request) (*block, error) {
 
 	hopeless := p.heap.taken-p.claimed+r.size > p.limit
 	// The usual address comes first, even at the price of moves, since other choices fragment the pool more.
-	if s := p.usualSpot(r.arena, r.user, r.size); s.block != nil && !p.sealed && !hopeless && !s.block.segment.isSlab() {
+	s := p.usualSpot(r.arena, r.user, r.size)
+	if s.block != nil && !p.sealed && !hopeless && !s.block.segment.isSlab() {
 		if pl := p.planWithMoves(r, s); pl.spare >= 0 {
 			return p.takeAndMap(r, s, pl)
 		}
 	}
-	if s := p.anySpot(r); s.block != nil {
+	if s = p.anySpot(r); s.block != nil {
 		return p.heap.carve(s.block, s.at, r.size), nil
 	}
 	switch {

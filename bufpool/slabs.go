@@ -11,9 +11,10 @@ const (
 	maxSlabStep = 256 << 20
 
 	// Arrays of one size that are made in a row tend to be resized together, so a slab holds up to equalArrays of them.
-	// In case they never are, it takes at most one part in roomyShare of the limit ahead.
-	equalArrays = 8
-	roomyShare  = 32
+	// In case they never are, it takes at most one part in roomyShare of the limit ahead, and at most maxRoomyAhead.
+	equalArrays   = 8
+	maxRoomyAhead = 2304 << 20
+	roomyShare    = 32
 	// Once arrays are seen to grow, a slab holds up to growingArrays of them.
 	growingArrays = 16
 
@@ -81,10 +82,10 @@ func (p *Pool) plainSlabSize(r *request) int64 {
 }
 
 // roomySlabSize is more than the plain size if arrays are likely to change theirs. A roomy slab brings the pool up to
-// 1.7 times the most that was ever live, or to its share of the limit. One buffer keeps all of it from being released,
+// 1.7 times the most that was ever live, or to what it may take ahead. One buffer keeps all of it from being released,
 // so a pool that is near its limit is better off with tight ones.
 func (p *Pool) roomySlabSize(size, plain int64) int64 {
-	ahead := p.options.Limit / roomyShare
+	ahead := min(p.options.Limit/roomyShare, maxRoomyAhead)
 	budget := max(ahead, p.peakLive*17/10) - p.reserved
 	switch repeated, growing := p.heap.history.noteMiss(size); {
 	case growing && p.reserved < p.limit/2 || p.outgrownBytes(size) > max(p.peakLive, size)*3/2:

@@ -64,7 +64,7 @@ func TestArraysThatKeepGrowingDoNotPileUpSlabs(t *testing.T) {
 	}
 }
 
-func TestFixedArraysHoldLittleOfTheLimitBeyondTheirSize(t *testing.T) {
+func TestFixedArraysHoldABoundedAmountBeyondTheirSize(t *testing.T) {
 	const limit = 72 << 30
 	for _, size := range []int64{100 * mib, 1024 * mib, 6000 * mib} {
 		p, _ := newPool(t, Options{Limit: limit})
@@ -73,7 +73,7 @@ func TestFixedArraysHoldLittleOfTheLimitBeyondTheirSize(t *testing.T) {
 		require.Equal(t, size, p.Stats().Reserved, "one array")
 		for live := 2 * size; live <= limit; live += size {
 			q.alloc(t, size)
-			require.LessOrEqual(t, p.Stats().Reserved-live, int64(limit/roomyShare))
+			require.LessOrEqual(t, p.Stats().Reserved-live, int64(maxRoomyAhead))
 		}
 	}
 }

@@ -272,15 +272,15 @@ func TestAUseThatRacesWithFreeIsRefusedOrMarked(t *testing.T) {
 	p, _ := newPool(t, Options{Limit: 256})
 	user, next := newQueueDouble(p), newQueueDouble(p)
 	for range 2000 {
-		h, stamp := next.alloc(t, 1), Stamp{Mark: user.submit()}
+		h, at := next.alloc(t, 1), user.submit()
 		var group sync.WaitGroup
 		var err error
-		group.Go(func() { _, _, err = stamp.Use(h, nil) })
+		group.Go(func() { _, err = stamp(h, at) })
 		require.NoError(t, h.Free())
 		group.Wait()
 		h = next.alloc(t, 1)
 		_, _, inherited, _ := h.Marks(nil, nil)
-		require.Equal(t, err == nil, len(inherited) == 1 && inherited[0] == stamp.Mark)
+		require.Equal(t, err == nil, len(inherited) == 1 && inherited[0] == at)
 		require.NoError(t, h.Free())
 	}
 }

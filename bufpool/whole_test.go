@@ -33,7 +33,8 @@ func TestOnlyWholeBuffersFillTheirSlabsAndALoopReusesThem(t *testing.T) {
 		}
 		step := func() {
 			first, second, plain := q.allocWhole(t, 100*kib), q.allocWhole(t, 100*kib), q.alloc(t, 100*kib)
-			assert.Equal(t, []int64{100 * kib, 100 * kib, 0}, []int64{slabOf(t, first), slabOf(t, second), slabOf(t, plain)})
+			assert.Equal(t, []int64{100 * kib, 100 * kib, 0},
+				[]int64{slabOf(t, first), slabOf(t, second), slabOf(t, plain)})
 			q.use(t, first)
 			require.NoError(t, errors.Join(plain.Free(), first.Free(), second.Free()))
 		}
