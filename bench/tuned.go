@@ -1,41 +1,30 @@
 package main
 
 import (
-	"errors"
+	"context"
 
-	"github.com/gpuyard/gpuyard/bufpool"
-	"github.com/gpuyard/gpuyard/internal/progress"
+	"github.com/gpuyard/gpuyard/config"
+	"github.com/gpuyard/gpuyard/internal/replay"
+	"github.com/gpuyard/gpuyard/internal/trace"
 )
 
-// noMemory is a pool's source that has addresses and nothing behind them.
-type noMemory struct{ bufpool.Region }
-
-func (noMemory) Alloc(int64) (bufpool.Region, error)   { return noMemory{}, nil }
-func (noMemory) Reserve(int64) (bufpool.Region, error) { return noMemory{}, nil }
-func (noMemory) Map(_, _ int64) error                  { return nil }
-func (noMemory) Unmap(_, _ int64) error                { return nil }
-func (noMemory) Free() error                           { return nil }
-
-// tunedLimit is the pool.max that devctl tune finds: the highest address that the workload reaches, in whole pages.
+// tunedLimit is the pool.max that devctl tune prints for the workload.
 func (w workload) tunedLimit() (int, error) {
-	const ample, page = 1 << 44, 2 * mib
-	pool, err := bufpool.New(noMemory{}, bufpool.Options{Limit: ample, Initial: ample})
-	if err != nil {
-		return 0, err
-	}
-	front, slots, top := pool.NewFront(progress.NewClock(nil)), make([]bufpool.Handle, w.slots()), int64(0)
+	logs := []replay.Log{{Path: "the workload", Trace: w.trace()}}
+	tuning, err := replay.Tune(context.Background(), config.Default(), logs, func(string) {})
+	return int(tuning.Pool.Max.Of(0)), err
+}
+
+func (w workload) trace() trace.Trace {
+	t, live := trace.Trace{Streams: 1, PeakLive: int64(w.peakLive())}, make([]trace.Event, w.slots())
 	for _, o := range w {
-		slot := &slots[o.slot]
-		if !slot.IsZero() {
-			err = errors.Join(err, slot.Free())
+		if old := live[o.slot]; old.Size != 0 {
+			old.Free = true
+			t.Events = append(t.Events, old)
 		}
-		if *slot = (bufpool.Handle{}); o.size == 0 || err != nil {
-			continue
-		}
-		if *slot, err = front.Alloc(int64(o.size)); err == nil {
-			place, _ := slot.Place() // the buffer is live
-			top = max(top, place.Offset+place.Size)
+		if live[o.slot] = (trace.Event{Buffer: t.Buffers, Size: int64(o.size)}); o.size != 0 {
+			t.Events, t.Buffers = append(t.Events, live[o.slot]), t.Buffers+1
 		}
 	}
-	return int((top + page - 1) / page * page), err
+	return t
 }

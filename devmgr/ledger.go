@@ -4,11 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strconv"
 	"sync"
-	"time"
 
 	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/internal/engine"
@@ -18,17 +16,13 @@ import (
 
 // ledger follows each of a device's buffers, for the settings that need to: pool.log, pool.sites and debug.
 type ledger struct {
-	warn func(string)
+	log *poolLog
 
 	// mu guards the fields below. No lock is taken under it.
 	mu      sync.Mutex
 	entries map[bufpool.Handle]entry
 	serial  uint64
 	sites   map[siteKey]*Site // nil if they are not kept
-	log     *trace.Writer     // nil if there is none
-	file    *os.File
-	flusher *time.Timer
-	unsaved bool
 }
 
 type siteKey struct {
@@ -47,7 +41,7 @@ func openLedger(d *Device) (*ledger, error) {
 	if cfg.Pool.Log == "" && !cfg.Pool.Sites && !cfg.Debug {
 		return nil, nil
 	}
-	l := &ledger{warn: d.manager.warn, entries: map[bufpool.Handle]entry{}}
+	l := &ledger{entries: map[bufpool.Handle]entry{}}
 	if cfg.Pool.Sites || cfg.Debug {
 		l.sites = map[siteKey]*Site{}
 	}
@@ -56,12 +50,9 @@ func openLedger(d *Device) (*ledger, error) {
 			Pattern: cfg.Pool.Log, Device: strconv.Itoa(d.info.Index), PerDevice: len(d.manager.devices) > 1,
 		}
 		var err error
-		if l.file, _, err = outfile.Create(name, l.warn); err != nil {
-			return nil, fmt.Errorf("pool.log: %w", err)
+		if l.log, err = openPoolLog(name, d.manager.warn); err != nil {
+			return nil, err
 		}
-		l.mu.Lock() // the timer may fire before it is stored
-		defer l.mu.Unlock()
-		l.log, l.flusher = trace.NewWriter(l.file), time.AfterFunc(outfile.FlushEvery, l.flush)
 	}
 	return l, nil
 }
@@ -90,7 +81,6 @@ func (l *ledger) add(w engine.View, pinned bool) {
 		key.stack = takeStack()
 	}
 	l.mu.Lock()
-	defer l.mu.Unlock()
 	l.serial++
 	e := entry{View: w, id: l.serial}
 	if l.sites != nil {
@@ -101,9 +91,9 @@ func (l *ledger) add(w engine.View, pinned bool) {
 		e.site.count(1, w.Size())
 	}
 	l.entries[w.Handle()] = e
-	if l.log != nil && !pinned {
-		l.log.Alloc(e.id, w.Size(), w.Maker().ID())
-		l.flushSoon()
+	l.mu.Unlock()
+	if !pinned {
+		l.log.write(func(rows *trace.Writer) error { return rows.Alloc(e.id, w.Size(), w.Maker().ID()) })
 	}
 }
 
@@ -118,6 +108,9 @@ func (d *Device) freeWatched(w engine.View) error {
 	e, live := d.ledger.remove(w)
 	if !live {
 		return ErrFreed
+	}
+	if !w.IsPinned() {
+		d.ledger.log.write(func(rows *trace.Writer) error { return rows.Free(e.id, e.Size(), w.Maker().ID()) })
 	}
 	var overrun error
 	if d.core().Guard() != 0 {
@@ -164,44 +157,12 @@ func (l *ledger) remove(w engine.View) (entry, bool) {
 		e.site.Live -= e.Size()
 		e.site.Buffers--
 	}
-	if l.log != nil && !w.IsPinned() {
-		l.log.Free(e.id, e.Size(), w.Maker().ID())
-		l.flushSoon()
-	}
 	return e, true
 }
 
-// flushSoon keeps the log of a process that is killed, perhaps for lack of memory, close to complete.
-func (l *ledger) flushSoon() {
-	if !l.unsaved {
-		l.unsaved = true
-		l.flusher.Reset(outfile.FlushEvery)
-	}
-}
-
-// flush tells of a failed write at once. The writer keeps the error for close too.
-func (l *ledger) flush() {
-	var err error
-	l.mu.Lock()
-	if l.unsaved = false; l.log != nil {
-		err = l.log.Flush()
-	}
-	l.mu.Unlock()
-	if err != nil {
-		l.warn(fmt.Sprintf("the pool log %s is incomplete from here on: %v", l.file.Name(), err))
-	}
-}
-
 func (l *ledger) close() error {
-	if l == nil || l.file == nil {
+	if l == nil {
 		return nil
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.flusher.Stop()
-	err := errors.Join(l.log.Flush(), l.file.Close())
-	if l.log = nil; err != nil {
-		return fmt.Errorf("pool.log: %w", err)
-	}
-	return nil
+	return l.log.close()
 }

@@ -44,10 +44,12 @@ func (d *Device) AvailableMemory() (int64, error) {
 	return bytes, d.wrap("AvailableMemory", err)
 }
 
-// explain turns a pool's refusal into one that tells the user what to do.
+// explain turns a pool's refusal into one that tells the user what to do, and enters it in pool.log.
 func (d *Device) explain(err error, size int64, pinned bool) error {
 	if errors.Is(err, ErrSealed) {
-		return fmt.Errorf("%s of %s memory at %s: %w", bufpool.FormatBytes(size), engine.MemoryKind(pinned), callSite(), err)
+		d.logRefusal(size, pinned)
+		return fmt.Errorf("%s of %s memory at %s: %w",
+			bufpool.FormatBytes(size), engine.MemoryKind(pinned), callSite(), err)
 	}
 	refusal, isShortage := errors.AsType[*bufpool.OutOfMemoryError](err)
 	if addresses, ok := errors.AsType[*engine.AddressError](err); ok {
@@ -55,6 +57,7 @@ func (d *Device) explain(err error, size int64, pinned bool) error {
 	} else if !isShortage {
 		return err
 	}
+	d.logRefusal(size, pinned)
 	s := refusal.Stats
 	e := &OutOfMemoryError{
 		Pinned: pinned, Requested: refusal.Requested, Live: s.Live, Waiting: s.Waiting, Limit: s.Limit,
@@ -89,11 +92,13 @@ func (d *Device) advise(e *OutOfMemoryError) string {
 		return "the process is short of addresses: raise ulimit -v, or free buffers sooner"
 	case e.Driver != nil:
 		return "another process, pool or library has the rest: lower its " + setting + " or trim it"
+	case e.Requested > e.Limit-e.Live && e.Pinned && d.core().Plan.PinnedLowered != "":
+		return d.core().Plan.PinnedLowered + "; free buffers sooner"
 	case e.Requested > e.Limit-e.Live:
 		return "raise " + setting + " or free buffers sooner"
 	case e.Requested > e.Limit-e.Live-e.Waiting:
 		return "release exports and close graphs, or raise " + setting
-	case !e.Pinned && options.PageSize == 0 && d.info.PageSize != 0:
+	case !e.Pinned && d.info.PageSize != 0 && d.manager.core().Config.Pool.Growth == config.GrowthSlabs:
 		return "the free memory is in pieces: set pool.growth to pages, or raise pool.max"
 	}
 	return "the free memory is in pieces: raise " + setting + ", or allocate long-lived buffers first"

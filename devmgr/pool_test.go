@@ -8,7 +8,6 @@ import (
 	"runtime"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -350,15 +349,4 @@ func TestOutOfMemorySaysWhenTheFreeMemoryIsInPieces(t *testing.T) {
 		assert.ErrorContains(l, err, "the free memory is in pieces")
 		assert.Equal(l, l.d.Info().PageSize != 0, strings.Contains(err.Error(), "set pool.growth to pages"), err)
 	}, poolMax(16*mib), withSlabs)
-}
-
-func TestThePoolsLogIsSavedWithoutClose(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "{device}.csv")
-	labsOn(t, hostTarget, func(l *lab) {
-		allocate[byte](l, l.q, 7)
-		assert.Eventually(l, func() bool {
-			log, err := trace.ReadFile(strings.Replace(path, "{device}", "0", 1))
-			return err == nil && log.PeakLive == 7
-		}, time.Minute, 10*time.Millisecond)
-	}, func(c *config.Config) { c.Pool.Log = path })
 }

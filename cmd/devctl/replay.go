@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gpuyard/gpuyard/cmd/devctl/internal/replay"
 	"github.com/gpuyard/gpuyard/cmd/devctl/internal/ui"
 	"github.com/gpuyard/gpuyard/config"
+	"github.com/gpuyard/gpuyard/internal/replay"
 	"github.com/gpuyard/gpuyard/internal/trace"
 )
 
@@ -26,7 +26,7 @@ TRACE is a CSV file, or - for standard input, with one of these headers:
   id,lower,upper,size                     lifetimes
   Thread,Time,Action,Pointer,Size,Stream  a log of the RAPIDS Memory Manager
 
-It fails if the trace does not fit, or the failed request at which an RMM log ends. With --memory it simulates a card
+It fails if the trace does not fit, or the failed request at which a log ends. With --memory it simulates a card
 of that size, and needs neither the card nor the memory.
 It writes neither pool.log nor timeline.file.`, replay.MaxQueues),
 		Example: `  devctl replay run.csv

@@ -125,4 +125,9 @@ func TestTuneServesTheRequestThatEndedALog(t *testing.T) {
 	o := devctl(t, nil, "tune", tempFile(t, "t.csv", diedAt("1000000000"))).exits(t, 0)
 	assert.Contains(t, o.stdout, "max: 3816MiB")
 	assert.Contains(t, o.stderr, "failed request for 953.7 MiB")
+
+	survived := "op,id,size,stream\nrefused,0,1000000000,0\nalloc,1,8,0\n"
+	o = devctl(t, nil, "tune", tempFile(t, "t.csv", survived)).exits(t, 0)
+	assert.Contains(t, o.stdout, "max: 2MiB")
+	assert.Contains(t, o.stderr, "went on after a failed request for 953.7 MiB")
 }

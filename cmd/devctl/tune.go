@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gpuyard/gpuyard/cmd/devctl/internal/replay"
 	"github.com/gpuyard/gpuyard/cmd/devctl/internal/ui"
+	"github.com/gpuyard/gpuyard/internal/replay"
 )
 
 func newTuneCommand() *cobra.Command {
@@ -50,6 +50,10 @@ buffers for long, or whose sizes vary between runs, needs a higher pool.max.`,
 			if l.FatalRequest != 0 {
 				warn(cmd, fmt.Sprintf("%s: the run ended at a failed request for %s; the pool serves that, but the "+
 					"run may have needed more", l.Path, ui.Bytes(l.FatalRequest)))
+			}
+			if l.SurvivedRequest != 0 {
+				warn(cmd, fmt.Sprintf("%s: the run went on after a failed request for %s; the pool does not "+
+					"allow for that", l.Path, ui.Bytes(l.SurvivedRequest)))
 			}
 		}
 		return show(cmd, *asJSON, tuning, tuningText)

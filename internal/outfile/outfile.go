@@ -8,14 +8,10 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 )
-
-// FlushEvery is how far a file may lag behind its process, which might be killed.
-const FlushEvery = 100 * time.Millisecond
 
 // maxWriters bounds the search for a name that nobody is writing to.
 const maxWriters = 10_000

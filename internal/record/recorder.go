@@ -154,17 +154,14 @@ func (r *Recorder) run() {
 	defer close(r.stopped)
 	ticker := time.NewTicker(harvestEvery)
 	defer ticker.Stop()
-	for flushed := backend.Now(); ; {
+	for {
 		select {
 		case <-r.stopping:
 			return
 		case <-ticker.C:
 		}
 		r.harvest()
-		if now := backend.Now(); now-flushed >= outfile.FlushEvery {
-			r.flush()
-			flushed = now
-		}
+		r.flush() // the process may end at any moment, with no Close
 	}
 }
 

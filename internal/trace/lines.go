@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/gpuyard/gpuyard/internal/textfile"
 )
@@ -22,17 +24,37 @@ type lineReader struct {
 
 func newLineReader(r io.Reader) (*lineReader, error) {
 	buffered := bufio.NewReader(r)
-	start, err := buffered.Peek(4)
+	start, err := buffered.Peek(len(`{"traceEvents"`))
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	if bytes.HasPrefix(start, []byte("\x1f\x8b")) || string(start) == "PK\x03\x04" {
-		return nil, errors.New("this is a compressed file or a workbook; unpack it, or save it as CSV")
+	if err := otherKindOfFile(string(start)); err != nil {
+		return nil, err
 	}
 	l := &lineReader{scanner: bufio.NewScanner(textfile.NewReader(buffered))}
 	l.scanner.Buffer(nil, MaxLineBytes+len("\r\n"))
 	l.scanner.Split(l.split)
 	return l, nil
+}
+
+// otherKindOfFile names, by its first bytes, a file that is easily mistaken for a trace.
+func otherKindOfFile(start string) error {
+	begins := func(marks ...string) bool {
+		return slices.ContainsFunc(marks, func(mark string) bool { return strings.HasPrefix(start, mark) })
+	}
+	const record = "record the job with GPUYARD_POOL_LOG=run.csv"
+	switch {
+	case begins("\x80\x02", "\x80\x03", "\x80\x04", "\x80\x05"):
+		return errors.New("this is a Python pickle, such as a PyTorch memory snapshot, and not a CSV trace; convert " +
+			"it as docs/devctl.md shows under replay, or " + record + " on gpuyard's allocator")
+	case begins(`{"traceEvents"`):
+		return errors.New("this is a timeline, which devctl timeline reads, and not an allocation trace; " + record)
+	case begins(`{"`, "{\n", "{\r", `[{`, "[\n", "[\r", "SQLite format"):
+		return errors.New("this is JSON or a database, such as a profiler writes, and not a CSV trace; " + record)
+	case begins("\x1f\x8b", "PK\x03\x04", "\xfd7zXZ", "\x28\xb5\x2f\xfd"):
+		return errors.New("this is a compressed file or a workbook; unpack it, or save it as CSV")
+	}
+	return nil
 }
 
 func (l *lineReader) split(data []byte, atEOF bool) (advance int, line []byte, err error) {

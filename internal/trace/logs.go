@@ -64,12 +64,15 @@ func (l *ledger[K]) free(name, stream K) (freed liveBuffer, wasLive bool) {
 func readEvents(t *table, b *builder) error {
 	buffers := newLedger[string](b)
 	return t.each(func(r row) error {
+		if strings.EqualFold(r[logAction], "refused") {
+			return readFailure(t, b, r)
+		}
 		if err := t.require(r, logAction, logBuffer, logStream); err != nil {
 			return err
 		}
 		isFree := strings.EqualFold(r[logAction], "free")
 		if !isFree && !strings.EqualFold(r[logAction], "alloc") {
-			return fmt.Errorf("unknown op %s; use alloc or free", quote(r[logAction]))
+			return fmt.Errorf("unknown op %s; use alloc, free or refused", quote(r[logAction]))
 		}
 		if isFree && r[logSize] == "" {
 			r[logSize] = "0" // a free need not repeat the size
@@ -99,6 +102,7 @@ func readRMM(t *table, b *builder) error {
 	return t.each(func(r row) error {
 		action := strings.ToLower(r[logAction])
 		if action == "allocate failure" {
+			b.Skipped++
 			return readFailure(t, b, r)
 		}
 		if err := t.require(r, logAction, logBuffer, logSize, logStream); err != nil {
@@ -137,7 +141,6 @@ func readFailure(t *table, b *builder, r row) error {
 	if _, unsignedErr := strconv.ParseUint(r[logSize], 10, 64); err != nil && unsignedErr == nil {
 		size, err = math.MaxInt64, nil
 	}
-	b.Skipped++
 	b.Failures = append(b.Failures, Failure{Line: t.line, After: len(b.Events), Size: size, Live: b.live})
 	return cmp.Or(t.require(r, logSize), err)
 }

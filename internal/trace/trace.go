@@ -2,14 +2,15 @@
 //
 // The header tells three formats apart. Its columns may come in any order and letter case, and others are ignored.
 //
-//   - events, "op,id,size,stream": op is alloc or free, in row order. Buffers may still be live at the end. This is
-//     what [Writer] writes.
+//   - events, "op,id,size,stream": op is alloc, free or refused, in row order. Buffers may still be live at the end.
+//     This is what [Writer] writes.
 //   - lifetimes, "id,lower,upper,size": a buffer lives over [lower, upper). Within a tick frees come first, then row
 //     order.
 //   - rmm, "Thread,Time,Action,Pointer,Size,Stream": the log of the RAPIDS Memory Manager, in row order.
 package trace
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -51,10 +52,10 @@ type Failure struct {
 type Trace struct {
 	Format   string
 	Events   []Event
-	Failures []Failure // only RMM logs these
-	Buffers  int       // one more than the highest Event.Buffer
-	Streams  int       // one more than the highest Event.Stream
-	PeakLive int64     // the most bytes that are live at once
+	Failures []Failure
+	Buffers  int   // one more than the highest Event.Buffer
+	Streams  int   // one more than the highest Event.Stream
+	PeakLive int64 // the most bytes that are live at once
 	// Skipped counts rows that gave no event: RMM's failures, null allocations and frees of memory that it never
 	// allocated, empty lifetimes, and a row that was cut short.
 	Skipped int
@@ -70,6 +71,11 @@ func ReadFile(path string) (Trace, error) {
 		return Trace{}, fmt.Errorf("trace: %w", err)
 	}
 	defer file.Close() //nolint:errcheck // only read
+	// A running job goes on to fill the blank lines at the end of its log. Reading in large pieces, and no further than
+	// the present end, gives its rows so far with none missing between them.
+	if info, err := file.Stat(); err == nil && info.Size() != 0 && info.Mode().IsRegular() {
+		return Read(bufio.NewReaderSize(io.LimitReader(file, info.Size()), 1<<20), path)
+	}
 	return Read(file, path)
 }
 

@@ -73,6 +73,12 @@ func TestAnRMMLogMayReuseAddressesAndFreeWhatItNeverAllocated(t *testing.T) {
 	assert.Equal(t, want, mustRead(t, withoutThread))
 }
 
+func TestARefusalIsFatalIfNothingWasAllocatedAfterIt(t *testing.T) {
+	log := mustRead(t, eventsHeader+"refused,0,9,0\nalloc,1,8,0\nrefused,0,7,0\nfree,1,8,0\n")
+	assert.Equal(t, []Failure{{Line: 2, Size: 9}, {Line: 4, After: 1, Size: 7, Live: 8, Fatal: true}}, log.Failures)
+	assert.Zero(t, log.Skipped)
+}
+
 func TestAFreeNeedNotRepeatTheSize(t *testing.T) {
 	assert.Equal(t, Event{Free: true, Size: 64}, mustRead(t, eventsHeader+"alloc,a,64,0\nfree,a,,0\n").Events[1])
 }
@@ -101,6 +107,10 @@ var mistakes = []struct{ text, want string }{
 	{"name,age\nx,1\n", "sample.csv: no header"},
 	{strings.Repeat("title\n", MaxTitleLines+1) + sampleEvents, "no header in the first 101 lines"},
 	{"\x1f\x8b\x08", "unpack it"},
+	{"\x80\x04\x95\x10\x00\x00\x00\x00\x00\x00\x00}\x94(\x8c\x08segments", "PyTorch memory snapshot"},
+	{`{"traceEvents":[`, "which devctl timeline reads"},
+	{"{\n  \"schemaVersion\": 1", "this is JSON"},
+	{eventsHeader + "refused,0,,0\n", ":2: size is missing"},
 	{"PK\x03\x04", "save it as CSV"},
 	{"title\nop,id,bytes,stream\n", ":2: the header lacks size"},
 	{"op,id,size,Size,stream\n", ":1: the header has two columns called size"},

@@ -1,61 +1,45 @@
 package trace
 
 import (
-	"fmt"
 	"io"
 	"strconv"
 )
 
-const (
-	writeBufferBytes = 32 << 10
-	maxRowBytes      = len("alloc") + 3*len(",-9223372036854775808") + len("\n")
-)
+const maxRowBytes = len("refused") + 3*len(",-9223372036854775808") + len("\n")
 
-// Writer writes the events format. It buffers whole rows and makes no Go allocation for one. It is not safe for
-// concurrent use: the caller serialises calls.
-//
-// After a failed write it drops every row, and [Writer.Flush] reports the failure.
+// Writer writes the events format. Each row is one write, with no Go allocation, and none is held back. It is not safe
+// for concurrent use: the caller serialises calls.
 type Writer struct {
-	out    io.Writer
-	buffer []byte
-	err    error
+	out io.Writer
+	row [maxRowBytes]byte
 }
 
-// NewWriter writes the header to w at once, so that even a process killed straight away leaves a readable log. The
-// caller still owns w, and closes it after the last [Writer.Flush].
-func NewWriter(w io.Writer) *Writer {
-	writer := &Writer{out: w, buffer: append(make([]byte, 0, writeBufferBytes), "op,id,size,stream\n"...)}
-	writer.drain()
-	return writer
+// NewWriter writes to w, which the caller still owns.
+func NewWriter(w io.Writer) *Writer { return &Writer{out: w} }
+
+// Header begins the log.
+func (w *Writer) Header() error {
+	_, err := io.WriteString(w.out, "op,id,size,stream\n")
+	return err
 }
 
-// Alloc records an allocation. No other live buffer may have the same id. It blocks on w when the buffer is full.
-func (w *Writer) Alloc(id uint64, size int64, stream int) { w.row("alloc,", id, size, stream) }
-
-// Free records a free, with the id and size given to [Writer.Alloc]. It blocks on w when the buffer is full.
-func (w *Writer) Free(id uint64, size int64, stream int) { w.row("free,", id, size, stream) }
-
-// Flush writes the buffered rows, and returns the first error that any write met.
-func (w *Writer) Flush() error {
-	w.drain()
-	return w.err
+// Alloc records an allocation. No other live buffer may have the same id.
+func (w *Writer) Alloc(id uint64, size int64, stream int) error {
+	return w.writeRow("alloc,", id, size, stream)
 }
 
-func (w *Writer) row(op string, id uint64, size int64, stream int) {
-	if cap(w.buffer)-len(w.buffer) < maxRowBytes {
-		w.drain()
-	}
-	b := append(w.buffer, op...)
+// Free records a free, with the id and size given to [Writer.Alloc].
+func (w *Writer) Free(id uint64, size int64, stream int) error {
+	return w.writeRow("free,", id, size, stream)
+}
+
+// Refused records a request that got no memory. Its id and its stream are 0.
+func (w *Writer) Refused(size int64) error { return w.writeRow("refused,", 0, size, 0) }
+
+func (w *Writer) writeRow(op string, id uint64, size int64, stream int) error {
+	b := append(w.row[:0], op...)
 	b = append(strconv.AppendUint(b, id, 10), ',')
 	b = append(strconv.AppendInt(b, size, 10), ',')
-	w.buffer = append(strconv.AppendInt(b, int64(stream), 10), '\n')
-}
-
-func (w *Writer) drain() {
-	if w.err == nil && len(w.buffer) > 0 {
-		if _, err := w.out.Write(w.buffer); err != nil {
-			w.err = fmt.Errorf("trace: writing the log: %w", err)
-		}
-	}
-	w.buffer = w.buffer[:0]
+	_, err := w.out.Write(append(strconv.AppendInt(b, int64(stream), 10), '\n'))
+	return err
 }

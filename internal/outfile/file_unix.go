@@ -28,3 +28,9 @@ func createAlone(path string) (*os.File, error) {
 	}
 	return file, nil
 }
+
+func mapFile(file *os.File, offset int64, size int) ([]byte, error) {
+	return syscall.Mmap(int(file.Fd()), offset, size, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_SHARED)
+}
+
+func unmapFile(mapped []byte) error { return syscall.Munmap(mapped) }

@@ -46,7 +46,7 @@ type player struct {
 }
 
 // newPlayer records nothing: the configuration's log may be the very trace.
-func newPlayer(cfg config.Config, t trace.Trace, opts ...devmgr.Option) (*player, error) {
+func newPlayer(cfg config.Config, t trace.Trace) (*player, error) {
 	cfg.Pool.Log, cfg.Timeline.File = "", ""
 	cfg.Queues = config.Default().Queues // the job's own could leave no room for the streams'
 	if cfg.Backend == config.BackendHost && cfg.Pool.Growth == config.GrowthAuto {
@@ -56,7 +56,7 @@ func newPlayer(cfg config.Config, t trace.Trace, opts ...devmgr.Option) (*player
 	if len(cfg.Devices.List) != 0 {
 		first = cfg.Devices.List[0]
 	}
-	manager, err := devmgr.Open(selection.Narrow(cfg, first), opts...)
+	manager, err := devmgr.Open(selection.Narrow(cfg, first))
 	if err != nil {
 		return nil, err
 	}
@@ -96,6 +96,11 @@ func (p *player) pass(ctx context.Context) error {
 	if err := p.play(ctx, 0, len(p.events)); err != nil {
 		return err
 	}
+	return p.freeTheRest()
+}
+
+// freeTheRest frees the buffers that the trace leaves live.
+func (p *player) freeTheRest() error {
 	for _, buffer := range p.unfreed {
 		if err := p.free(buffer); err != nil {
 			return err

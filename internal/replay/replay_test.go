@@ -163,7 +163,7 @@ func TestTuneRefusesWhatItCannotSize(t *testing.T) {
 }
 
 func TestPublicTracesFitAndSettle(t *testing.T) {
-	paths, _ := filepath.Glob(filepath.Join("..", "..", "..", "..", "..", "shared", "traces", "*.csv"))
+	paths, _ := filepath.Glob(filepath.Join("..", "..", "..", "shared", "traces", "*.csv"))
 	if len(paths) == 0 {
 		t.Skip("the public traces are not beside the checkout")
 	}

@@ -23,3 +23,7 @@ func createAlone(path string) (*os.File, error) {
 	}
 	return os.NewFile(uintptr(handle), path), nil
 }
+
+func mapFile(*os.File, int64, int) ([]byte, error) { return nil, errors.ErrUnsupported }
+
+func unmapFile([]byte) error { return errors.ErrUnsupported }

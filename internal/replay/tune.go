@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
@@ -24,9 +23,9 @@ const (
 	// scanEvents events, with trialEvents standing for the cost of opening a device.
 	scanEvents  = 20_000_000
 	trialEvents = 5_000
+	// statsEvery is the events between a trial's looks at whether the pool has grown.
+	statsEvery = 128
 )
-
-var errGrowth = errors.New("the pool would grow")
 
 // Tuning is the smallest pool that serves each of some logs. Its JSON keys are stable.
 type Tuning struct {
@@ -52,6 +51,8 @@ type LogSummary struct {
 	Summary
 	// FatalRequest is the largest failed request that ended the logged run, or 0. The pool is sized to serve it.
 	FatalRequest int64 `json:"fatal_request_bytes"`
+	// SurvivedRequest is the largest failed request after which the run went on, or 0. The pool is not sized for it.
+	SurvivedRequest int64 `json:"survived_request_bytes"`
 }
 
 func (l Log) summarise() LogSummary {
@@ -59,6 +60,8 @@ func (l Log) summarise() LogSummary {
 	for _, f := range l.Trace.Failures {
 		if f.Fatal {
 			s.FatalRequest = max(s.FatalRequest, f.Size)
+		} else {
+			s.SurvivedRequest = max(s.SurvivedRequest, f.Size)
 		}
 	}
 	return s
@@ -187,26 +190,24 @@ func (s *search) serves(steps int64) (bool, error) {
 	return true, nil
 }
 
-// servesLog stops at the pool's first call for memory. Sealing would not do: a sealed pool searches harder than the
-// user's will.
-func (s *search) servesLog(cfg config.Config, t trace.Trace) (bool, error) {
-	var opened atomic.Bool
-	p, err := newPlayer(cfg, t, devmgr.WithFaults(func(call devmgr.DriverCall) error {
-		if opened.Load() && (call.Name == "Alloc" || call.Name == "Reserve" || call.Name == "Map") {
-			return errGrowth
-		}
-		return nil
-	}))
+// servesLog stops soon after the pool's first call for memory. Sealing would not do: a sealed pool searches harder than
+// the user's will.
+func (s *search) servesLog(cfg config.Config, t trace.Trace) (served bool, err error) {
+	p, err := newPlayer(cfg, t)
 	if err != nil {
 		return false, err
 	}
-	opened.Store(true)
-	for err == nil && p.passes < provingPasses {
-		err = p.pass(s.ctx)
+	served = true
+	for pass := 0; pass < provingPasses && served; pass++ {
+		for first := 0; first < len(t.Events) && served; first += statsEvery {
+			err = p.play(s.ctx, first, min(first+statsEvery, len(t.Events)))
+			served = err == nil && p.device.Stats().Device.Misses == 0
+		}
+		err = cmp.Or(err, p.freeTheRest())
 	}
-	if errors.Is(err, errGrowth) || errors.Is(err, devmgr.ErrOutOfMemory) {
-		return false, p.close()
+	if errors.Is(err, devmgr.ErrOutOfMemory) {
+		err = nil
 	}
 	err = errors.Join(err, p.close())
-	return err == nil, err
+	return served && err == nil, err
 }
