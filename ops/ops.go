@@ -82,7 +82,7 @@ func reduce[T Number](q *devmgr.Queue, call *builtin.Call, op builtin.Op, dst, a
 
 // Scan sets each element of dst to the sum of the elements of src before it, so the first is 0. They have the same
 // length, which may be 0, and are either the same elements or do not overlap. Floats are not added strictly from left
-// to right, so a sum may be less than the one before it by a rounding error.
+// to right, so adding a tiny positive number may lower a sum by a rounding error. Adding 0 never changes it.
 func Scan[T Number](q *devmgr.Queue, dst, src devmgr.Buffer[T]) error {
 	if err := check(q, dst, src.Len(), src); err != nil || src.Len() == 0 {
 		return wrap(&callScan, err)

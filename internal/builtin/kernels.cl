@@ -161,10 +161,20 @@ kernel void combine(long n, int op EACH_OF_EIGHT(PARAMETER)) {
 
 // scan writes the exclusive sums of each tile, starting from that tile's offset, or from 0 if offsets is NULL. It takes
 // the tiles last first, since the end of src is what the pass before left in the cache.
+//
+// Adding 0 must leave a float's sum as it is, though the additions are not made from left to right. So each sum is
+// carry + (the rows before + (the lanes before + the elements before)), in which the end of one lane, row or round is
+// to the bit the start of the next. The next tile's offset was summed in another order, so the zeros at the end of a
+// tile are given that offset afterwards.
 GROUP_KERNEL void scan(global T *dst, global const T *src, global const T *offsets, long n) {
     local T values[PADDED(LANES * RUN)], lanes[ROW][ROW + 1], rows[ROW];
     const long tile = get_num_groups(0) - 1 - get_group_id(0);
     T carry = offsets ? offsets[tile] : (T)0;
+#if FLOATING
+    // These say where the zeros at the end of the tile start: of all elements, of the last item's, and of this item's.
+    local int zeros, last_items_zeros;
+    int my_zeros = 0;
+#endif
     for (int done = 0; done < TILE; done += LANES * RUN) {
         const long start = tile * TILE + done;
         const int length = (int)min(n - start, (long)TILE);
@@ -173,11 +183,16 @@ GROUP_KERNEL void scan(global T *dst, global const T *src, global const T *offse
             UNROLLED for (int k = 0; k < RUN; k++)
                 x[k] = lane + k * LANES < length ? src[start + lane + k * LANES] : (T)0;
             UNROLLED for (int k = 0; k < RUN; k++) values[PADDED(lane + k * LANES)] = x[k];
+#if FLOATING
+            UNROLLED for (int k = 0; k < RUN; k++)
+                my_zeros = x[k] != 0 ? max(my_zeros, done + lane + k * LANES + 1) : my_zeros;
+            if (lane == LANES - 1) zeros = last_items_zeros = my_zeros;
+#endif
         }
         MEET;
         FOR_MY(lane, LANES) {
             T sum = 0;
-            UNROLLED for (int k = 0; k < RUN; k++) sum = add(sum, values[PADDED(lane * RUN) + k]);
+            IN_ORDER for (int k = 0; k < RUN; k++) sum = add(sum, values[PADDED(lane * RUN) + k]);
             lanes[lane / ROW][lane % ROW] = sum;
         }
         MEET;
@@ -193,16 +208,16 @@ GROUP_KERNEL void scan(global T *dst, global const T *src, global const T *offse
         MEET;
         T total = 0;
         FOR_MY(lane, LANES) {
-            T sum = 0;
+            T rows_before = 0, sum = 0;
             total = 0;
-            UNROLLED for (int row = 0; row < ROW; row++) {
-                sum = row == lane / ROW ? total : sum;
+            IN_ORDER for (int row = 0; row < ROW; row++) {
+                rows_before = row == lane / ROW ? total : rows_before;
                 total = add(total, rows[row]);
             }
-            sum = add(sum, lanes[lane / ROW][lane % ROW]);
+            const T lanes_before = lanes[lane / ROW][lane % ROW];
             UNROLLED for (int k = 0; k < RUN; k++) {
                 const T x = values[PADDED(lane * RUN) + k];
-                values[PADDED(lane * RUN) + k] = add(carry, sum);
+                values[PADDED(lane * RUN) + k] = add(carry, add(rows_before, add(lanes_before, sum)));
                 sum = add(sum, x);
             }
         }
@@ -213,4 +228,12 @@ GROUP_KERNEL void scan(global T *dst, global const T *src, global const T *offse
                 if (lane + k * LANES < length) dst[start + lane + k * LANES] = values[PADDED(lane + k * LANES)];
         }
     }
+#if FLOATING
+    if (get_group_id(0) > 0 && last_items_zeros < TILE) {
+        atomic_max(&zeros, my_zeros);
+        MEET;
+        // Each item writes only elements that it has written before.
+        FOR_MY(i, TILE) if (i >= zeros) dst[tile * TILE + i] = offsets[tile + 1];
+    }
+#endif
 }

@@ -153,7 +153,12 @@ func scan[T Number](p devmgr.Part, dst []T, src, offsets devmgr.Const[T], n int6
 		if offsets != nil {
 			offset = offsets[tile]
 		}
-		for i := tile * Tile; i < min((tile+1)*Tile, int(n)); i++ {
+		start, end := tile*Tile, min((tile+1)*Tile, int(n))
+		// The next tile's offset was summed in another order. The zeros at the end of this one must not differ from it.
+		for ; tile+1 < len(offsets) && end > start && src[end-1] == 0; end-- {
+			dst[end-1] = offsets[tile+1]
+		}
+		for i := start; i < end; i++ {
 			dst[i], sum = offset+sum, sum+src[i]
 		}
 	}
