@@ -13,6 +13,34 @@ type Source struct {
 	Headers map[string]string
 	// Instances are kernels to instantiate, such as "k<float>", in CUDA C++.
 	Instances []string
+	// Kernels has, by name, those kernels of OpenCL C that the caller could read just as the driver will. Text then
+	// leaves none of its own macros defined. Any other kernel runs only whole groups, and if it has local arrays, it
+	// may take only aligned views.
+	Kernels map[string]KernelText
+}
+
+// KernelText is the definition of a kernel in OpenCL C, with the source's own macros replaced.
+type KernelText struct {
+	// IgnoresGroups means that neither the kernel nor anything that it calls has local memory, a barrier, or a way to
+	// tell its group.
+	IgnoresGroups bool
+	Params        []ParamText
+	// Body is without its braces, and Pragmas are those that must come first in it. Only a kernel that heeds its groups
+	// needs them.
+	Pragmas, Body string
+}
+
+// ParamText is a parameter. Its Declaration would declare a variable of the same type and name too.
+type ParamText struct{ Name, Declaration string }
+
+// Translated is how a kernel that was translated from OpenCL C to CUDA C++ must be launched. Beyond its arguments it
+// takes a struct of 24 bytes: the launch's Items, as a uint64 and two uint32, then a uint32 that is not 0 if the second
+// or third dimension has a Surplus, and Dims as a uint32.
+type Translated struct {
+	// Shared is the bytes at the start of dynamic shared memory that hold its local variables.
+	Shared int64
+	// IgnoresGroups is as in KernelText. The kernel sends its surplus items away.
+	IgnoresGroups bool
 }
 
 // Program is loaded code. It is safe across goroutines.
@@ -21,6 +49,8 @@ type Program interface {
 	Binary() ([]byte, error)
 	// Kernel finds a kernel, ready to launch with no further loading. An unknown name matches ErrNotFound.
 	Kernel(name string) (Kernel, error)
+	// TranslatedKernel is Kernel for one that was translated from OpenCL C. Only CUDA has such kernels.
+	TranslatedKernel(symbol string, t Translated) (Kernel, error)
 	// Symbol is the name by which Kernel finds one of Source.Instances. It calls no driver. It is empty for any other
 	// text, and for a program that Load made.
 	Symbol(instance string) string
@@ -45,9 +75,23 @@ type KernelInfo struct {
 	MaxGroupItems int
 	RequiredGroup [3]int // zero unless the source fixes the group's size
 	LocalMemory   int64  // bytes that a group takes before any local argument
+	Ranges        RangeRule
 	// Params is nil if the driver does not even tell their number.
 	Params []ParamInfo
 }
+
+// RangeRule is what a kernel can do with a range that is not whole groups.
+type RangeRule uint8
+
+// The rules.
+const (
+	// WholeGroups is for a kernel that may depend on every item of its group. It needs groups that divide the range.
+	WholeGroups RangeRule = iota
+	// SkipsSurplus is for a kernel that takes a Launch.Surplus.
+	SkipsSurplus
+	// RunsSurplus is CUDA's own rule: the range is rounded up, and the kernel checks its bounds.
+	RunsSurplus
+)
 
 // ParamInfo is what the driver tells about a parameter. What it does not tell is zero.
 type ParamInfo struct {
@@ -87,13 +131,19 @@ type Launch struct {
 	Dims   int
 	Groups [3]int
 	Group  [3]int
-	Args   []Arg
-	Values []byte
-	Shared int64 // bytes of dynamic shared memory for a native CUDA kernel, which has no local arguments
+	// Surplus is how many items at the end of each dimension do not run, and are not counted in the size that the kernel
+	// is told. It is less than Group, and zero unless the kernel SkipsSurplus.
+	Surplus [3]int
+	Args    []Arg
+	Values  []byte
+	Shared  int64 // bytes of dynamic shared memory for a native CUDA kernel, which has no local arguments
 	// Cooperative has all the groups run at once, so that they may wait for each other. It is set only for a kernel in
 	// CUDA C++.
 	Cooperative bool
 }
+
+// Items is how many items run along a dimension.
+func (l *Launch) Items(dim int) int { return l.Groups[dim]*l.Group[dim] - l.Surplus[dim] }
 
 // GoKernel runs the work items of one part of a launch on the host backend. Parts run in parallel. A panic fails the
 // queue.

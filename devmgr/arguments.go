@@ -63,7 +63,7 @@ func (c *command) layOut(args []any) error {
 		if p.Const {
 			access = order.Read
 		}
-		slots = append(slots, argumentSlot{t.identity, t.kind, access, p.Vector})
+		slots = append(slots, argumentSlot{t.identity, t.kind, access, p.vectorSize()})
 		l.Args = append(l.Args, arg)
 	}
 	if len(params) != len(args) {

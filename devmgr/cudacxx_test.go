@@ -1,14 +1,12 @@
 package devmgr_test
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/gpuyard/gpuyard/backend/cuda"
-	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/internal/testkit/cudadouble"
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
@@ -122,54 +120,4 @@ func TestOnlyCUDAHasVariablesAndCooperativeGrids(t *testing.T) {
 		l.ok(err)
 		refusal(l, errorOf(devmgr.Variable[int32](p, "table")), devmgr.ErrInvalid, "pass a buffer")
 	})
-}
-
-func TestElementsOfTheWrongSizeDrawOneWarningOrUnderDebugAnError(t *testing.T) {
-	type short struct {
-		X, Y, Z float32
-		ID      int32
-	}
-	type padded struct {
-		X, Y, Z, _ float32
-		ID         int32
-		_          [3]int32
-	}
-	check := func(l *lab, src devmgr.Source) {
-		k := l.kernelFrom(l.d, src, "k")
-		memory := allocate[byte](l, l.q, 96)
-		vectors := devmgr.Cast[float32](memory)
-		launch := func(args ...any) error { return l.q.Launch(k, devmgr.Range(1), args...) }
-		l.ok(launch(memory, memory), launch(devmgr.Cast[padded](memory), vectors),
-			launch(memory, devmgr.Cast[[2]float32](memory)), launch(memory, devmgr.Cast[[8]float32](memory)))
-		assert.Empty(l, l.warnings.String())
-		for want, args := range map[string][]any{
-			`argument 1 .*elements are 32 bytes, .* are 16`: {devmgr.Cast[short](memory), vectors},
-			`argument 2 .*elements are 16 bytes, .* are 12`: {memory, devmgr.Cast[[3]float32](memory)},
-		} {
-			for range 2 {
-				if l.ok(launch(memory, memory)); l.cfg.Debug {
-					refusal(l, launch(args...), devmgr.ErrInvalid, want)
-				} else {
-					l.ok(launch(args...))
-					assert.Regexp(l, "kernel k: "+want, l.warnings.String())
-				}
-			}
-		}
-		assert.LessOrEqual(l, strings.Count(l.warnings.String(), "elements are"), 2)
-	}
-	portable := devmgr.Source{
-		OpenCL: "typedef struct { float3 x; int id; } P; kernel void k(global P *p, global float4 *v) {}",
-		Go:     map[string]devmgr.GoKernel{"k": devmgr.GoFunc(func(devmgr.Part, []padded, [][4]float32) {})},
-	}
-	native := devmgr.Source{
-		CUDA: `struct P { float4 x; int id; }; extern "C" __global__ void k(P *p, float4 *v) {}`,
-	}
-	for name, set := range map[string]setting{"plain": func(*config.Config) {}, "debug": withDebug} {
-		t.Run(name, func(t *testing.T) {
-			eachLab(t, func(l *lab) { check(l, portable) }, set)
-			t.Run("native", func(t *testing.T) {
-				withNVRTC(t, func(l *lab, _ bool) { check(newLab(l.T, l.cfg, set), native) })
-			})
-		})
-	}
 }

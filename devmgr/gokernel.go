@@ -9,15 +9,15 @@ import (
 	"unsafe"
 
 	"github.com/gpuyard/gpuyard/backend"
-	"github.com/gpuyard/gpuyard/internal/compile"
+	"github.com/gpuyard/gpuyard/internal/layout"
 )
 
 // GoKernel is a kernel for the host backend. Make one with GoFunc.
 type GoKernel struct{ function reflect.Value }
 
 // Part is the work items that one call of a Go kernel is to do: those from Lo up to Hi along each dimension, in a
-// launch of Size items in groups of Group. As on a GPU, Size is rounded up to whole groups, so the kernel checks its
-// own bounds.
+// launch of Size items in groups of Group. Size is that of the range, unless the launch chose a Group: then it is
+// rounded up to whole groups, and the kernel checks its own bounds.
 type Part = backend.Part
 
 // Const is the type of a Go kernel's parameter for a buffer that it only reads. It tells the debug setting so.
@@ -53,17 +53,10 @@ func (k GoKernel) signature() *signature {
 	s := &signature{known: true, params: make([]param, t.NumIn()-1)}
 	for i := range s.params {
 		in, p := t.In(i+1), &s.params[i]
-		p.Param = compile.Param{Type: in.String(), Kind: backend.ArgValue, Size: int(in.Size()), Class: classOf(in)}
-		if in.Kind() == reflect.Slice {
-			p.Kind, p.orLocal, p.Class = backend.ArgBuffer, true, classOf(in.Elem())
-			p.Const = isOurs(in, "Const[")
-			if p.Class != compile.ClassAggregate {
-				p.ElemSize = int(in.Elem().Size())
-			} else if in.Elem().Kind() == reflect.Struct {
-				p.Struct = int(in.Elem().Size())
-			} else {
-				p.Vector = int(in.Elem().Size())
-			}
+		if p.Type = in.String(); in.Kind() == reflect.Slice {
+			p.Kind, p.Layout, p.Const, p.orLocal = backend.ArgBuffer, layout.Of(in.Elem()), isOurs(in, "Const["), true
+		} else {
+			p.Kind, p.Layout, p.Size = backend.ArgValue, layout.Of(in), int(in.Size())
 		}
 	}
 	return s

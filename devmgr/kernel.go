@@ -71,9 +71,6 @@ func (p *Program) Kernel(name string) (*Kernel, error) {
 	if goKernel, ok := p.goes[name]; ok {
 		k.signature = goKernel.signature()
 	}
-	for i := range k.params {
-		k.params[i].kernel, k.params[i].index = k, i
-	}
 	if p.kernels == nil {
 		p.kernels = map[string]*Kernel{}
 	}

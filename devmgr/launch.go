@@ -16,8 +16,8 @@ type localMemory int
 func LocalMemory(bytes int) any { return localMemory(bytes) }
 
 // Launch runs a kernel of the queue's device over a grid, while the caller goes on. Each argument is a Buffer, a
-// LocalMemory or a value with no pointers, and is checked against the kernel's parameter for kind and size. Values
-// are copied before Launch returns.
+// LocalMemory or a value with no pointers, and is refused if the kernel would misread it: the error shows the Go type
+// that matches. Values are copied before Launch returns.
 func (q *Queue) Launch(k *Kernel, g Grid, args ...any) error {
 	if err := q.core().CheckCommand(); err != nil {
 		return q.wrap("Launch", err)

@@ -80,6 +80,9 @@ func (d *Device) BuildKernel(src Source, name string) (*Kernel, error) {
 
 func (d *Device) build(src Source) (*Program, error) {
 	settings := d.manager.core().Config.Kernels
+	if _, own := src.Defines[compile.OwnKernels]; own {
+		settings.Defines, settings.Include = nil, nil
+	}
 	full := compile.Source{
 		Name: src.Name, OpenCL: src.OpenCL, CUDA: src.CUDA, PTX: src.PTX, Cubins: src.Cubins, FastMath: src.FastMath,
 		Defines: map[string]string{}, Include: slices.Concat(src.Include, settings.Include),

@@ -10,9 +10,8 @@ import (
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/internal/compile"
 	"github.com/gpuyard/gpuyard/internal/errclass"
+	"github.com/gpuyard/gpuyard/internal/layout"
 )
-
-const pointerSize = 8
 
 // signature is what a launch's arguments are checked against.
 type signature struct {
@@ -24,8 +23,6 @@ type signature struct {
 
 type param struct {
 	compile.Param
-	kernel   *Kernel
-	index    int
 	orLocal  bool
 	accepted atomic.Pointer[argType] // the last type that passed, which spares the next launch the checks
 }
@@ -45,16 +42,6 @@ type argType struct {
 	kind     backend.ArgKind
 	value    reflect.Type // the type itself, or a buffer's element
 	size     int
-}
-
-func classOf(t reflect.Type) compile.Class {
-	switch kind := t.Kind(); {
-	case kind <= reflect.Uintptr:
-		return compile.ClassInteger
-	case kind <= reflect.Float64:
-		return compile.ClassFloat
-	}
-	return compile.ClassAggregate
 }
 
 // argTypes holds an *argType for each type that has been an argument.
@@ -93,9 +80,6 @@ func (p *param) acceptAnother(arg *any) (*argType, error) {
 	if err == nil {
 		err = p.check(a)
 	}
-	if err == nil && a.kind == backend.ArgBuffer {
-		err = p.checkLayout(a.value)
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -111,72 +95,28 @@ func (p *param) check(a *argType) error {
 	if p.Kind != 0 && p.Kind != a.kind && (!p.orLocal || a.kind != backend.ArgLocal) {
 		return errclass.Invalidf("it takes %s, not %s (%s)", kindNames[p.Kind], kindNames[a.kind], a.goType)
 	}
-	switch a.kind {
-	case backend.ArgValue:
-		return p.checkValue(a.value)
-	case backend.ArgBuffer:
-		return p.checkBuffer(a.value)
+	var misread error
+	switch {
+	case a.kind == backend.ArgValue:
+		misread = p.Layout.CheckValue(a.value)
+		if misread == nil && p.Size != 0 && p.Size != a.size {
+			misread = fmt.Errorf("it takes %d bytes, and a Go %s is %d", p.Size, a.value, a.size)
+		}
+	case a.kind == backend.ArgBuffer && p.Kind == backend.ArgBuffer:
+		misread = p.Layout.CheckElements(a.value)
+	}
+	if misread != nil {
+		return invalid(misread.Error())
 	}
 	return nil
 }
 
-func (p *param) checkValue(t reflect.Type) error {
-	class := classOf(t)
-	scalars := isScalar(class) && isScalar(p.Class)
-	if (p.Size == 0 || p.Size == int(t.Size())) && (!scalars || class == p.Class) {
-		return nil
+// vectorSize is that of the vectors that the parameter points at, or else 0.
+func (p *param) vectorSize() int {
+	if p.Layout == nil || p.Layout.Kind != layout.Vector {
+		return 0
 	}
-	text := fmt.Sprintf("it takes %d bytes, and a Go %s is %d", p.Size, t, t.Size())
-	if p.Size == int(t.Size()) || p.Size == 0 {
-		text = fmt.Sprintf("a Go %s would be misread", t)
-	}
-	if p.Class != compile.ClassUnknown {
-		class = p.Class
-	}
-	if isScalar(class) && isScalar(classOf(t)) && p.Size != 0 {
-		text += fmt.Sprintf("; convert it with %s(x)", goScalar(class, p.Size))
-	}
-	return invalid(text)
-}
-
-// checkBuffer lets bytes, and the 16-bit integers that stand in for half floats, pass as anything of their size.
-func (p *param) checkBuffer(element reflect.Type) error {
-	if p.Kind == 0 && p.Size != 0 && p.Size != pointerSize {
-		return errclass.Invalidf("it takes a value of %d bytes, not a Buffer", p.Size)
-	}
-	class, size := classOf(element), int(element.Size())
-	if !isScalar(class) || !isScalar(p.Class) || size == 1 || p.ElemSize <= 1 ||
-		size == p.ElemSize && (class == p.Class || size == 2) {
-		return nil
-	}
-	return errclass.Invalidf("a Buffer[%s] would be misread; use a Buffer[%s], or Cast if that is meant",
-		element, goScalar(p.Class, p.ElemSize))
-}
-
-// checkLayout warns of elements that are not the size of the kernel's, and under debug refuses them. Bytes pass as
-// anything, and so do parts of a vector and runs of vectors.
-func (p *param) checkLayout(element reflect.Type) error {
-	size := int(element.Size())
-	if size == 1 || (p.Struct == 0 || p.Struct == size) && (p.Vector%size == 0 || size%p.Vector == 0) {
-		return nil
-	}
-	text := fmt.Sprintf("its elements are %d bytes, and those of a Buffer[%s] are %d, so the wrong bytes would be "+
-		"used; pad the Go type to match, or Cast to a Buffer[byte] if that is meant", p.Struct+p.Vector, element, size)
-	m := p.kernel.device.manager
-	if m.core().Config.Debug {
-		return invalid(text)
-	}
-	m.warn(fmt.Sprintf("kernel %s: %s: %s", p.kernel.Name(), p.kernel.describeParam(p.index), text))
-	return nil
-}
-
-func isScalar(c compile.Class) bool { return c == compile.ClassInteger || c == compile.ClassFloat }
-
-func goScalar(class compile.Class, size int) string {
-	if class == compile.ClassFloat && size > 2 {
-		return fmt.Sprintf("float%d", 8*size)
-	}
-	return fmt.Sprintf("int%d", 8*size)
+	return p.Layout.Size
 }
 
 // describeParam names a parameter as well as the source allows.

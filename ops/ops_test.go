@@ -77,9 +77,18 @@ func drawn[T any](n int, draw func(*rand.Rand) T) []T {
 	return values
 }
 
+// shortOr keeps sizes small under -short, for a simulated device.
+func shortOr[T any](short, usual T) T {
+	if testing.Short() {
+		return short
+	}
+	return usual
+}
+
 // agreesWithALoop needs values that add up exactly, in any order.
 func agreesWithALoop[T ops.Number](b *bench, draw func(*rand.Rand) T) {
-	for _, n := range []int{1, 2, 257, tile - 1, tile, tile + 1, 5*tile + 3, 258*tile + 9} {
+	usual := []int{1, 2, 257, tile - 1, tile, tile + 1, 5*tile + 3, 258*tile + 9}
+	for _, n := range shortOr([]int{257, tile + 1}, usual) {
 		both := drawn(2*n, draw)
 		x, y := both[:n], both[n:]
 		var sum, product T
@@ -115,7 +124,7 @@ func TestEveryOperationAgreesWithALoopOnEveryType(t *testing.T) {
 
 func TestInputOfMoreTilesThanATileHolds(t *testing.T) {
 	each(t, func(b *bench) {
-		const n = tile*tile + tile + 5
+		n := shortOr(tile, tile*tile) + tile + 5
 		x, err := devmgr.AllocIn[uint32](&b.scope, b.q, n)
 		require.NoError(b, err)
 		require.NoError(b, devmgr.Fill(b.q, x, 3))
@@ -146,7 +155,7 @@ func TestEmptyInputGivesTheIdentity(t *testing.T) {
 
 func TestANaNAnywhereGivesNaNAndZerosKeepTheirOrder(t *testing.T) {
 	each(t, func(b *bench) {
-		for _, at := range []int{0, 1, 300, tile, 3*tile - 1} {
+		for _, at := range shortOr([]int{tile}, []int{0, 1, 300, tile, 3*tile - 1}) {
 			values := drawn(3*tile, (*rand.Rand).NormFloat64)
 			values[at] = math.NaN()
 			x := holding(b, values...)
@@ -166,7 +175,8 @@ func TestANaNAnywhereGivesNaNAndZerosKeepTheirOrder(t *testing.T) {
 }
 
 func TestRoundingIsTheSameEveryTimeAndOnEveryBackend(t *testing.T) {
-	values := drawn(300*tile+17, func(r *rand.Rand) float64 { return r.NormFloat64() * math.Exp(8*r.Float64()) })
+	n := shortOr(2, 300)*tile + 17
+	values := drawn(n, func(r *rand.Rand) float64 { return r.NormFloat64() * math.Exp(8*r.Float64()) })
 	results := func(b *bench) [2]float64 {
 		x := holding(b, values...)
 		return [2]float64{reduced(b, ops.Sum, x), dot(b, x, x)}
@@ -181,6 +191,36 @@ func TestRoundingIsTheSameEveryTimeAndOnEveryBackend(t *testing.T) {
 			scans[i] = read(b, x)
 		}
 		assert.True(b, slices.Equal(scans[0], scans[1]))
+	})
+}
+
+func addingZeroChangesNoSum[T float32 | float64](b *bench) {
+	weights := drawn(5*tile+9, func(r *rand.Rand) T { return T(r.IntN(2)) * T(r.Float64()) })
+	// Zeros end the first tile, fill the second, and fill more than half of the fourth.
+	clear(weights[tile-3 : 2*tile+5])
+	clear(weights[3*tile+100 : 4*tile])
+	x := holding(b, weights...)
+	require.NoError(b, ops.Scan(b.q, x, x))
+	sums, want := read(b, x), 0.0
+	for i, weight := range weights[:len(weights)-1] {
+		if want += float64(weight); weight == 0 && sums[i+1] != sums[i] || math.Abs(float64(sums[i+1])-want) > 0.05 {
+			b.Fatalf("weight %d is %v, and takes the sum from %v to %v, not %v", i, weight, sums[i], sums[i+1], want)
+		}
+	}
+}
+
+func TestAWeightOfZeroLeavesAScansSumAsItIs(t *testing.T) {
+	each(t, func(b *bench) {
+		addingZeroChangesNoSum[float32](b)
+		addingZeroChangesNoSum[float64](b)
+	})
+}
+
+func TestConfiguredMacrosDoNotReachTheLibrarysKernels(t *testing.T) {
+	testrig.Each(t, func(t *testing.T, cfg config.Config) {
+		cfg.Kernels.Defines = map[string]string{"n": "100", "add": "?"}
+		b := newBench(t, cfg)
+		assert.EqualValues(b, 6, reduced(b, ops.Sum, holding[uint32](b, 1, 2, 3)))
 	})
 }
 
@@ -238,6 +278,9 @@ func TestOperationsCanBeCapturedAndAreCleanUnderDebug(t *testing.T) {
 
 func TestAWarmCallAllocatesNothing(t *testing.T) {
 	testrig.SkipUnderRaceDetector(t)
+	if testing.Short() {
+		t.Skip("-short is for a simulated device, whose kernels take so long that waiting for them allocates")
+	}
 	each(t, func(b *bench) {
 		x, sum := holding(b, make([]uint32, 2*tile)...), holding[uint32](b, 0)
 		step := func() {

@@ -19,7 +19,9 @@ var (
 func Source(name string) backend.Source {
 	switch name {
 	case backend.OpenCL:
-		return backend.Source{Name: "kernels.cl", Text: openCLKernels}
+		return backend.Source{Name: "kernels.cl", Text: openCLKernels, Kernels: map[string]backend.KernelText{
+			"locate": {IgnoresGroups: true, Params: []backend.ParamText{{Name: "out", Declaration: "global uint *out"}}},
+		}}
 	case backend.CUDA:
 		return backend.Source{Name: "kernels.cu", Text: cudaKernels}
 	default:

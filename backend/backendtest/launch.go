@@ -16,6 +16,7 @@ import (
 var kernelPromises = []promise{
 	{name: "ArgumentsOfEverySizeAndNullArrive", check: argumentsArrive},
 	{name: "EachItemRunsOnceInEveryDimension", check: eachItemRunsOnce},
+	{name: "SurplusItemsDoNotRunOrCount", check: surplusItemsDoNotRun},
 	{name: "LocalArgumentsDoNotOverlap", check: localArgumentsDoNotOverlap},
 	{name: "AKernelFollowsItsBufferToNewMemory", check: kernelFollowsItsBuffer},
 	{name: "QueuesLaunchOneKernelAtOnce", check: queuesLaunchOneKernelAtOnce},
@@ -66,20 +67,34 @@ func argumentsArrive(r *rig) {
 	}
 }
 
-func eachItemRunsOnce(r *rig) {
+func eachItemRunsOnce(r *rig) { r.locate([3]int{}) }
+
+func surplusItemsDoNotRun(r *rig) {
+	if r.info.Language == backend.LanguageCUDA {
+		assert.Equal(r, backend.RunsSurplus, r.kernel("locate").Info().Ranges)
+		return
+	}
+	require.Equal(r, backend.SkipsSurplus, r.kernel("locate").Info().Ranges)
+	r.locate([3]int{3, 1, 2})
+}
+
+// locate runs that kernel in one to three dimensions, with this surplus in those that it uses.
+func (r *rig) locate(surplus [3]int) {
 	q := r.queue()
 	for i, shape := range [][2][3]int{{{37, 1, 1}, {8, 1, 1}}, {{5, 3, 1}, {4, 2, 1}}, {{3, 5, 2}, {4, 2, 3}}} {
 		groups, group := shape[0], shape[1]
+		l := draft{&backend.Launch{Kernel: r.kernel("locate"), Dims: i + 1, Groups: groups, Group: group}}
+		copy(l.Surplus[:l.Dims], surplus[:])
 		var want []uint32
-		for z := range groups[2] * group[2] {
-			for y := range groups[1] * group[1] {
-				for x := range groups[0] * group[0] {
+		for z := range groups[2]*group[2] - l.Surplus[2] {
+			for y := range groups[1]*group[1] - l.Surplus[1] {
+				for x := range groups[0]*group[0] - l.Surplus[0] {
 					want = append(want, uint32(1+x+y<<10+z<<20))
 				}
 			}
 		}
+		want = append(want, make([]uint32, len(want))...)
 		out := r.holding(q, make([]byte, 4*len(want)))
-		l := draft{&backend.Launch{Kernel: r.kernel("locate"), Dims: i + 1, Groups: groups, Group: group}}
 		r.ok(q.Launch(l.buffer(out).Launch))
 		r.expect(q, out, words(want...))
 	}

@@ -95,7 +95,7 @@ type kernel struct {
 	// mostShared is what every opting in asks for, so that racing launches cannot lower the limit for each other.
 	mostShared C.int
 	reserved   int64 // bytes at the start of dynamic shared memory that are the kernel's own
-	takesDims  bool
+	translated bool
 }
 
 func (c *context) Load(binary []byte) (backend.Program, error) {
@@ -147,12 +147,30 @@ func (p *program) Kernel(name string) (backend.Kernel, error) {
 	}
 	k := &kernel{function: r.value, mostShared: C.int(p.context.device.info.LocalMemory) - traits.static_shared}
 	k.info = backend.KernelInfo{MaxGroupItems: int(traits.max_items), LocalMemory: int64(traits.static_shared)}
+	k.info.Ranges = backend.RunsSurplus
 	k.sharedLimit.Store(int64(traits.dynamic_shared))
 	if traits.count >= 0 {
 		k.info.Params = make([]backend.ParamInfo, traits.count)
 		for i := range k.info.Params {
 			k.info.Params[i].Size = int(traits.sizes[i])
 		}
+	}
+	return k, nil
+}
+
+func (p *program) TranslatedKernel(symbol string, t backend.Translated) (backend.Kernel, error) {
+	found, err := p.Kernel(symbol)
+	if err != nil {
+		return nil, err
+	}
+	k := found.(*kernel)
+	k.reserved, k.translated = t.Shared, true
+	k.info.LocalMemory += t.Shared
+	if k.info.Ranges = backend.WholeGroups; t.IgnoresGroups {
+		k.info.Ranges = backend.SkipsSurplus
+	}
+	if n := len(k.info.Params); n > 0 {
+		k.info.Params = k.info.Params[:n-1]
 	}
 	return k, nil
 }
@@ -203,13 +221,3 @@ func (p *program) Close() error {
 }
 
 func (k *kernel) Info() backend.KernelInfo { return k.info }
-
-// Extend is for a kernel translated from OpenCL C, before its first launch. Each launch then leaves it the first bytes
-// of dynamic shared memory, and with dims passes the number of dimensions as one more argument.
-func (k *kernel) Extend(shared int64, dims bool) {
-	k.reserved, k.takesDims = shared, dims
-	k.info.LocalMemory += shared
-	if n := len(k.info.Params); dims && n > 0 {
-		k.info.Params = k.info.Params[:n-1]
-	}
-}

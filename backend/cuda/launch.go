@@ -21,24 +21,30 @@ typedef struct {
 	size_t count;
 	unsigned groups[3], group[3], shared;
 	int opt_in; // if not 0, the kernel's limit on dynamic shared memory is first raised to this
-	int cooperative;
+	int cooperative, translated;
+	struct {
+		uint64_t x;
+		uint32_t y, z, uneven, dims;
+	} items; // the last parameter of a translated kernel
 } request;
 
 static result launch(const request *l, argument *arguments, uint8_t *values) {
 	void *parameters[l->count + 1];
 	for (size_t i = 0; i < l->count; i++)
 		parameters[i] = arguments[i].at < 0 ? (void *)&arguments[i].word : values + arguments[i].at;
+	parameters[l->count] = (void *)&l->items;
+	void **given = l->count || l->translated ? parameters : NULL;
 	const CUfunction f = (CUfunction)l->function;
 	BEGIN(l->c);
 	if (l->opt_in) (void)TRY(cuFuncSetAttribute, f, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, l->opt_in);
 	if (l->c.nodes)
-		r = add_launch(r, l->c.nodes, f, l->groups, l->group, l->shared, l->count ? parameters : NULL, l->cooperative);
+		r = add_launch(r, l->c.nodes, f, l->groups, l->group, l->shared, given, l->cooperative);
 	else if (l->cooperative)
 		(void)TRY(cuLaunchCooperativeKernel, f, l->groups[0], l->groups[1], l->groups[2], l->group[0], l->group[1],
-		          l->group[2], l->shared, stream, l->count ? parameters : NULL);
+		          l->group[2], l->shared, stream, given);
 	else
 		(void)TRY(cuLaunchKernel, f, l->groups[0], l->groups[1], l->groups[2], l->group[0], l->group[1], l->group[2],
-		          l->shared, stream, l->count ? parameters : NULL, NULL);
+		          l->shared, stream, given, NULL);
 	END(l->c);
 	return r;
 }
@@ -67,7 +73,7 @@ func (q *queue) Launch(l *backend.Launch) error {
 			fmt.Sprintf("the kernel takes %d arguments, not %d", len(k.info.Params), len(l.Args)))
 	}
 
-	// There is always one more, for the kernels that take the number of dimensions.
+	// There is always one more, so that the first has an address.
 	if len(q.arguments) <= len(l.Args) {
 		q.arguments = make([]argument, len(l.Args)+1)
 	}
@@ -84,9 +90,10 @@ func (q *queue) Launch(l *backend.Launch) error {
 		}
 	}
 	request.function, request.count, request.shared = k.function, C.size_t(len(arguments)), saturate(shared)
-	if k.takesDims {
-		q.arguments[len(arguments)] = argument{word: C.uint64_t(l.Dims), at: -1}
-		request.count++
+	if k.translated {
+		items := &request.items
+		items.x, items.y, items.z = C.uint64_t(l.Items(0)), C.uint32_t(l.Items(1)), C.uint32_t(l.Items(2))
+		request.translated, items.uneven, items.dims = 1, C.uint32_t(l.Surplus[1]|l.Surplus[2]), C.uint32_t(l.Dims)
 	}
 	if l.Cooperative {
 		request.cooperative = 1

@@ -74,8 +74,12 @@ func (c *crew) part(index int) backend.Part {
 		slot := index % cuts
 		index /= cuts
 		part.Lo[dim] = l.groups[dim] * slot / cuts * l.group[dim]
-		part.Hi[dim] = l.groups[dim] * (slot + 1) / cuts * l.group[dim]
-		part.Size[dim] = l.groups[dim] * l.group[dim]
+		part.Size[dim] = l.groups[dim]*l.group[dim] - l.surplus[dim]
+		part.Hi[dim] = min(l.groups[dim]*(slot+1)/cuts*l.group[dim], part.Size[dim])
+		// A Go kernel may work group by group, so it is told of groups that are small enough to be whole.
+		for rest := l.surplus[dim]; rest != 0; {
+			part.Group[dim], rest = rest, part.Group[dim]%rest
+		}
 	}
 	return part
 }

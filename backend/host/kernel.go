@@ -15,9 +15,9 @@ type kernel struct {
 
 // launch is a command's copy of a backend.Launch.
 type launch struct {
-	kernel        *kernel
-	groups, group [3]int
-	args          []argument
+	kernel                 *kernel
+	groups, group, surplus [3]int
+	args                   []argument
 }
 
 type argument struct {
@@ -56,7 +56,9 @@ func (p *program) Kernel(name string) (backend.Kernel, error) {
 
 func (p *program) Close() error { return nil }
 
-func (k *kernel) Info() backend.KernelInfo { return backend.KernelInfo{MaxGroupItems: maxGroupItems} }
+func (k *kernel) Info() backend.KernelInfo {
+	return backend.KernelInfo{MaxGroupItems: maxGroupItems, Ranges: backend.SkipsSurplus}
+}
 
 func (q *queue) Launch(l *backend.Launch) error {
 	k, ok := l.Kernel.(*kernel)
@@ -67,7 +69,7 @@ func (q *queue) Launch(l *backend.Launch) error {
 		return q.refuse(err)
 	}
 	c := q.draft(opLaunch)
-	c.launch.kernel, c.launch.groups, c.launch.group = k, l.Groups, l.Group
+	c.launch.kernel, c.launch.groups, c.launch.group, c.launch.surplus = k, l.Groups, l.Group, l.Surplus
 	c.values = append(c.values, l.Values...)
 	for i := range l.Args {
 		arg := &l.Args[i]

@@ -32,3 +32,7 @@ func (p *program) Variable(string) (uintptr, int64, error) { return 0, 0, backen
 func (p *program) Resident(backend.Kernel, int, int64) (int, error) {
 	return 0, refusal("launch cooperatively", "host devices do not promise to run groups at once")
 }
+
+func (p *program) TranslatedKernel(string, backend.Translated) (backend.Kernel, error) {
+	return nil, refusal("find a kernel", "host devices run no translations")
+}

@@ -35,7 +35,7 @@ typedef struct {
 
 typedef struct {
 	cl_uint dims;
-	size_t items[3], group[3];
+	size_t items[3], group[3], surplus[3]; // the surplus is passed as the offset; see surplus.cl
 } grid;
 
 // ENQUEUE returns the result of a command that waits for nothing but its queue, and has an event only if timed.

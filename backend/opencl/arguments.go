@@ -51,11 +51,18 @@ func (d *device) placeOf(arg *backend.Arg, hasEntry bool) (e extent, offset int6
 	return extent{r.Memory, at - offset, offset + arg.Size}, offset
 }
 
+// copiesConstant reports whether an entry's constant argument has no cl_mem that starts at it.
+func (d *device) copiesConstant(arg *backend.Arg) bool {
+	_, offset := d.placeOf(arg, true)
+	return d.namesSlabs || offset != 0
+}
+
 func isNull(arg *backend.Arg) bool { return arg.Ref.Memory == nil || arg.Ref.Size == 0 }
 
-// callableFor prefers the kernel as its author wrote it, and gives its entry only if a buffer needs an offset.
+// callableFor prefers the kernel as its author wrote it, and gives its entry only if a buffer needs an offset or
+// the range has a surplus.
 func (k *kernel) callableFor(l *backend.Launch) (c *callable, kinds string) {
-	if k.plain == nil {
+	if k.plain == nil || l.Surplus != [3]int{} && k.entry != nil {
 		return k.entry, k.kinds
 	}
 	for i := 0; k.entry != nil && i < len(l.Args); i++ {
@@ -74,6 +81,11 @@ func (a *arguments) bind(q *queue, l *backend.Launch, kinds string) error {
 		a.last = make([]setting, len(l.Args)+1)
 	}
 	a.values = append(a.values[:0], l.Values...)
+	if kinds != "" {
+		for _, word := range [rangeWords]int{l.Items(0), l.Items(1), l.Items(2), l.Surplus[1] | l.Surplus[2]} {
+			a.values = binary.NativeEndian.AppendUint64(a.values, uint64(word))
+		}
+	}
 	constants := 0
 	for index := range l.Args {
 		arg, kind, offset := &l.Args[index], byte(0), int64(0)
@@ -93,7 +105,7 @@ func (a *arguments) bind(q *queue, l *backend.Launch, kinds string) error {
 			a.setBuffer(index, 0, nil, nil)
 		case arg.Ref.Memory.Pinned:
 			err = refusal("launch", "OpenCL kernels cannot address pinned memory")
-		case kind == constantParam:
+		case kind == constantParam && q.context.device.copiesConstant(arg):
 			var handle C.cl_mem
 			handle, err = q.copyConstant(constants, arg)
 			constants++
@@ -109,9 +121,6 @@ func (a *arguments) bind(q *queue, l *backend.Launch, kinds string) error {
 		}
 	}
 	if kinds != "" {
-		if len(a.values) == len(l.Values) {
-			a.values = binary.NativeEndian.AppendUint64(a.values, 0) // C has no empty array
-		}
 		a.setValue(len(l.Args), len(l.Values), len(a.values)-len(l.Values))
 	}
 	return nil

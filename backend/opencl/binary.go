@@ -22,6 +22,7 @@ import (
 	"strings"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/backend/internal/dl"
 )
 
 // Our binary is this heading, a line of notes, and then the driver's own binary.
@@ -37,7 +38,7 @@ func (p *program) Binary() ([]byte, error) {
 	binary, err := p.driversBinary()
 	kept := notes{p.params, p.options}
 	if err == nil && kept.Params == nil {
-		_, kept.Params, err = p.writeEntries()
+		_, kept.Params, err = p.writeEntries(nil)
 	}
 	if err != nil || binary == nil {
 		return nil, err
@@ -50,7 +51,7 @@ func (p *program) Binary() ([]byte, error) {
 }
 
 func (p *program) driversBinary() (binary []byte, err error) {
-	defer guardSignals()() // PoCL compiles further for this
+	defer dl.GuardSignals()() // PoCL compiles further for this
 	err = p.inTurn(func() error {
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -76,7 +77,7 @@ func (c *context) Load(binary []byte) (backend.Program, error) {
 			return nil, failure(backend.ErrRefused, "load", "the binary is damaged")
 		}
 	}
-	defer guardSignals()()
+	defer dl.GuardSignals()()
 	r := C.program_from_binary(c.handle, c.device.id, bytesOf(binary), C.size_t(len(binary)))
 	if err := check("clCreateProgramWithBinary", r.status); err != nil {
 		return nil, err

@@ -84,7 +84,7 @@ func (c *callable) release(owner *context) (err error) {
 }
 
 func (p *program) createKernel(name string) (k *kernel, err error) {
-	symbol, kinds, err := p.findEntry(name)
+	symbol, kinds, rule, err := p.findEntry(name)
 	k = &kernel{program: p, name: name, kinds: kinds}
 	if err == nil && kinds != "" {
 		if k.entry, err = p.createCallable(symbol); err == nil {
@@ -103,6 +103,9 @@ func (p *program) createKernel(name string) (k *kernel, err error) {
 		return nil, cmp.Or(err, k.release())
 	}
 	copy(k.info.Params, p.params[name])
+	if rule == skipsSurplus {
+		k.info.Ranges = backend.SkipsSurplus
+	}
 	return k, nil
 }
 

@@ -28,3 +28,7 @@ func (p *program) Variable(string) (uintptr, int64, error) { return 0, 0, backen
 func (p *program) Resident(backend.Kernel, int, int64) (int, error) {
 	return 0, refusal("launch cooperatively", "OpenCL devices do not promise to run groups at once")
 }
+
+func (p *program) TranslatedKernel(string, backend.Translated) (backend.Kernel, error) {
+	return nil, refusal("find a kernel", "OpenCL devices run no translations")
+}

@@ -20,7 +20,7 @@ static result launch(cl_command_queue queue, int timed, cl_kernel kernel, const 
 	if (turns)
 		r = launch_in_turn(turns, queue, timed, kernel, name, g);
 	else
-		r.status = cl.clEnqueueNDRangeKernel(queue, kernel, g->dims, NULL, g->items, g->group, 0, NULL,
+		r.status = cl.clEnqueueNDRangeKernel(queue, kernel, g->dims, g->surplus, g->items, g->group, 0, NULL,
 		                                     timed ? &r.handle : NULL);
 	return r.status ? (result){r.status, count} : r;
 }
@@ -64,6 +64,7 @@ func (q *queue) launch(t *timer, l *backend.Launch) error {
 	c.grid.dims = C.cl_uint(l.Dims)
 	for dim := range l.Group {
 		c.grid.items[dim], c.grid.group[dim] = C.size_t(l.Groups[dim]*l.Group[dim]), C.size_t(l.Group[dim])
+		c.grid.surplus[dim] = C.size_t(l.Surplus[dim])
 	}
 	var turns C.cl_context
 	if q.context.device.takesTurns {

@@ -20,6 +20,7 @@ const argumentInfo = "-cl-kernel-arg-info"
 // definition that would need quotes moves into the text, and such a folder is reached through a symbolic link.
 type invocation struct {
 	text, options string
+	kernels       map[string]backend.KernelText
 	linkFolder    string   // temporary; empty if there is none
 	standIns      []string // pairs of what the compiler was told, such as a link, and what the user wrote
 }
@@ -29,6 +30,13 @@ func needsQuotes(word string) bool { return strings.ContainsAny(word, " \t\v\f\"
 // prepare leaves the invocation to be closed, even if it fails.
 func (in *invocation) prepare(src backend.Source) error {
 	var text strings.Builder
+	in.kernels = src.Kernels
+	for _, kernel := range src.Kernels {
+		if kernel.IgnoresGroups {
+			text.WriteString(surplusPrelude)
+			break
+		}
+	}
 	options := []string{argumentInfo}
 	for _, option := range src.Options {
 		switch {

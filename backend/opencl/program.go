@@ -26,6 +26,7 @@ import (
 	"unsafe"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/backend/internal/dl"
 )
 
 type program struct {
@@ -49,7 +50,7 @@ func (c *context) Build(src backend.Source) (backend.Program, error) {
 	if err := in.prepare(src); err != nil {
 		return nil, err
 	}
-	defer guardSignals()()
+	defer dl.GuardSignals()()
 	p, err := c.compileWithEntries(&in)
 	if err != nil {
 		return nil, err

@@ -19,6 +19,8 @@ type quirks struct {
 	aliasesViews   bool // unaligned views get buffers of their own rather than entries; see alias.go
 	takesTurns     bool // launches of one kernel on different grids must not overlap; see turns.c
 	crashesOnBoxes bool // in clEnqueueCopyBufferRect, given sub-buffers
+	// callsKernelsWithArrays means that each group of a kernel that another calls has local arrays of its own.
+	callsKernelsWithArrays bool
 }
 
 func quirksOf(p platform, cpu bool) quirks {
@@ -28,6 +30,8 @@ func quirksOf(p platform, cpu bool) quirks {
 		aliasesViews:   pocl && cpu,
 		takesTurns:     pocl && cpu && poclRelease(p.version) < 6,
 		crashesOnBoxes: pocl,
+
+		callsKernelsWithArrays: p.name == nvidiaPlatform,
 	}
 }
 

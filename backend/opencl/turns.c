@@ -91,7 +91,7 @@ result launch_in_turn(cl_context context, cl_command_queue queue, int timed, cl_
 	if (status) return (result){status};
 	status = cl.clEnqueueMarkerWithWaitList(queue, 0, NULL, &ready);
 	if (!status)
-		status = cl.clEnqueueNDRangeKernel(queue, kernel, g->dims, NULL, g->items, g->group, 1, &t->start, &done);
+		status = cl.clEnqueueNDRangeKernel(queue, kernel, g->dims, g->surplus, g->items, g->group, 1, &t->start, &done);
 	if (!status) status = cl.clSetEventCallback(done, CL_COMPLETE, end, t);
 	if (status) {
 		cl.clSetUserEventStatus(t->start, CL_COMPLETE);

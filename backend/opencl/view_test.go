@@ -11,6 +11,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/backend/backendtest"
+	"github.com/gpuyard/gpuyard/internal/clc"
 )
 
 // view is n words of a window, from the word at.
@@ -47,7 +48,8 @@ func line(k backend.Kernel, groups, group int, args ...backend.Arg) *backend.Lau
 
 // builtAndLoaded gives a program from its source, and the same from its binary.
 func (r *rig) builtAndLoaded(text string) []backend.Program {
-	built, err := r.Build(backend.Source{Text: text})
+	kernels, _ := clc.Texts(clc.Input{Text: text})
+	built, err := r.Build(backend.Source{Text: text, Kernels: kernels})
 	r.ok(err)
 	r.afterWork(built.Close)
 	image, err := built.Binary()
@@ -58,10 +60,20 @@ func (r *rig) builtAndLoaded(text string) []backend.Program {
 	return []backend.Program{built, loaded}
 }
 
-// Many groups run at once, so that a local array which they shared would show.
 func TestAKernelWithLocalArraysTakesAnyView(t *testing.T) {
+	open(t, chosen(t)).mirrorThroughViews()
+}
+
+// PoCL shares the arrays of a kernel that is called among all groups, which OpenCL allows.
+func TestAnEntryDoesNotCallAKernelWithLocalArrays(t *testing.T) {
+	r := open(t, poclOrdinal(t))
+	r.pretend(quirks{takesTurns: r.device.takesTurns})
+	r.mirrorThroughViews()
+}
+
+// mirrorThroughViews runs many groups at once, so that a local array which they shared would show.
+func (r *rig) mirrorThroughViews() {
 	const groups, group, n = 1024, 32, 1024 * 32
-	r := open(t, chosen(t))
 	in := r.holding(counting(n + 2000))
 	for _, p := range r.builtAndLoaded(`
 		kernel void mirror(global uint *out, global const uint *restrict in, constant uint *plus, local uint *given) {
@@ -84,7 +96,7 @@ func TestAKernelWithLocalArraysTakesAnyView(t *testing.T) {
 			for i := range n {
 				want[at[0]+i] = uint32(at[1] + (i ^ (group - 1)) + at[2])
 			}
-			assert.True(t, assert.ObjectsAreEqual(want, r.words(out)), "views at %v", at)
+			assert.True(r, assert.ObjectsAreEqual(want, r.words(out)), "views at %v", at)
 		}
 	}
 }
@@ -115,7 +127,7 @@ func TestAProgramWhoseEntriesAreRefusedStillTakesAlignedViews(t *testing.T) {
 	}
 	r.pretend(quirks{takesTurns: r.device.takesTurns})
 	k := r.kernelOf(backend.Source{Text: "kernel void twice(global uint *x) { *x *= 2; }\nvoid gpuyard_0(int n) {}\n" +
-		"#define gpuyard_offsets )"}, "twice")
+		"#define gpuyard_launch )"}, "twice")
 	unit := int(r.info.Alignment / 4)
 	data := r.holding(counting(unit + 2))
 	err := r.queue.Launch(line(k, 1, 1, view(data, unit+1, 1)))

@@ -1,11 +1,19 @@
 // The primary context of the first CUDA device.
 #pragma once
 
+#include <cstdint>
+
 #include <cuda.h>
 
 #include "protocol.h"
 
 namespace bench {
+
+// Range is the last argument of a kernel that gpuyard has translated from OpenCL C; see backend.Translated.
+struct Range {
+	uint64_t x;
+	uint32_t y = 1, z = 1, uneven = 0, dims = 1;
+};
 
 struct CudaContext {
 	CUdevice device;

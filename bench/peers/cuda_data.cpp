@@ -49,7 +49,9 @@ struct Cuda : bench::CudaContext {
 	}
 
 	template <class... Values> void launch(Queue queue, Kernel function, const bench::Grid &g, Values... values) {
-		void *arguments[] = {&values...};
+		const auto items = [&](int dim) { return uint32_t(g.groups[dim] * g.group[dim]); };
+		bench::Range range{items(0), items(1), items(2), 0, uint32_t(g.dimensions)};
+		void *arguments[] = {&values..., &range};
 		MUST(cuLaunchKernel(function, g.groups[0], g.groups[1], g.groups[2], g.group[0], g.group[1], g.group[2], 0,
 		                    queue, arguments, nullptr));
 	}

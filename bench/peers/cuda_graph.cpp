@@ -41,6 +41,8 @@ class Solver {
 
 	void launch(int part, const char *program, const std::string &name, int64_t items, std::vector<void *> arguments) {
 		CUfunction function;
+		bench::Range range{uint64_t(items)};
+		arguments.push_back(&range);
 		MUST(cuModuleGetFunction(&function, programs.at(program), (name + "_cl").c_str()));
 		MUST(cuLaunchKernel(function, (items + lanes - 1) / lanes, 1, 1, lanes, 1, 1, 0, streams[part],
 		                    arguments.data(), nullptr));

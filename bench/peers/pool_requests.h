@@ -118,7 +118,8 @@ template <class Pool> class PoolRequests {
 		const double started = nanoseconds();
 		const double in_pool = replay_timed(lane, [&](void *buffer, size_t size, double) {
 			unsigned n = size / 4;
-			void *arguments[] = {&buffer, &n};
+			Range range{n};
+			void *arguments[] = {&buffer, &n, &range};
 			const unsigned groups = (n + group - 1) / group;
 			MUST(cuLaunchKernel(kernel, groups, 1, 1, group, 1, 1, 0, lane.stream, arguments, nullptr));
 		});

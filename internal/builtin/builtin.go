@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/compile"
 	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 )
@@ -124,7 +125,7 @@ func defines(element reflect.Type, group int) map[string]string {
 	}
 	return map[string]string{
 		"T": t, "U": u, "LOWEST": lowest, "HIGHEST": highest, "FLOATING": floating, "DOUBLES": doubles,
-		"SIZE": strconv.Itoa(int(element.Size())), "GROUP": strconv.Itoa(group),
+		"SIZE": strconv.Itoa(int(element.Size())), "GROUP": strconv.Itoa(group), compile.OwnKernels: "",
 	}
 }
 

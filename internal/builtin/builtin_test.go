@@ -40,6 +40,7 @@ func TestTheSizeOfAGroupDoesNotChangeTheBits(t *testing.T) {
 	for i := range values {
 		values[i] = float32(random.NormFloat64())
 	}
+	clear(values[Tile-300 : Tile]) // which a scan treats apart
 	d := testrig.Open(t, testrig.Config(t, testrig.PoCL)).Devices()[0]
 	q, err := d.Queue("compute")
 	require.NoError(t, err)
@@ -48,7 +49,6 @@ func TestTheSizeOfAGroupDoesNotChangeTheBits(t *testing.T) {
 	require.NoError(t, errors.Join(xErr, messagesErr))
 
 	var results [2][]float32
-	var none devmgr.Buffer[float32]
 	for i, group := range []int{1, 64} {
 		k, err := build[float32](d, "test", group)
 		require.NoError(t, err)
@@ -57,7 +57,7 @@ func TestTheSizeOfAGroupDoesNotChangeTheBits(t *testing.T) {
 		require.NoError(t, errors.Join(devmgr.Upload(q, x, values),
 			k.Tiles(q, Sum, division.Message(0), messages.Slice(0, cut), first, first),
 			k.Tiles(q, Sum, division.Message(1), messages.Slice(cut, messages.Len()), second, second),
-			k.Scan(q, x, x, none),
+			k.Scan(q, x, x, messages.Slice(0, 3)),
 			k.Finish(q, Sum, division, messages, &[Fan]devmgr.Buffer[float32]{x.Slice(0, 1)}),
 			devmgr.Download(q, results[i], x)))
 	}

@@ -1,6 +1,9 @@
 package builtin
 
-import "github.com/gpuyard/gpuyard/devmgr"
+import (
+	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/compile"
+)
 
 // Words is a buffer as the mover sees it.
 type Words = devmgr.Buffer[uint32]
@@ -10,7 +13,8 @@ type Moves struct{ Dst, Src [Fan]Words }
 
 // MoverSource is the program of a Mover. All its loads come before its stores, so that they are in flight together.
 var MoverSource = devmgr.Source{
-	Name: "gpuyard/mover.cl",
+	Name:    "gpuyard/mover.cl",
+	Defines: map[string]string{compile.OwnKernels: ""},
 	OpenCL: `
 #define EACH(f) f(0) f(1) f(2) f(3) f(4) f(5) f(6) f(7)
 #define PARAMETERS(k) , global uint *dst##k, global const uint *src##k

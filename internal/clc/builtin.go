@@ -1,9 +1,6 @@
 package clc
 
-import (
-	"fmt"
-	"strings"
-)
+import "strings"
 
 // builtIn reads a call of a function that the source has not declared.
 func (p *parser) builtIn(name token) expr {
@@ -47,49 +44,6 @@ func (p *parser) apply(result *ctype, body string, args ...expr) expr {
 }
 
 const widened = "(unsigned long long)"
-
-// workItems has each function's value along the axis @, and its value past the third dimension.
-var workItems = map[string][2]string{
-	"get_global_id":           {widened + "blockIdx.@ * blockDim.@ + threadIdx.@", "0"},
-	"get_global_size":         {widened + "gridDim.@ * blockDim.@", "1"},
-	"get_local_id":            {"threadIdx.@", "0"},
-	"get_local_size":          {"blockDim.@", "1"},
-	"get_enqueued_local_size": {"blockDim.@", "1"},
-	"get_group_id":            {"blockIdx.@", "0"},
-	"get_num_groups":          {"gridDim.@", "1"},
-	"get_global_offset":       {"0", "0"},
-}
-
-func (p *parser) workItem(name token) func([]expr) expr {
-	values, found := workItems[name.text]
-	if !found {
-		return nil
-	}
-	along := func(axis int64) string { return strings.ReplaceAll(values[0], "@", "xyz"[axis:axis+1]) }
-	return func(args []expr) expr {
-		wantArguments(name, args, 1)
-		axis := p.convert(name, args[0], uintType)
-		if axis.known && axis.value < 3 {
-			e := p.apply(ulongType, along(axis.value))
-			e.low = "(" + strings.TrimPrefix(along(axis.value), widened) + ")"
-			return e
-		}
-		body := fmt.Sprintf("a == 0 ? %s : a == 1 ? %s : a == 2 ? %s : %s", along(0), along(1), along(2), values[1])
-		return p.apply(ulongType, body, axis)
-	}
-}
-
-// workDimensions has get_work_dim. CUDA does not know it, so the kernel takes it as an argument and shares it.
-func (p *parser) workDimensions(name token) func([]expr) expr {
-	if !name.is("get_work_dim") || p.current == nil {
-		return nil
-	}
-	return func(args []expr) expr {
-		wantArguments(name, args, 0)
-		p.current.usesDims = true
-		return expr{text: "(+" + sharedDims + ")", typ: uintType}
-	}
-}
 
 func (p *parser) synchronisation(name token) func([]expr) expr {
 	body := "__syncthreads();"

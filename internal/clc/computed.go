@@ -49,8 +49,8 @@ func (p *preprocessor) defineComputed() {
 	// These answer for the translator. A driver's compiler may answer otherwise.
 	ability := func(names string, has func(word string) bool) {
 		test(names, func(at token, operand []token) bool {
-			p.guesses[at.text] = true
-			return has(spell(operand))
+			word := spell(operand)
+			return p.ask(at.text+"("+word+")", truth(has(word))) != 0
 		})
 	}
 	ability("__has_builtin", func(word string) bool { return compilerBuiltIns[word] })

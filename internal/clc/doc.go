@@ -1,4 +1,5 @@
-// Package clc reads OpenCL C: it translates the portable subset to CUDA C++, and tells kernels' parameters.
+// Package clc reads OpenCL C: it translates the portable subset to CUDA C++, and tells kernels' parameters and
+// whether they heed their groups.
 //
 // The source is preprocessed here, then parsed and typed in one pass. Since every expression's type is known, the
 // output leans on nothing in which C++ differs from C: typedefs and enums are resolved, structs move to file scope,
@@ -39,6 +40,8 @@ type Input struct {
 	SingleConstants bool
 	// LocalMemory is the most bytes that a group may have on the device. Zero sets no limit.
 	LocalMemory int64
+	// Answers has what an OpenCL driver said to the Questions of the source.
+	Answers map[string]int64
 }
 
 // Error is a fault in a source, or something that the subset lacks.

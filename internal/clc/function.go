@@ -18,7 +18,6 @@ type function struct {
 	gotos          []token
 	calls          []call
 	locals         []localVariable
-	usesDims       bool
 }
 
 type call struct {
@@ -122,7 +121,7 @@ func (p *parser) call(name token) expr {
 	for i := range args {
 		args[i] = p.convert(name, args[i], f.params[i].typ)
 	}
-	return invoke(f.callable, f.typ, args...)
+	return invoke(f.callable, f.typ, append(args, launchParam)...)
 }
 
 func (p *parser) arguments() []expr {

@@ -51,7 +51,9 @@ func (p *preprocessor) includeHeader(directive token, args []token) {
 	switch {
 	case h.path == "" && !p.foreign:
 		fail(directive, "the header %q is in none of the include directories %q", h.name, p.include)
-	case h.path != "" && !p.once[h.path]:
+	case h.path == "":
+		p.missedHeader = true
+	case !p.once[h.path]:
 		p.once[h.path] = directive.is("import")
 		p.push(&file{name: h.path, path: h.path}, h.text)
 		p.innermost().nextDir = h.nextDir

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/internal/layout"
 )
 
 // Kernel is an entry point as its source declares it.
@@ -15,31 +16,30 @@ type Kernel struct {
 	RequiredGroup [3]int
 
 	// Refusal is an *Error if the kernel reaches something that cannot be translated. It then has only a name.
-	Refusal error
-	// Shared is the bytes at the start of dynamic shared memory that hold the translated kernel's local variables.
-	Shared int64
-	// TakesDims means that the translated kernel has one more parameter than Params: the launch's number of dimensions,
-	// as a uint32.
-	TakesDims bool
+	Refusal            error
+	backend.Translated // of a translation
 }
 
 // Param is a parameter of a kernel. What is unknown is zero.
 type Param struct {
 	backend.ParamInfo
-	// Scalar is the size of a number, or of a vector's components, in the value or behind the pointer.
-	Scalar int
-	Float  bool // of that number
-	// Aggregate means that the value is a vector or a struct.
-	Aggregate bool
-	// Pointee is the size of what a pointer points at, or of its elements if that is an array.
-	Pointee int
+	// Layout is that of the value, or of what the pointer points at, or of its elements if that is an array.
+	Layout *layout.Type
 }
 
-// ErrDriverDependent means that what a source declares may depend on macros that only the driver knows.
+// ErrDriverDependent means that what a source declares may depend on Questions that have no answer yet.
 var ErrDriverDependent = errors.New("the source tests macros that differ between drivers")
 
+// driversTypes are beyond the subset, but their layouts are certain.
+var driversTypes = map[string]*ctype{
+	"half2": vectorOf(halfType, 2), "half3": vectorOf(halfType, 3), "half4": vectorOf(halfType, 4),
+	"half8": vectorOf(halfType, 8), "half16": vectorOf(halfType, 16),
+	"atomic_int": intType, "atomic_uint": uintType, "atomic_long": longType, "atomic_ulong": ulongType,
+	"atomic_float": floatType, "atomic_double": doubleType, "atomic_flag": intType,
+}
+
 // Kernels tells what an OpenCL driver will find in a source. It passes over functions' bodies, so they need not keep
-// to the subset. With ErrDriverDependent it still returns its best guess.
+// to the subset, and over any declaration that it cannot read.
 func Kernels(in Input) (kernels []Kernel, err error) {
 	var guessed bool
 	err = catch(func() {
@@ -50,7 +50,7 @@ func Kernels(in Input) (kernels []Kernel, err error) {
 		kernels, guessed = p.kernels(), len(source.guesses) > 0
 	})
 	if guessed {
-		err = ErrDriverDependent
+		return nil, ErrDriverDependent
 	}
 	return kernels, err
 }
@@ -77,17 +77,14 @@ func describe(name string, t *ctype) Param {
 	param := Param{ParamInfo: backend.ParamInfo{Name: name, Type: t.String(), Kind: backend.ArgValue}}
 	if t.kind == pointerKind {
 		t = t.elem.innermost()
-		param.Kind, param.Const, param.Pointee = backend.ArgBuffer, t.readOnly(), int(t.size())
+		param.Kind, param.Const = backend.ArgBuffer, t.readOnly()
 		if t.space == localSpace {
 			param.Kind = backend.ArgLocal
 		}
 	} else {
-		param.Size, param.Aggregate = int(t.size()), !t.isNumber()
+		param.Size = int(t.size())
 	}
-	if t.kind == halfKind { // Go has no such type, so any may stand for it.
-		return Param{ParamInfo: param.ParamInfo}
-	}
-	param.Scalar, param.Float = int(t.lane().bytes), t.lane().kind == floatKind
+	param.Layout = t.layout()
 	return param
 }
 

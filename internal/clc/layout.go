@@ -1,39 +1,36 @@
 package clc
 
-import (
-	"maps"
-	"slices"
-	"strings"
-)
+import "github.com/gpuyard/gpuyard/internal/layout"
 
-// LayoutsAreCertain reports whether the sizes that Kernels gives for what pointers point at hold on any driver. It
-// defines in turn each macro that the source tests and that a driver may have. One under which the source cannot be
-// read is taken to be another language's.
-func LayoutsAreCertain(in Input, kernels []Kernel) bool {
-	source := newPreprocessor(in, in.predefined())
-	if catch(func() { source.run() }) != nil {
-		return false
+// layout tells where the numbers lie in a type. It is nil for void and for a struct that is not defined.
+func (t *ctype) layout() *layout.Type {
+	if t.size() == 0 {
+		return nil
 	}
-	for name := range source.guesses {
-		other := in
-		other.Defines = map[string]string{name: "1"}
-		if strings.Contains(name, "VERSION") {
-			other.Defines[name] = "300"
-		}
-		maps.Copy(other.Defines, in.Defines)
-		others, _ := Kernels(other)
-		for _, k := range others {
-			if slices.ContainsFunc(kernels, k.laysOutOtherwise) {
-				return false
-			}
+	result := &layout.Type{Name: t.String(), Size: int(t.size())}
+	switch t.kind {
+	case integerKind, pointerKind:
+		result.Kind, result.Unsigned = layout.Integer, !t.signed
+	case floatKind, halfKind:
+		result.Kind = layout.Float
+	case vectorKind:
+		result.Kind, result.Elem, result.Len = layout.Vector, t.elem.layout(), int(t.n)
+	case arrayKind:
+		result.Kind, result.Elem, result.Len = layout.Array, t.elem.layout(), int(t.n)
+	case recordKind:
+		if !t.record.union {
+			result.Kind, result.Fields = layout.Struct, t.record.describeFields()
 		}
 	}
-	return true
+	return result
 }
 
-func (k Kernel) laysOutOtherwise(other Kernel) bool {
-	return k.Name == other.Name && slices.ContainsFunc(k.Params, func(a Param) bool {
-		differs := func(b Param) bool { return a.Name == b.Name && a.Pointee != b.Pointee }
-		return slices.ContainsFunc(other.Params, differs)
-	})
+// describeFields works once for each struct, since structs within structs could otherwise take exponential time.
+func (r *record) describeFields() []layout.Field {
+	if r.described == nil {
+		for _, f := range r.fields {
+			r.described = append(r.described, layout.Field{Name: f.name, Offset: int(f.offset), Type: f.typ.layout()})
+		}
+	}
+	return r.described
 }

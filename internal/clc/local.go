@@ -13,8 +13,8 @@ type localVariable struct {
 	align int64
 }
 
-// staticShared is the most shared memory that a CUDA kernel can declare, less room for sharedDims and its padding.
-// Only dynamic shared memory can be larger.
+// staticShared is the most shared memory that a CUDA kernel can declare, less room to align the dynamic kind,
+// which alone can be larger.
 const staticShared = 48<<10 - maxAlignment
 
 // localLayout has the offsets of the variables that are in dynamic shared memory, by their names in C++.

@@ -11,6 +11,7 @@ type macro struct {
 	variadic bool
 	body     []token
 	busy     bool // being expanded
+	standard bool // OpenCL C defines it, not the source
 	// compute gives the one token that a macro of the preprocessor's own stands for.
 	compute func(e *expander, at token) string
 }
@@ -31,7 +32,7 @@ func (p *preprocessor) define(directive token, args []token) {
 	}
 	p.macros[name] = m
 	if len(m.body) == 0 {
-		delete(p.guesses, name) // it was an include guard
+		delete(p.guesses, definedQuestion(name)) // it was an include guard
 	}
 }
 
@@ -106,8 +107,12 @@ func (e *expander) next() token {
 			e.p.spend(t, 0, len(t.text))
 			return t
 		}
-		if t.is("__OPENCL_VERSION__") || t.is("__OPENCL_C_VERSION__") {
-			e.p.guesses[t.text] = true
+		if m.standard && m.params == nil && e.p.leavesStandard && !e.p.inDirective {
+			return t
+		}
+		if m.standard && (versionMacros[t.text] || optionalMacros[t.text]) {
+			t.kind, t.text = numberToken, e.p.standardValue(t.text, m)
+			return t
 		}
 		var args [][]token
 		if m.params != nil {

@@ -10,24 +10,28 @@ import (
 // NativeKernels finds the kernels in CUDA C++ by a light parse, which knows pointers, built-in types and plain
 // aliases of them. The architecture is a name such as "sm_90". The caller checks the result against the driver's sizes.
 func NativeKernels(in Input, architecture string) (kernels []Kernel, err error) {
-	predefined := "__FILE__\n__LINE__\n__CUDACC__ 1\n__CUDACC_RTC__ 1\n__cplusplus 201703L\n" +
-		"__CUDA_ARCH__ " + strings.Trim(architecture, "sm_af") + "0\n"
 	err = catch(func() {
-		source := newPreprocessor(in, predefined)
-		source.foreign = true
-		tokens := slices.DeleteFunc(source.run(), func(t token) bool {
-			return t.kind == pragmaToken || t.kind == strayToken
-		})
-		n := nativeParser{parser: newParser(tokens), aliases: map[string][]token{}, unsure: len(source.guesses) > 0}
+		tokens, unsure := nativeTokens(in, architecture)
+		n := nativeParser{parser: newParser(tokens), aliases: map[string][]token{}, unsure: unsure}
 		kernels = n.scan()
 	})
 	return kernels, err
 }
 
+// nativeTokens preprocesses CUDA C++, and reports whether a condition tested a macro that the compiler may have.
+func nativeTokens(in Input, architecture string) (tokens []token, unsure bool) {
+	predefined := "__FILE__\n__LINE__\n__CUDACC__ 1\n__CUDACC_RTC__ 1\n__cplusplus 201703L\n" +
+		"__CUDA_ARCH__ " + strings.Trim(architecture, "sm_af") + "0\n"
+	source := newPreprocessor(in, predefined)
+	source.foreign = true
+	tokens = slices.DeleteFunc(source.run(), func(t token) bool { return t.kind == pragmaToken || t.kind == strayToken })
+	return tokens, len(source.guesses) > 0
+}
+
 type nativeParser struct {
 	*parser
 	aliases map[string][]token // nil for a name with two meanings
-	unsure  bool               // a condition may have gone the other way, so aliases are not to be trusted
+	unsure  bool               // a condition may have gone the other way, so types are not to be trusted
 }
 
 func (n *nativeParser) scan() (kernels []Kernel) {
@@ -152,7 +156,7 @@ func (n *nativeParser) param(words []token) (param Param) {
 		!nativeNoise[words[last].text] && slices.ContainsFunc(words[:last], isMeaningful) {
 		param.Name, words = words[last].text, words[:last]
 	}
-	param.Type = strings.ReplaceAll(spell(words), " *", "*")
+	param.Type = strings.NewReplacer(" *", "*", "<", "<...>").Replace(spell(words))
 	var base []string
 	stars, aliased := 0, false
 	for steps := 0; len(words) > 0 && steps < 64; steps++ {
@@ -175,11 +179,13 @@ func (n *nativeParser) param(words []token) (param Param) {
 	// The const of "const Alias p" may be the pointer's own.
 	param.Const = param.Const && stars == 1 && (!aliased || strings.Contains(param.Type, "*"))
 	if number := nativeNumber(base); number != nil && stars < 2 {
-		param.Kind, param.Size = backend.ArgValue, int(number.bytes)
-		param.Scalar, param.Float = int(number.bytes), number.kind == floatKind
+		param.Kind, param.Size, param.Layout = backend.ArgValue, int(number.bytes), number.layout()
 	}
 	if stars > 0 {
 		param.Kind, param.Size = backend.ArgBuffer, 0
+	}
+	if n.unsure {
+		param.Layout, param.Const = nil, false // The compiler is asked for these.
 	}
 	return param
 }
@@ -201,6 +207,9 @@ func nativeNumber(words []string) *ctype {
 		if named := namedTypes[word]; named != nil && named != intType {
 			number = named
 		}
+	}
+	if number != nil && slices.Contains(words, "unsigned") {
+		return integerOf(number.bytes, false)
 	}
 	return number
 }

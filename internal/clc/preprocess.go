@@ -10,11 +10,17 @@ type preprocessor struct {
 	include []string
 	// foreign means CUDA C++: headers that are not the user's own are passed over.
 	foreign bool
-	macros  map[string]*macro
-	open    []*openFile
-	once    map[string]bool
-	// guesses are names that conditions tested, and that a driver may define otherwise than we do.
-	guesses map[string]bool
+	// missedHeader means that one has been, which may have defined any macro.
+	missedHeader bool
+	macros       map[string]*macro
+	open         []*openFile
+	once         map[string]bool
+	// guesses are the questions that only a driver can answer, and that are not among its answers.
+	guesses   map[string]bool
+	answers   map[string]int64
+	undefined map[string]bool // by #undef, so that a driver's macro of the name is gone too
+	// leavesStandard leaves OpenCL's own constants as they stand, unless inDirective.
+	leavesStandard, inDirective bool
 	// pushed holds what #pragma push_macro saved, with nil for a name that was not defined.
 	pushed map[string][]*macro
 
@@ -36,15 +42,18 @@ type condition struct {
 
 func newPreprocessor(in Input, predefined string) *preprocessor {
 	p := &preprocessor{
-		include: in.Include,
-		macros:  map[string]*macro{},
-		once:    map[string]bool{},
-		guesses: map[string]bool{},
-		pushed:  map[string][]*macro{},
+		include:   in.Include,
+		macros:    map[string]*macro{},
+		once:      map[string]bool{},
+		guesses:   map[string]bool{},
+		answers:   in.Answers,
+		undefined: map[string]bool{},
+		pushed:    map[string][]*macro{},
 	}
 	builtIn := newLexer(&file{name: "<built-in>"}, predefined)
 	for name := builtIn.next(); name.kind != endToken; name = builtIn.next() {
 		p.define(name, append([]token{name}, builtIn.restOfLine()...))
+		p.macros[name.text].standard = true
 	}
 	p.defineComputed()
 	p.push(&file{name: in.Name}, in.Text)
@@ -112,7 +121,9 @@ func (p *preprocessor) read() token {
 		case t.kind == endToken && len(p.open) > 1:
 			p.open = p.open[:len(p.open)-1]
 		case t.first && t.is("#"):
-			if pragma, ok := p.directive(f, f.restOfLine()); ok {
+			p.inDirective = true
+			pragma, ok := p.directive(f, f.restOfLine())
+			if p.inDirective = false; ok {
 				return pragma
 			}
 		case f.active():
@@ -136,6 +147,7 @@ func (p *preprocessor) directive(f *openFile, line []token) (pragma token, ok bo
 		p.define(name, args)
 	case "undef":
 		delete(p.macros, macroName(name, args))
+		p.undefined[args[0].text] = true
 	case "include", "include_next", "import":
 		p.includeHeader(name, args)
 	case "line":
@@ -239,32 +251,17 @@ func (p *preprocessor) holds(directive token, args []token) bool {
 	source := expander{p: p, stack: []expansion{{tokens: args}}, end: directive}
 	for t := source.next(); t.kind != endToken; t = source.next() {
 		if t.kind == nameToken {
-			value := t.is("true")
+			var value int64
 			if t.is("defined") {
-				value = p.isDefined(source.definedOperand(t))
+				value = truth(p.isDefined(source.definedOperand(t)))
 			} else {
-				p.isDefined(t.text)
+				value = p.valueInCondition(t.text)
 			}
-			t.kind, t.text = numberToken, strconv.Itoa(int(truth(value)))
+			t.kind, t.text = numberToken, strconv.FormatInt(value, 10)
 		}
 		tokens = append(tokens, t)
 	}
 	return evaluate(directive, tokens) != 0
-}
-
-func (p *preprocessor) isDefined(name string) bool {
-	_, defined := p.macros[name]
-	if !defined && name != "cl_khr_fp64" && !strings.HasPrefix(name, "__CUDA") && name != "__cplusplus" {
-		for _, prefix := range []string{"_", "cl_", "CL_", "CLK_", "FP_", "POCL_", "CUDA"} {
-			if strings.HasPrefix(name, prefix) {
-				p.guesses[name] = true
-			}
-		}
-	}
-	if strings.HasPrefix(name, "cl_khr_int64") {
-		p.guesses[name] = true
-	}
-	return defined
 }
 
 func (p *preprocessor) renumber(f *openFile, at token, args []token) {

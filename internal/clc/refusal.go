@@ -38,7 +38,7 @@ func (p *parser) program() {
 		}
 		start := p.at
 		if fault, failed := errors.AsType[*Error](catch(p.declaration)); failed {
-			if !fault.lacking {
+			if !fault.lacking && !p.outline {
 				panic(fault)
 			}
 			p.at = start
@@ -97,6 +97,8 @@ func (p *parser) skipDeclaration(refusal *Error) (names []token, definesKernel b
 		case inValue:
 		case t.is("(") && group[1].is("*") && group[2].kind == nameToken:
 			names = append(names, group[2])
+		case t.is("(") && length == 3 && group[1].kind == nameToken && p.peek().is("("):
+			names, isFunction = append(names, group[1]), true // Parentheses keep a macro of the name off it.
 		case endsName[t.text] && last.kind == nameToken && !isReserved(last):
 			names, isFunction = append(names, last), t.is("(")
 		case t.is("{") && isFunction:

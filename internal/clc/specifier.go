@@ -31,6 +31,9 @@ func (p *parser) namedType(t token) *ctype {
 			return nil
 		}
 	}
+	if p.outline && driversTypes[t.text] != nil {
+		return driversTypes[t.text]
+	}
 	if lackedWords[t.text] {
 		refuse(t, t.text)
 	}

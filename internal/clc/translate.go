@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Translation is a program in CUDA C++.
+// Translation is a program in CUDA C++. Each kernel has one more parameter than its source: see backend.Translated.
 type Translation struct {
 	Text    string
 	Options []string // what NVRTC needs for Text to mean what the source does
@@ -18,10 +18,11 @@ type Translation struct {
 func Translate(in Input) (Translation, error) {
 	var result Translation
 	err := catch(func() {
-		p := newParser(newPreprocessor(in, in.predefined()).run())
+		tokens := newPreprocessor(in, in.predefined()).run()
+		p := newParser(slices.Clone(tokens))
 		p.singleConstants = in.SingleConstants
 		p.program()
-		entries := p.entries()
+		entries := p.entries(groupIgnorers(tokens))
 		locals := placeLocals(entries, in.LocalMemory)
 		entries = slices.DeleteFunc(entries, func(e *entry) bool {
 			result.Kernels = append(result.Kernels, e.Kernel)
@@ -51,12 +52,13 @@ func (e *entry) refuse(refusal *Error) { e.Kernel = Kernel{Name: e.Name, Refusal
 
 const maxGroupItems = 1024
 
-func (p *parser) entries() (entries []*entry) {
+func (p *parser) entries(ignoresGroups map[string]bool) (entries []*entry) {
 	for _, f := range p.functions {
 		if !f.isKernel || !f.defined {
 			continue
 		}
 		e := &entry{Kernel: f.asKernel(), reached: []*function{f}}
+		e.IgnoresGroups = ignoresGroups[e.Name]
 		if refusal := p.reach(e); refusal != nil {
 			e.refuse(refusal)
 		} else if items := f.groupItems(); items > maxGroupItems {
@@ -80,7 +82,6 @@ func (p *parser) reach(e *entry) *Error {
 			return f.refusal
 		}
 		p.wrote(f.name, 16*(len(f.calls)+len(f.locals))) // Many kernels may each reach many functions.
-		e.TakesDims = e.TakesDims || f.usesDims
 		for _, c := range f.calls {
 			if !c.callee.defined && c.callee.refusal == nil {
 				return newError(c.at, "%v is declared but never defined", c.at)
@@ -122,8 +123,8 @@ func (p *parser) translation(entries []*entry, locals localLayout) string {
 	}
 	code := p.records.String() + "#line 1 \"<built-in>\"\n" + p.helperText.String() +
 		prototypes.String() + p.globals.String() + shared.String() + bodies.String()
-	return fmt.Sprintf("extern __shared__ __align__(%d) unsigned char clc_shared[];\n__shared__ unsigned %s;\n",
-		locals.align, sharedDims) + vectorDefinitions(code) + code
+	return fmt.Sprintf("extern __shared__ __align__(%d) unsigned char clc_shared[];\n", locals.align) +
+		launchDefinition + vectorDefinitions(code) + code
 }
 
 func (f *function) head() string {
@@ -131,11 +132,9 @@ func (f *function) head() string {
 	for i, param := range f.params {
 		params[i] = param.typ.declare(cudaName(param.name.text))
 	}
+	params = append(params, launchParam.typ.declare(launchParam.text))
 	return "static __device__ inline " + f.typ.unqualified().declare(f.callable+"("+strings.Join(params, ", ")+")")
 }
-
-// sharedDims holds the launch's number of dimensions. Every item stores the same value there before it can read it.
-const sharedDims = "clc_dims"
 
 // head opens the kernel's definition, and turns the offsets of its local arguments into pointers.
 func (e *entry) head() string {
@@ -155,9 +154,9 @@ func (e *entry) head() string {
 			params[i] = "unsigned " + name + "_offset"
 		}
 	}
-	if e.TakesDims {
-		params = append(params, "unsigned clc_given_dims")
-		start.WriteString(" " + sharedDims + " = clc_given_dims;")
+	params = append(params, launchParam.typ.declare(launchParam.text))
+	if e.IgnoresGroups {
+		start.WriteString(returnIfSurplus)
 	}
 	bounds := ""
 	if items := f.groupItems(); items > 0 {

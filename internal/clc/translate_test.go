@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/gpuyard/gpuyard/backend"
 )
 
 // What translations compute is tested in package compile, on devices.
@@ -170,14 +172,16 @@ func FuzzReaders(f *testing.F) {
 		in := Input{Name: "a.cl", Text: text}
 		_, _ = NativeKernels(in, "sm_90")
 		ScanHeaders(in)
-		kernels, _ := Kernels(in)
+		NativeMembers(in, "sm_90")
+		Texts(in)
+		kernels, unread := Kernels(in)
 		translation, err := Translate(in)
 		if err != nil {
 			require.IsType(t, &Error{}, err)
 			return
 		}
 		for _, k := range translation.Kernels {
-			if k.Shared, k.TakesDims = 0, false; k.Refusal == nil {
+			if k.Translated = (backend.Translated{}); k.Refusal == nil && unread == nil {
 				assert.Contains(t, kernels, k)
 			}
 		}

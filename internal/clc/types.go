@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/gpuyard/gpuyard/internal/layout"
 )
 
 type typeKind uint8
@@ -60,6 +62,7 @@ type record struct {
 	pointers        bool
 	depth           int
 	refusal         *Error // Its definition was refused, and so is every use of its size or members.
+	described       []layout.Field
 }
 
 type field struct {

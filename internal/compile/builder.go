@@ -2,9 +2,7 @@ package compile
 
 import (
 	"bytes"
-	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -34,9 +32,9 @@ type module struct {
 
 // notes are what building a binary showed that loading it would not. The cache keeps them with it.
 type notes struct {
-	CertainLayouts bool                       // of OpenCL C that tests drivers' macros
-	Instances      map[string]string          // their symbols
-	Answers        map[string][]cudasrc.Param // by symbol
+	DriversMacros map[string]int64           // the answers to the questions of OpenCL C
+	Instances     map[string]string          // their symbols
+	Answers       map[string][]cudasrc.Param // by symbol
 }
 
 func (b *builder) nvrtcOptions(first ...string) []string {
@@ -67,41 +65,6 @@ func (b *builder) translate() (*module, []clc.Kernel, error) {
 		return err
 	})
 	return m, translation.Kernels, err
-}
-
-// openCL gives the kernels as declared, or else as guessed if the declarations depend on the driver.
-func (b *builder) openCL() (m *module, declared, guessed []clc.Kernel, err error) {
-	declared, err = clc.Kernels(b.input)
-	if fault, ok := errors.AsType[*clc.Error](err); ok && fault.PastLimit {
-		return nil, nil, nil, err
-	}
-	if err != nil {
-		declared, guessed = nil, declared
-	}
-	src := b.source(b.options)
-	if b.given.FastMath {
-		src.Options = append(src.Options, "-cl-fast-relaxed-math")
-	}
-	if b.headers.AtomicAdd {
-		src.Text = clc.Prelude + src.Text
-	}
-	// Some drivers keep a cache of their own that looks at the text but not at its headers.
-	if b.headers.Incomplete {
-		src.Text = fmt.Sprintf("#define GPUYARD_HEADERS_%s\n%s", rand.Text(), src.Text)
-	} else if b.headers.Digest != "" {
-		src.Text = fmt.Sprintf("#define GPUYARD_HEADERS_%s\n%s", b.headers.Digest, src.Text)
-	}
-	m, err = b.cached(src, func(m *module) (err error) {
-		m.loaded, err = b.ctx.Build(src)
-		m.CertainLayouts = err == nil && slices.ContainsFunc(guessed, pointsAtAggregate) &&
-			clc.LayoutsAreCertain(b.input, guessed)
-		return err
-	})
-	return m, declared, guessed, err
-}
-
-func pointsAtAggregate(k clc.Kernel) bool {
-	return slices.ContainsFunc(k.Params, func(p clc.Param) bool { return p.Pointee > p.Scalar })
 }
 
 // headersChanged reports whether a header is no longer what it was when the build began. A translation has its
@@ -148,7 +111,7 @@ func (b *builder) keep(key string, m *module) error {
 }
 
 // entryFormat changes with what an entry holds, or with how a source becomes one in ways that its key does not show.
-const entryFormat = "2"
+const entryFormat = "3"
 
 // compilerVariables start the names of the variables by which OpenCL drivers take options behind a program's back.
 var compilerVariables = strings.Fields(`POCL_EXTRA_BUILD_FLAGS POCL_LLVM_ POCL_KERNELLIB_NAME POCL_WORK_GROUP_METHOD

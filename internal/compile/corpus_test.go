@@ -179,8 +179,7 @@ func TestTheCorpusIsRightOnEveryDevice(t *testing.T) {
 			kernel, signature, err := program.Kernel(tr.kernel)
 			require.NoError(t, err)
 			require.Len(t, signature.Params, 5)
-			assert.Equal(t, Param{Name: "settings", Type: "Settings", Kind: backend.ArgValue, Size: 48,
-				Class: ClassAggregate}, signature.Params[4])
+			assert.Equal(t, 48, signature.Params[4].Size)
 			if tr.kernel == "sharing" {
 				assert.Equal(t, tr.group, signature.RequiredGroup)
 			}

@@ -2,10 +2,8 @@ package compile
 
 import (
 	"errors"
-	"maps"
 	"path/filepath"
 	"regexp"
-	"slices"
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/internal/clc"
@@ -48,30 +46,4 @@ func (b *builder) cuda(instances []string, declared []clc.Kernel) (*module, erro
 func isFaultOfSource(err error) bool {
 	_, ok := errors.AsType[*backend.BuildError](err)
 	return ok
-}
-
-// ask has the compiler tell the parameters of those kernels in which the light parse left something unknown.
-func (b *builder) ask(src backend.Source, loaded backend.Program, declared []clc.Kernel,
-) (map[string][]cudasrc.Param, error) {
-	binary, err := loaded.Binary()
-	if err != nil {
-		return nil, err
-	}
-	kernels := slices.DeleteFunc(cudasrc.Kernels(binary), func(s cudasrc.Symbol) bool {
-		k := find(declared, s.Mangled)
-		return k != nil && !slices.ContainsFunc(k.Params, func(p clc.Param) bool { return p.Scalar == 0 })
-	})
-	answers, text := map[string][]cudasrc.Param{}, src.Text
-	for some := range slices.Chunk(kernels, cudasrc.MaxQuestions) {
-		src.Text, src.Instances = text+cudasrc.Probe(some), nil
-		built, err := b.ctx.Build(src)
-		if fault, ok := errors.AsType[*backend.BuildError](err); ok {
-			maps.Copy(answers, cudasrc.Answers(some, fault.Log))
-		} else if err != nil {
-			return nil, err
-		} else if err := built.Close(); err != nil {
-			return nil, err
-		}
-	}
-	return answers, nil
 }

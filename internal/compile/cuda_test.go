@@ -91,20 +91,18 @@ func TestKernelsAreFoundByTheirCPlusPlusNames(t *testing.T) {
 		cache := filepath.Join(t.TempDir(), "cache")
 		for range 2 {
 			p := d.build(t, Source{CUDA: namedKernels, Instances: []string{"scale<real>"}}, cache)
-			assert.Equal(t, []Param{
-				{Name: "in", Type: "const real*", Kind: backend.ArgBuffer, Class: ClassFloat, ElemSize: 4, Const: true},
-				{Name: "n", Type: "size_t", Kind: backend.ArgValue, Class: ClassInteger, Size: 8},
-			}, params(t, p, "plain"))
-			assert.Equal(t, 24, params(t, p, "physics::step")[0].Struct)
+			assert.Equal(t, []string{"const real* in: const buffer of float32", "size_t n: 8-byte value of uint64"},
+				describeParams(params(t, p, "plain")))
+			assert.Equal(t, 24, params(t, p, "physics::step")[0].Layout.Size)
 			assert.Equal(t, 24, params(t, p, "physics::step")[1].Size)
-			assert.Equal(t, 24, params(t, p, "move")[0].Struct)
-			assert.Zero(t, params(t, p, "move")[1].Struct)
-			assert.Equal(t, 16, params(t, p, "twin(float4 *, int)")[0].Vector)
-			assert.Equal(t, 2, params(t, p, "scale<short,4>")[0].ElemSize)
-			assert.Equal(t, 4, params(t, p, "scale<real>")[0].ElemSize)
-			assert.Equal(t, 4, params(t, p, "scale<float>")[0].ElemSize)
+			assert.Equal(t, 24, params(t, p, "move")[0].Layout.Size)
+			assert.Zero(t, params(t, p, "move")[1].Layout)
+			assert.Equal(t, 16, params(t, p, "twin(float4 *, int)")[0].Layout.Size)
+			assert.Equal(t, 2, params(t, p, "scale<short,4>")[0].Layout.Size)
+			assert.Equal(t, 4, params(t, p, "scale<real>")[0].Layout.Size)
+			assert.Equal(t, 4, params(t, p, "scale<float>")[0].Layout.Size)
 			assert.Empty(t, p.native.late)
-			assert.Equal(t, 24, params(t, p, "scale<Particle, 1 + 2>")[0].Struct)
+			assert.Equal(t, 24, params(t, p, "scale<Particle, 1 + 2>")[0].Layout.Size)
 		}
 	})
 }
@@ -174,7 +172,7 @@ func TestAFileWithHostCodeBuilds(t *testing.T) {
 			#include "./body.h"
 			template <class B> __global__ void fall(B *b, float *out) { *out = b->mass() * M_PI; }
 			int main() { World w; fall<<<1, 1>>>(w.bodies.data(), nullptr); throw 1; }`}
-		assert.Equal(t, 16, params(t, d.build(t, src, ""), "fall<Body>")[0].Struct)
+		assert.Equal(t, 16, params(t, d.build(t, src, ""), "fall<Body>")[0].Layout.Size)
 
 		src.CUDA += "\n__global__ void wrong() { main(); }"
 		_, err := Build(d.ctx, d.info, src, "")

@@ -46,7 +46,7 @@ const maxNameBytes = 1024
 func pick(device backend.DeviceInfo, src Source) (form, error) {
 	f := form{input: clc.Input{Defines: src.Defines, FastMath: src.FastMath, LocalMemory: device.LocalMemory}}
 	f.name = src.Name
-	onCUDA := device.Backend == backend.CUDA
+	onCUDA := device.Language == backend.LanguageCUDA
 	cubin := src.Cubins[device.Architecture]
 	if len(cubin) == 0 {
 		cubin = src.Cubins[device.Architecture+"a"]
@@ -56,9 +56,9 @@ func pick(device backend.DeviceInfo, src Source) (form, error) {
 		return form{}, err
 	}
 	switch {
-	case device.Backend == backend.Host && len(src.Go) > 0:
+	case device.Language == backend.LanguageGo && len(src.Go) > 0:
 		f.language = goKernels
-	case device.Backend == backend.OpenCL && src.OpenCL != "":
+	case device.Language == backend.LanguageOpenCL && src.OpenCL != "":
 		f.language, f.input.Text, f.input.NoDoubles = openCLC, src.OpenCL, !device.Doubles
 	case onCUDA && len(cubin) > 0:
 		f.language, f.binary = compiled, cubin
@@ -103,10 +103,10 @@ func choosePTX(architecture string, src Source) (string, error) {
 
 func missingForm(device backend.DeviceInfo, src Source) error {
 	supply := "Source.Go"
-	switch device.Backend {
-	case backend.OpenCL:
+	switch device.Language {
+	case backend.LanguageOpenCL:
 		supply = "Source.OpenCL"
-	case backend.CUDA:
+	case backend.LanguageCUDA:
 		supply = fmt.Sprintf("Source.OpenCL, Source.CUDA, Source.PTX or Source.Cubins[%q]", device.Architecture)
 		if len(src.Cubins) > 0 {
 			supply += fmt.Sprintf(" (its cubins are for %q)", slices.Sorted(maps.Keys(src.Cubins)))

@@ -49,6 +49,10 @@ func (p programDouble) Binary() ([]byte, error)  { return p.binary, nil }
 func (p programDouble) Close() error             { return nil }
 func (p programDouble) Info() backend.KernelInfo { return backend.KernelInfo{Params: p.params} }
 
+func (p programDouble) TranslatedKernel(symbol string, _ backend.Translated) (backend.Kernel, error) {
+	return p.Kernel(symbol)
+}
+
 func (p programDouble) Kernel(name string) (backend.Kernel, error) {
 	if !bytes.Contains(p.binary, []byte(name)) {
 		return nil, backend.ErrNotFound
@@ -188,8 +192,7 @@ func TestTheDriverOverrulesAMisreadSignature(t *testing.T) {
 	require.NoError(t, err)
 	_, signature, err := program.Kernel("step")
 	require.NoError(t, err)
-	assert.Equal(t, Signature{Known: true, Native: true, Params: []Param{{Size: 8}, {Kind: backend.ArgValue, Size: 2}}},
-		signature)
+	assert.Equal(t, []string{" : 8-byte unknown", " : 2-byte value"}, describeParams(signature.Params))
 }
 
 func TestUnknownKernelsListTheKnownOnes(t *testing.T) {

@@ -73,10 +73,8 @@ func TestTheTranslatedCorpusIsRightOnACPUDoubleOfCUDA(t *testing.T) {
 		k := translation.Kernels[slices.IndexFunc(translation.Kernels, func(k clc.Kernel) bool {
 			return k.Name == tr.kernel
 		})]
-		args := fmt.Sprintf("out, in, %d, %d, value", k.Shared, k.Shared+localBytes)
-		if k.TakesDims {
-			args += fmt.Sprint(", ", tr.dims())
-		}
+		args := fmt.Sprintf("out, in, %d, %d, value, {%d, %d, %d, 0, %d}", k.Shared, k.Shared+localBytes,
+			tr.groups[0]*tr.group[0], tr.groups[1]*tr.group[1], tr.groups[2]*tr.group[2], tr.dims())
 		main += fmt.Sprintf("run([&](auto out, auto in) { %s(%s); }, {%d, %d, %d}, {%d, %d, %d}, %d);\n",
 			k.Symbol, args, tr.groups[0], tr.groups[1], tr.groups[2], tr.group[0], tr.group[1], tr.group[2],
 			corpusWords)
@@ -171,8 +169,10 @@ func TestNVRTCTakesTranslations(t *testing.T) {
 			if (i < n) y[i] += a * x[i];
 		}`)
 		require.NoError(t, err, ours)
-		twin, err := nvrtc(`extern "C" __global__
-		void k(float4 *__restrict__ y, const float4 *__restrict__ x, float a, int n) {
+		twin, err := nvrtc(`struct Range { size_t x; unsigned y, z, uneven, dims; };
+		extern "C" __global__ void k(float4 *__restrict__ y, const float4 *__restrict__ x, float a, int n, Range r) {
+			if ((size_t)blockIdx.x * blockDim.x + threadIdx.x >= r.x || r.uneven &&
+				(blockIdx.y * blockDim.y + threadIdx.y >= r.y || blockIdx.z * blockDim.z + threadIdx.z >= r.z)) return;
 			int i = blockIdx.x * blockDim.x + threadIdx.x;
 			if (i >= n) return;
 			float4 p = x[i], q = y[i];

@@ -29,7 +29,7 @@ func (f *form) takeOptions(src Source) error {
 		if _, others, err = f.readOptions(src.OpenCLOptions); err == nil {
 			err = f.translateOptions(others)
 		}
-		f.options = append(f.options, src.CUDAOptions...)
+		f.options = append(f.options, withoutPreprocessorOptions(src.CUDAOptions)...)
 	}
 	if f.preincluded != "" {
 		// Not every driver has an option for this.
@@ -46,12 +46,28 @@ var preprocessorOptions = [][2]string{
 	{"-D", "-D"}, {"-U", "-U"}, {"-I", "-I"},
 }
 
+func preprocessorOption(option string) int {
+	return slices.IndexFunc(preprocessorOptions, func(o [2]string) bool { return strings.HasPrefix(option, o[0]) })
+}
+
+// withoutPreprocessorOptions serves a translation, which has been preprocessed: they could only reach our own code.
+func withoutPreprocessorOptions(options []string) (kept []string) {
+	for i := 0; i < len(options); i++ {
+		if at := preprocessorOption(options[i]); at < 0 {
+			kept = append(kept, options[i])
+		} else if options[i] == preprocessorOptions[at][0] {
+			i++ // its value
+		}
+	}
+	return kept
+}
+
 // readOptions gives the options as a backend takes them, and those of them that are not the preprocessor's.
 func (f *form) readOptions(options []string) (all, others []string, err error) {
 	f.input.Defines, f.input.Include = map[string]string{}, slices.Clone(f.input.Include)
 	for i := 0; i < len(options) && err == nil; i++ {
 		option := options[i]
-		at := slices.IndexFunc(preprocessorOptions, func(o [2]string) bool { return strings.HasPrefix(option, o[0]) })
+		at := preprocessorOption(option)
 		if at < 0 {
 			f.input.FastMath = f.input.FastMath || option == "-cl-fast-relaxed-math"
 			all, others = append(all, option), append(others, option)

@@ -20,7 +20,6 @@ type Program struct {
 	builder
 	*module
 	declared []clc.Kernel // what the source says, where we could read it
-	guessed  []clc.Kernel // what it may say, if that depends on the driver
 	names    []string     // of the kernels, as far as they are known
 	native   native
 }
@@ -57,12 +56,12 @@ func Build(ctx Compiler, device backend.DeviceInfo, src Source, cacheDir string)
 	case translated:
 		p.module, p.declared, err = p.translate()
 	case openCLC:
-		p.module, p.declared, p.guessed, err = p.openCL()
+		p.module, p.declared, err = p.openCL()
 	}
 	if err != nil {
 		return nil, f.explain(err)
 	}
-	for _, k := range slices.Concat(p.declared, p.guessed) {
+	for _, k := range p.declared {
 		p.names = append(p.names, k.Name)
 	}
 	p.CacheError = p.cacheError
@@ -109,15 +108,8 @@ func (p *Program) plainKernel(name string) (found, error) {
 	if declared != nil && declared.Refusal != nil {
 		declared = nil // the driver takes what we cannot read
 	}
-	s := signature(p.language, declared, kernel.Info())
-	if guessed := find(p.guessed, name); guessed != nil && p.CertainLayouts {
-		s.addLayouts(guessed.Params)
-	}
-	return found{kernel, s}, nil
+	return found{kernel, signature(p.language, declared, kernel.Info())}, nil
 }
-
-// extender is a kernel of a backend that can run all translations.
-type extender interface{ Extend(shared int64, dims bool) }
 
 func (p *Program) translatedKernel(name string) (found, error) {
 	declared := find(p.declared, name)
@@ -129,14 +121,9 @@ func (p *Program) translatedKernel(name string) (found, error) {
 	case declared.Refusal != nil:
 		return found{}, declared.Refusal
 	}
-	kernel, err := p.loaded.Kernel(declared.Symbol)
+	kernel, err := p.loaded.TranslatedKernel(declared.Symbol, declared.Translated)
 	if err != nil {
 		return found{}, err
-	}
-	if e, ok := kernel.(extender); ok {
-		e.Extend(declared.Shared, declared.TakesDims)
-	} else if declared.Shared != 0 || declared.TakesDims {
-		return found{}, errors.New("the backend cannot run a kernel that has large local arrays or calls get_work_dim")
 	}
 	return found{kernel, signature(translated, declared, kernel.Info())}, nil
 }

@@ -56,6 +56,24 @@ func TestBuildErrorsNameTheUsersLine(t *testing.T) {
 	})
 }
 
+// describeParams spells all that is known about each parameter.
+func describeParams(params []Param) (texts []string) {
+	for _, p := range params {
+		kind := []string{"unknown", "value", "buffer", "local"}[p.Kind]
+		if p.Const {
+			kind = "const " + kind
+		}
+		if p.Size != 0 {
+			kind = fmt.Sprintf("%d-byte %s", p.Size, kind)
+		}
+		if p.Layout != nil {
+			kind += " of " + p.Layout.GoType()
+		}
+		texts = append(texts, fmt.Sprintf("%s %s: %s", p.Type, p.Name, kind))
+	}
+	return texts
+}
+
 func TestSignaturesDescribeEachParameter(t *testing.T) {
 	onDevices(t, func(t *testing.T, d device) {
 		program := d.build(t, Source{FastMath: true, OpenCL: `typedef double real;
@@ -63,15 +81,11 @@ func TestSignaturesDescribeEachParameter(t *testing.T) {
 			kernel void norm(global real *a, constant float4 *b, local short *c, uchar d, real e, int2 f) {}`}, "")
 		_, signature, err := program.Kernel("norm")
 		require.NoError(t, err)
-		assert.Equal(t, Signature{Known: true, Params: []Param{
-			{Name: "a", Type: "double*", Kind: backend.ArgBuffer, Class: ClassFloat, ElemSize: 8},
-			{Name: "b", Type: "float4*", Kind: backend.ArgBuffer, Class: ClassFloat, ElemSize: 4, Vector: 16,
-				Const: true},
-			{Name: "c", Type: "short*", Kind: backend.ArgLocal, Class: ClassInteger, ElemSize: 2},
-			{Name: "d", Type: "uchar", Kind: backend.ArgValue, Class: ClassInteger, Size: 1},
-			{Name: "e", Type: "double", Kind: backend.ArgValue, Class: ClassFloat, Size: 8},
-			{Name: "f", Type: "int2", Kind: backend.ArgValue, Class: ClassAggregate, Size: 8},
-		}}, signature)
+		assert.True(t, signature.Known)
+		assert.Equal(t, []string{
+			"double* a: buffer of float64", "float4* b: const buffer of [4]float32", "short* c: local of int16",
+			"uchar d: 1-byte value of uint8", "double e: 8-byte value of float64", "int2 f: 8-byte value of [2]int32",
+		}, describeParams(signature.Params))
 
 		_, _, err = program.Kernel("nrom")
 		require.ErrorIs(t, err, backend.ErrNotFound)
@@ -88,6 +102,7 @@ func TestOpenCLCachesWhatWeCannotReadAndKeepsWhatItsDriverTold(t *testing.T) {
 		} {
 			cache, counted := filepath.Join(t.TempDir(), "cache"), &countingContext{Context: d.ctx}
 			for range 2 {
+				counted.builds = 0
 				program := device{d.info, counted, d.queue}.build(t, Source{OpenCL: text}, cache)
 				_, signature, err := program.Kernel("answer")
 				require.NoError(t, err)
@@ -96,7 +111,7 @@ func TestOpenCLCachesWhatWeCannotReadAndKeepsWhatItsDriverTold(t *testing.T) {
 				assert.Equal(t, backend.ArgBuffer, signature.Params[0].Kind)
 				assert.Equal(t, 7, d.answer(t, program))
 			}
-			assert.Equal(t, 1, counted.builds)
+			assert.Zero(t, counted.builds, "the second time")
 		}
 	})
 }
@@ -111,22 +126,19 @@ func (c *countingContext) Build(src backend.Source) (backend.Program, error) {
 	return c.Context.Build(src)
 }
 
-func TestAStructsSizeIsToldUnlessADriversMacroCouldChangeIt(t *testing.T) {
+func TestAStructIsLaidOutAsTheDriversOwnMacrosHaveIt(t *testing.T) {
 	onDevices(t, func(t *testing.T, d device) {
 		const kernel = "typedef struct { float3 x; ID id; } P; kernel void k(global P *p) {}"
-		sizes := map[string]int{
-			"#define ID int\n": 32,
-			"#ifdef cl_khr_fp16\n#define OTHER\n#endif\n#define ID int\n": 32,
-		}
+		sizes := map[string]int{"#ifdef __absent__\n#define ID long4\n#else\n#define ID int\n#endif\n": 32}
 		if d.info.Backend == backend.OpenCL {
-			sizes["#ifdef __clang__\n#define ID long4\n#else\n#define ID int\n#endif\n"] = 0
+			sizes["#ifdef __clang__\n#if __clang_major__ > 2\n#define ID long4\n#endif\n#endif\n"] = 64
 		}
 		for text, want := range sizes {
 			cache := filepath.Join(t.TempDir(), "cache")
 			for range 2 {
 				_, signature, err := d.build(t, Source{OpenCL: text + kernel}, cache).Kernel("k")
 				require.NoError(t, err)
-				assert.Equal(t, want, signature.Params[0].Struct, text)
+				assert.Equal(t, want, signature.Params[0].Layout.Size, text)
 			}
 		}
 	})
@@ -136,11 +148,12 @@ func TestOpenCLOptionsMeanTheSameOnEveryDevice(t *testing.T) {
 	onDevices(t, func(t *testing.T, d device) {
 		dir, cache := filepath.Join(t.TempDir(), "a dir"), filepath.Join(t.TempDir(), "cache")
 		src := Source{
-			OpenCL:  "kernel void answer(global int *out) { *out = TWICE(FIRST) + ON + N; }",
+			OpenCL: `kernel void answer(global int *out) {
+				*out = TWICE(FIRST) + min(ON, 2) + N + gpuyard_atomic_add((global float *)out, 0); }`,
 			Defines: map[string]string{"N": "10"},
 			OpenCLOptions: []string{"-cl-mad-enable", "-I", dir, "-include", "first.h",
-				"-DTWICE(x)=(2 * x)", "-D", "ON"},
-			CUDAOptions: []string{"--maxrregcount=32"},
+				"-DTWICE(x)=(2 * x)", "-D", "ON", "-Dterm=1", "-DT=2"}, // the last two are names in our own code
+			CUDAOptions: []string{"--maxrregcount=32", "-Da=1", "-D", "b"},
 		}
 		for first := range 2 {
 			writeFile(t, filepath.Join(dir, "first.h"), fmt.Sprint("#define FIRST ", first))
@@ -175,11 +188,12 @@ func TestNativeCUDAHasSignaturesAndLoadsAsACubin(t *testing.T) {
 			extern "C" __global__ void wide(const float *in, Pair pair, double scale) {}`}, "")
 		_, signature, err := program.Kernel("wide")
 		require.NoError(t, err)
-		assert.Equal(t, Signature{Known: true, Native: true, Params: []Param{
-			{Name: "in", Type: "const float*", Kind: backend.ArgBuffer, Class: ClassFloat, ElemSize: 4, Const: true},
-			{Name: "pair", Type: "Pair", Kind: backend.ArgValue, Size: 12},
-			{Name: "scale", Type: "double", Kind: backend.ArgValue, Class: ClassFloat, Size: 8},
-		}}, signature)
+		assert.True(t, signature.Known && signature.Native)
+		assert.Equal(t, []string{
+			"const float* in: const buffer of float32",
+			"Pair pair: 12-byte value of struct{ A float32; B float32; C float32 }",
+			"double scale: 8-byte value of float64",
+		}, describeParams(signature.Params))
 
 		cubin, err := program.loaded.Binary()
 		require.NoError(t, err)

@@ -221,8 +221,8 @@ func TestTheLibrarysFunctionsTranslateForEveryType(t *testing.T) {
 
 func runSeededOnCPUDouble(t *testing.T, src Source, groups, results int) []byte {
 	return runOnCPUDouble(t, translate(t, src), fmt.Sprintf(
-		"run([](auto out, auto) { k_cl(out); }, {%d, 1, 1}, {%d, 1, 1}, %d);", groups, seededItems,
-		groups*seededItems*results))
+		"run([](auto out, auto) { k_cl(out, {%d, 1, 1, 0, 1}); }, {%d, 1, 1}, {%d, 1, 1}, %d);",
+		groups*seededItems, groups, seededItems, groups*seededItems*results))
 }
 
 func TestBuiltInsOnACPUDoubleOfCUDAAgreeWithOpenCL(t *testing.T) {

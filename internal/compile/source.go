@@ -4,6 +4,10 @@ package compile
 
 import "github.com/gpuyard/gpuyard/backend"
 
+// OwnKernels is a reserved macro. Among a source's Defines it marks the kernels as gpuyard's own, which the macros and
+// directories that a program has configured must not reach.
+const OwnKernels = "gpuyard_own_kernels"
+
 // Source is one program, in as many forms as its author has.
 type Source struct {
 	Name     string

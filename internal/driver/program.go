@@ -30,6 +30,10 @@ func (p *program) Kernel(name string) (backend.Kernel, error) {
 	return obtain(p.context, "Kernel", func() (backend.Kernel, error) { return p.inner.Kernel(name) })
 }
 
+func (p *program) TranslatedKernel(symbol string, t backend.Translated) (backend.Kernel, error) {
+	return obtain(p.context, "Kernel", func() (backend.Kernel, error) { return p.inner.TranslatedKernel(symbol, t) })
+}
+
 func (p *program) Close() error { return p.context.always("Program.Close", p.inner.Close) }
 
 func (p *program) Symbol(instance string) string { return p.inner.Symbol(instance) }

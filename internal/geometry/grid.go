@@ -46,7 +46,7 @@ func (g *Grid) Resolve(device *backend.DeviceInfo, kernel *backend.KernelInfo, l
 			l.Dims = 3
 		}
 	default:
-		g.chooseGroup(&l.Group, &device.MaxGroup, min(most, device.MaxGroupItems))
+		g.chooseGroup(&l.Group, &device.MaxGroup, min(most, device.MaxGroupItems), kernel.Ranges)
 	}
 	if min(g.Items[0], g.Items[1], g.Items[2]) == 0 {
 		return false, nil
@@ -57,7 +57,22 @@ func (g *Grid) Resolve(device *backend.DeviceInfo, kernel *backend.KernelInfo, l
 				i, l.Groups[i], l.Group[i], device.MaxGroups[i])
 		}
 	}
-	return true, nil
+	return true, g.setSurplus(l, kernel.Ranges)
+}
+
+// setSurplus keeps a launch to the items of its range, unless the caller chose the group or the kernel is CUDA's own.
+func (g *Grid) setSurplus(l *backend.Launch, rule backend.RangeRule) error {
+	if l.Surplus = [3]int{}; g.Grouped || rule == backend.RunsSurplus {
+		return nil
+	}
+	for i := range g.Items {
+		l.Surplus[i] = l.Groups[i]*l.Group[i] - g.Items[i]
+	}
+	if rule == backend.WholeGroups && l.Surplus != [3]int{} {
+		return errclass.Invalidf("the range %v is not whole groups of the %v items that the kernel requires; make it "+
+			"so, or name that Group to have the range rounded up, if the kernel checks its own bounds", g.Items, l.Group)
+	}
+	return nil
 }
 
 // groupsFor rounds up. Most groups' sides are powers of two, which spares a launch a slow division.
@@ -84,14 +99,20 @@ func (g *Grid) checkGroup(required, limits *[3]int, most int) error {
 	return nil
 }
 
-func (g *Grid) chooseGroup(group, limits *[3]int, most int) {
-	room := 1 << (bits.Len(uint(max(1, min(most, defaultGroup)))) - 1)
+// chooseGroup makes every side a power of two, on which many a kernel's reduction within its group relies.
+func (g *Grid) chooseGroup(group, limits *[3]int, most int, rule backend.RangeRule) {
+	room := powerOfTwoWithin(min(most, defaultGroup))
 	for i := range g.Items {
 		side := min(room, 1<<bits.Len(uint(min(max(g.Items[i], 1), defaultGroup)-1)))
 		if i == 0 && (g.Items[1] > 1 || g.Items[2] > 1) {
 			side = min(side, defaultRow)
 		}
-		group[i] = max(1, min(side, limits[i]))
+		if rule == backend.WholeGroups {
+			side = min(side, g.Items[i]&-g.Items[i])
+		}
+		group[i] = powerOfTwoWithin(min(side, limits[i]))
 		room >>= bits.Len(uint(group[i] - 1))
 	}
 }
+
+func powerOfTwoWithin(n int) int { return 1 << (bits.Len(uint(max(n, 1))) - 1) }

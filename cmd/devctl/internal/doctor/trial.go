@@ -9,6 +9,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/compile"
 )
 
 const (
@@ -18,7 +19,8 @@ const (
 )
 
 var addSource = devmgr.Source{
-	Name: "doctor",
+	Name:    "doctor",
+	Defines: map[string]string{compile.OwnKernels: ""},
 	OpenCL: `kernel void add(global uint *out, global const uint *in, uint value, uint n) {
     uint i = get_global_id(0);
     if (i < n) out[i] = in[i] + value;

@@ -55,9 +55,11 @@ static int run_combine(stream *s, const op *o) {
 	return OK;
 }
 
+// A translated kernel has a last parameter of its own, which tells it about the launch.
 #define EIGHT 8, 8, 8, 8, 8, 8, 8, 8
 #define OF_UINT64 "tiles_cl(unsigned long long *message_cl"
 #define BUILTIN_KERNELS \
-	{"moves_cl", run_moves, {8, EIGHT, EIGHT}, "*src7_cl"}, {"tiles_cl", run_tiles, {8, 8, 8, 8, 4, 4, 4}, OF_UINT64}, \
-	{"finish_cl", run_finish, {8, 8, 8, 8, 4, 4, 4, EIGHT}, OF_UINT64}, \
-	{"combine_cl", run_combine, {8, 4, EIGHT}, OF_UINT64}
+	{"moves_cl", run_moves, {8, EIGHT, EIGHT, 24}, "*src7_cl"}, \
+	{"tiles_cl", run_tiles, {8, 8, 8, 8, 4, 4, 4, 24}, OF_UINT64}, \
+	{"finish_cl", run_finish, {8, 8, 8, 8, 4, 4, 4, EIGHT, 24}, OF_UINT64}, \
+	{"combine_cl", run_combine, {8, 4, EIGHT, 24}, OF_UINT64}
