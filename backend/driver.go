@@ -68,9 +68,8 @@ type DeviceInfo struct {
 	// OpaqueMemory means that device memory has handles rather than addresses. Expose then takes only a Ref whose
 	// Offset is 0, and a Copy within one window needs the same pitch on both sides.
 	OpaqueMemory bool
-	// FragileWindows means that Expose is wholly safe only for a Ref that is all of its Memory. For less, the driver
-	// can crash if other code enqueues on that Memory meanwhile.
-	FragileWindows bool
+	// WholeHandles means that Expose takes only a Ref that is all of its Memory, and gives that Memory's Handle.
+	WholeHandles bool
 	// IsolatesFailures means that a command that fails takes with it only its own queue and those that Wait for it.
 	IsolatesFailures bool
 	// LooseGroupLimits means that a launch may succeed with a larger group than KernelInfo.MaxGroupItems.

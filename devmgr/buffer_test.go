@@ -68,7 +68,6 @@ func TestAnEmptyPartitionNeedsNoSpecialCase(t *testing.T) {
 func TestAFreedBufferCannotHurtItsBlocksNextOwner(t *testing.T) {
 	eachLab(t, func(l *lab) {
 		other := allocate[uint32](l, l.q, 256)
-		addressOf(l, other) // the first handing out of a size may change where the next is placed
 		old := allocate[uint32](l, l.q, 256)
 		view, address := old.Slice(0, 128), addressOf(l, old)
 		l.ok(old.Free())

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"testing"
 	"unsafe"
 
@@ -13,8 +12,6 @@ import (
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
-	"github.com/gpuyard/gpuyard/internal/testkit/cltest"
-	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
 // wordsAt is how a C library would see memory outside the Go heap.
@@ -29,15 +26,15 @@ func TestDoLendsTheDriversHandles(t *testing.T) {
 			l.ok(q.Do(func(n devmgr.Native) error {
 				lent = n
 				return nil
-			}, b, devmgr.Buffer[int]{}, pinned.Slice(2, 4), b.Slice(512, 1024)))
+			}, b.ReadOnly(), devmgr.Buffer[int]{}, pinned.Slice(2, 4), b.Slice(512, 1024).ReadOnly()))
 			return lent
 		}
 		first, second := native(l.q), native(l.side)
 		assert.Equal(l, l.cfg.Backend, first.Backend)
 		require.Len(l, first.Buffers, 4)
-		assert.Equal(l, []uintptr{addressOf(l, b), 0, uintptr(unsafe.Pointer(&hostSlice(l, pinned)[2]))},
-			first.Buffers[:3])
+		assert.Equal(l, []uintptr{0, uintptr(unsafe.Pointer(&hostSlice(l, pinned)[2]))}, first.Buffers[1:3])
 		if first.Backend != config.BackendOpenCL {
+			assert.Equal(l, addressOf(l, b), first.Buffers[0])
 			assert.Equal(l, first.Buffers[0]+2048, first.Buffers[3])
 		}
 		if first.Backend != config.BackendHost {
@@ -116,39 +113,4 @@ func TestExportWaitsForTheWorkOfTheMemorysLastOwner(t *testing.T) {
 		assert.NotZero(l, addressOf(l, allocate[byte](l, l.q, 6*mib)))
 		assert.True(l, l.done(filled))
 	}, poolMax(8*mib))
-}
-
-func TestMemoryThatIsHandedOutInEveryStepIsNoSubBufferWhereThoseAreFragile(t *testing.T) {
-	if !cltest.HasLibrary {
-		t.Skip("this build cannot call OpenCL by itself")
-	}
-	labsOn(t, []string{testrig.PoCL, testrig.OpenCLGPU}, func(l *lab) {
-		if !l.d.Info().GPU {
-			devmgr.PretendFragileWindows(l.d)
-		} else if !strings.Contains(l.d.Info().Platform, "NVIDIA") {
-			l.Skip("only NVIDIA's are")
-		}
-		isPart := func(handle uintptr) bool {
-			part, err := cltest.IsSubBuffer(handle)
-			l.ok(err)
-			return part
-		}
-		var misses int64
-		for step := range 20 {
-			b := allocate[byte](l, l.q, 100*kib+step%5*kib)
-			l.ok(l.q.Do(func(n devmgr.Native) error {
-				assert.Equal(l, step == 0, isPart(n.Buffers[0]), "step %d", step)
-				return nil
-			}, b))
-			native, err := devmgr.AllocNative(l.q, 3000+step%5*100)
-			l.ok(err)
-			assert.False(l, isPart(native.Handle()))
-			l.ok(b.Free(), native.Free())
-			if step == 9 {
-				misses = l.d.Stats().Device.Misses
-			}
-		}
-		assert.Equal(l, misses, l.d.Stats().Device.Misses)
-		assert.True(l, isPart(addressOf(l, allocate[byte](l, l.q, 300*kib))), "other sizes still share slabs")
-	})
 }

@@ -23,5 +23,8 @@ func OnStreamCollected(q *Queue, f func()) {
 	runtime.AddCleanup(q.core().Stream(), func(f func()) { f() }, f)
 }
 
-// PretendFragileWindows has a device treated as NVIDIA's OpenCL is when memory is handed out.
-func PretendFragileWindows(d *Device) { d.core().Plan.Info.FragileWindows = true }
+// HasWholeHandles reports whether a device lends other libraries copies of views.
+func HasWholeHandles(d *Device) bool { return d.core().Plan.Info.WholeHandles }
+
+// PretendWholeHandles has a device treated as NVIDIA's OpenCL is when memory is handed out.
+func PretendWholeHandles(d *Device) { d.core().Plan.Info.WholeHandles = true }

@@ -17,6 +17,16 @@ func (b *modelled) suitsLibrary() bool {
 	return cltest.HasLibrary && !b.pinned && b.device.Info().Backend == config.BackendOpenCL
 }
 
+// unlessRefused passes over what a driver that lends copies refuses: overlapping views, and a copy that the pool has no
+// room for. The library is not called then, so the model stays as it was, and so must the buffer.
+func (b *modelled) unlessRefused(err error) error {
+	if (errors.Is(err, devmgr.ErrUnordered) || errors.Is(err, devmgr.ErrOutOfMemory)) &&
+		devmgr.HasWholeHandles(b.device.Device) {
+		return nil
+	}
+	return err
+}
+
 // handOutSpan picks elements of a buffer, from a place at which a cl_mem can start. Half are the whole buffer.
 func (w *stressWorker) handOutSpan(b *modelled) (lo, hi int) {
 	if w.IntN(2) == 0 {
@@ -40,14 +50,14 @@ func (w *stressWorker) fillForeign() error {
 		parts, starts = append(parts, b.Slice(lo, hi)), append(starts, lo)
 	}
 	q := w.on(b.device, b)
-	return q.Do(func(n devmgr.Native) (err error) {
+	return b.unlessRefused(q.Do(func(n devmgr.Native) (err error) {
 		for _, i := range w.Perm(len(parts))[:1+w.IntN(len(parts))] {
 			value, words := w.Uint32(), parts[i].Len()
 			copy(b.want[starts[i]:], slices.Repeat([]uint32{value}, words))
 			err = errors.Join(err, cltest.Fill(n.Queue, n.Buffers[i], words, value))
 		}
 		return err
-	}, parts...)
+	}, parts...))
 }
 
 func (w *stressWorker) copyForeign() error {
@@ -56,11 +66,10 @@ func (w *stressWorker) copyForeign() error {
 		return nil
 	}
 	lo, hi := w.handOutSpan(dst)
-	words := copy(dst.want[lo:hi], src.want)
 	q := w.on(dst.device, dst, src)
-	return q.Do(func(n devmgr.Native) error {
-		return cltest.Copy(n.Queue, n.Buffers[0], n.Buffers[1], words)
-	}, dst.Slice(lo, hi), src.Buffer)
+	return dst.unlessRefused(q.Do(func(n devmgr.Native) error {
+		return cltest.Copy(n.Queue, n.Buffers[0], n.Buffers[1], copy(dst.want[lo:hi], src.want))
+	}, dst.Slice(lo, hi), src.ReadOnly()))
 }
 
 // checkExported reads a buffer through an export, which stays while other work hands out parts of the same bytes.
@@ -71,7 +80,7 @@ func (w *stressWorker) checkExported() error {
 	}
 	handle, release, err := b.Export()
 	if err != nil {
-		return err
+		return b.unlessRefused(err)
 	}
 	defer release()
 	if err := errors.Join(w.fillForeign(), w.copyForeign()); err != nil {

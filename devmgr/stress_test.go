@@ -93,6 +93,9 @@ func stress(t *testing.T, cfg config.Config, ops uint64, sabotage func([]*devmgr
 		require.NoError(t, err)
 		devices, queues = append(devices, s), append(queues, s.queues...)
 	}
+	if cfg.Backend == config.BackendOpenCL { // so that both ways of lending memory are tried without a GPU
+		devmgr.PretendWholeHandles(devices[0].Device)
+	}
 	if sabotage != nil {
 		sabotage(queues)
 	}

@@ -90,7 +90,7 @@ func describe(p platform, id C.cl_device_id) (*device, error) {
 	if p.name == nvidiaPlatform {
 		// This driver lets no other queue of the context take a command while one is held back.
 		d.info.AwaitSpins, d.info.Backlog = true, 1020
-		d.info.FragileWindows = true
+		d.info.WholeHandles = true
 	}
 	// There is a size_t for each dimension, and a device may have more than three.
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(&d.info.MaxGroup)), unsafe.Sizeof(d.info.MaxGroup)),

@@ -143,6 +143,14 @@ func (c *Command) locate(i int, place *bufpool.Place) {
 	}
 }
 
+// ref is what locate has set for an operand of a launch, a copy, a fill or a transfer.
+func (c *Command) ref(i int) *backend.Ref {
+	if c.op == opLaunch {
+		return &c.Launch.Args[c.Operands[i].Arg].Ref
+	}
+	return &c.refs[i]
+}
+
 // issue hands the driver a launch, a copy, a fill or a transfer whose operands have been located.
 func (c *Command) issue(native *driver.Queue) error {
 	switch c.op {

@@ -1,8 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/bufpool"
@@ -15,27 +18,38 @@ import (
 var foreignName = "foreign"
 
 // Do calls f with the driver's handles of a real queue and of some views, for another library to submit work with.
-func (q *Queue) Do(f func(native backend.Native, buffers []uintptr) error, views []View) error {
+func (q *Queue) Do(f func(native backend.Native, buffers []uintptr) error, views []View) (err error) {
 	if err := q.Enter(); err != nil {
 		return err
 	}
 	defer q.Leave()
 	handles := make([]uintptr, len(views))
 	var operands []Operand
-	for i, v := range views {
-		if v.size != 0 && !v.IsPinned() && v.Device() != q.device {
+	for _, i := range largestFirst(views) {
+		v := views[i]
+		if !v.IsPinned() && v.Device() != q.device {
 			return fmt.Errorf("buffer %d: %w", i+1, errclass.Invalidf("it is on %s", v.Device()))
-		} else if v.size == 0 {
-			continue
 		}
-		e, err := v.expose()
-		if err != nil {
-			return fmt.Errorf("buffer %d: %w", i+1, err)
+		e, refusal := v.expose(q.runner)
+		if refusal != nil {
+			return fmt.Errorf("buffer %d: %w", i+1, refusal)
 		}
-		defer e.release()
-		handles[i], operands = e.native, append(operands, e.Operand)
+		defer func() { err = cmp.Or(err, e.release(q.runner, q.device.Manager)) }()
+		handles[i], operands = e.native, e.appendOperands(operands)
 	}
 	return q.runner.runForeign(operands, func(native backend.Native) error { return f(native, handles) })
+}
+
+// largestFirst gives the places of the views that are not empty. In this order a view can share the loan of a larger one.
+func largestFirst(views []View) []int {
+	places := make([]int, 0, len(views))
+	for i, v := range views {
+		if v.size != 0 {
+			places = append(places, i)
+		}
+	}
+	slices.SortStableFunc(places, func(a, b int) int { return cmp.Compare(views[b].size, views[a].size) })
+	return places
 }
 
 // runForeign calls f between two submissions, and so without the submit lock. The first makes the stream wait for
@@ -86,17 +100,14 @@ type exposure struct {
 	Operand
 	native uintptr
 	hide   func() // nil if the driver made nothing
+	loan   *loan  // nil unless the view needs one
 }
 
-func (e exposure) release() {
-	if e.hide != nil {
-		e.hide()
-	}
-	e.hold.Release()
-}
+// needsLoan reports whether the view's driver names only whole slabs to other libraries.
+func (v View) needsLoan() bool { return v.Device().Plan.Info.WholeHandles && !v.IsPinned() }
 
-// expose is for a view that is not empty.
-func (v View) expose() (e exposure, err error) {
+// expose is for a view that is not empty. It uses the runner only if the view needs a loan.
+func (v View) expose(r *runner) (e exposure, err error) {
 	info := &v.Device().Plan.Info
 	if info.OpaqueMemory && !v.IsPinned() && v.Offset()%info.Alignment != 0 {
 		return e, errclass.Invalidf("the view starts %d bytes into its buffer, and a cl_mem needs an alignment of "+
@@ -106,11 +117,37 @@ func (v View) expose() (e exposure, err error) {
 	if e.Operand, place, err = held(v); err != nil {
 		return e, err
 	}
-	e.Access = order.Read | order.Write
-	if e.native, e.hide, err = v.NativeHandle(place); err != nil {
+	e.Access, e.undiverted = order.Read|order.Write, true
+	if v.needsLoan() {
+		if e.loan, err = r.lend(e.Operand, place); err == nil {
+			e.native = e.loan.ref.Memory.Handle
+		}
+	} else if e.native, e.hide, err = v.NativeHandle(place); err != nil {
 		e.hold.Release()
 	}
 	return e, err
+}
+
+// appendOperands appends what the library's work uses: the view, and the copy that may stand for it.
+func (e *exposure) appendOperands(operands []Operand) []Operand {
+	if e.loan == nil || !e.loan.isCopy {
+		return append(operands, e.Operand)
+	}
+	lent := e.loan.copy
+	lent.Access = e.use(nil).Access
+	return append(operands, e.Operand, lent)
+}
+
+// release has the runner, unless it is nil, bring back what was written to a copy.
+func (e *exposure) release(r *runner, m *Manager) error {
+	if e.loan != nil {
+		return m.loans.end(e.loan, r)
+	}
+	if e.hide != nil {
+		e.hide()
+	}
+	e.hold.Release()
+	return nil
 }
 
 // NativeHandle gives what other libraries call the view, which is valid until hide, if there is one, is called.
@@ -140,22 +177,77 @@ func (v View) Export() (handle uintptr, release func(), err error) {
 	if err := v.Check(m); err != nil || v.size == 0 {
 		return 0, func() {}, err
 	}
-	e, err := v.expose()
-	if err != nil {
+	if err := v.awaitConflicts(); err != nil {
 		return 0, nil, err
 	}
-	use, buffer := e.use(nil), e.hold.Lock()
+	if v.needsLoan() {
+		return v.exportLoan()
+	}
+	e, err := v.expose(nil)
+	return e.native, func() { _ = e.release(nil, m) }, err // only ending a loan can fail
+}
+
+// awaitConflicts waits for what a command that read and wrote the view would follow.
+func (v View) awaitConflicts() error {
+	o, _, err := held(v)
+	if err != nil {
+		return err
+	}
+	defer o.hold.Release()
+	o.Access = order.Read | order.Write
+	use, buffer := o.use(nil), o.hold.Lock()
 	conflicts := buffer.History().Conflicts(nil, &use, nil)
 	buffer.Unlock()
-	earlier := e.hold.Inherited(nil)
+	earlier := o.hold.Inherited(nil)
 	for _, w := range conflicts {
 		if !w.ForResult {
 			earlier = append(earlier, w.Mark)
 		} else if err := stream.Of(w.Clock).AwaitVisibly(context.Background(), w.Seq, "Export"); err != nil {
-			e.release()
-			return 0, nil, err
+			return err
 		}
 	}
-	_ = stream.WaitUntilStopped(context.Background(), earlier...) // only a context's end is an error
-	return e.native, e.release, nil
+	return stream.WaitUntilStopped(context.Background(), earlier...)
+}
+
+// exportLoan has the device's service make the loan's copies. Work on the view is awaited before the service is taken,
+// since others need that too.
+func (v View) exportLoan() (handle uintptr, release func(), err error) {
+	var e exposure
+	d := v.Device()
+	if err := d.service.lend(func(r *runner) (err error) {
+		e, err = v.expose(r)
+		return err
+	}); err != nil {
+		return 0, nil, err
+	}
+	if in := e.loan.copiedIn; e.loan.isCopy {
+		if err := stream.Of(in.Clock).AwaitVisibly(context.Background(), in.Seq, "Export"); err != nil {
+			return 0, nil, cmp.Or(err, e.release(nil, d.Manager))
+		}
+	}
+	return e.native, func() {
+		if err := e.releaseExport(d); err != nil {
+			d.Manager.Warn(fmt.Sprintf("what was written to an export on %s could not be copied back: %v", d, err))
+		}
+	}, nil
+}
+
+func (e *exposure) releaseExport(d *Device) error {
+	m := d.Manager
+	if !e.loan.isCopy || m.Calls.Enter() != nil {
+		return e.release(nil, m)
+	}
+	defer m.Calls.Leave()
+	if err := e.awaitConflicts(); errors.Is(err, bufpool.ErrFreed) {
+		return e.release(nil, m)
+	}
+	ended := false
+	err := d.service.lend(func(r *runner) error {
+		ended = true
+		return e.release(r, m)
+	})
+	if !ended { // the service has no queue
+		return cmp.Or(err, e.release(nil, m))
+	}
+	return err
 }

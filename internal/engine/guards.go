@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/internal/stream"
 )
 
@@ -16,8 +17,17 @@ const (
 	freedPoison = 0xDD
 )
 
+// guardBefore is the size of a buffer's first guard. A buffer that can be lent only if it starts its slab has none.
+func (r *region) guardBefore(p *bufpool.Place) int64 {
+	if r.guard != 0 && !r.pinned && p.Size == r.memory.Size && r.device.Plan.Info.WholeHandles {
+		return 0
+	}
+	return r.guard
+}
+
 // guarded is a buffer that no work uses, with its guards. Offsets count from the start of the first guard.
 type guarded struct {
+	start  int64 // where the buffer's own bytes do
 	buffer View
 	pinned []byte  // all the bytes, if they are host memory
 	runner *runner // the service's, if they are not
@@ -28,6 +38,9 @@ func (g guarded) part(offset, size int64) Operand {
 }
 
 func (g guarded) read(offset int64, into []byte) error {
+	if len(into) == 0 {
+		return nil
+	}
 	if g.pinned != nil {
 		copy(into, g.pinned[offset:])
 		return nil
@@ -36,6 +49,9 @@ func (g guarded) read(offset int64, into []byte) error {
 }
 
 func (g guarded) fill(offset, size int64, value byte) error {
+	if size == 0 {
+		return nil
+	}
 	if g.pinned != nil {
 		repeat(g.pinned[offset:][:size], []byte{value})
 		return nil
@@ -52,13 +68,14 @@ func (d *Device) onGuarded(v View, f func(guarded) error) error {
 	if err := stream.WaitUntilStopped(context.Background(), append(own, inherited...)...); err != nil {
 		return err
 	}
+	start := place.Region.(*region).guardBefore(&place)
 	if v.IsPinned() {
 		ref := v.Ref(place)
 		ref.Offset = 0
-		return f(guarded{buffer: v, pinned: ref.Bytes(v.size + 2*d.Guard())})
+		return f(guarded{start: start, buffer: v, pinned: ref.Bytes(v.size + 2*d.Guard())})
 	}
 	return d.service.lend(func(r *runner) error {
-		return errors.Join(f(guarded{buffer: v, runner: r}), r.sync(context.Background()))
+		return errors.Join(f(guarded{start: start, buffer: v, runner: r}), r.sync(context.Background()))
 	})
 }
 
@@ -66,8 +83,8 @@ func (d *Device) onGuarded(v View, f func(guarded) error) error {
 func (d *Device) SetGuards(v View) error {
 	guard := d.Guard()
 	return d.onGuarded(v, func(g guarded) error {
-		return errors.Join(g.fill(0, guard, guardByte), g.fill(guard, v.size, newPoison),
-			g.fill(guard+v.size, guard, guardByte))
+		return errors.Join(g.fill(0, g.start, guardByte), g.fill(g.start, v.size, newPoison),
+			g.fill(g.start+v.size, guard, guardByte))
 	})
 }
 
@@ -76,8 +93,8 @@ func (d *Device) SetGuards(v View) error {
 func (d *Device) CheckGuards(v View, freeing bool) (overrun string, err error) {
 	guard := d.Guard()
 	err = d.onGuarded(v, func(g guarded) error {
-		before, after := make([]byte, guard), make([]byte, guard)
-		if err := errors.Join(g.read(0, before), g.read(guard+v.size, after)); err != nil {
+		before, after := make([]byte, g.start), make([]byte, guard)
+		if err := errors.Join(g.read(0, before), g.read(g.start+v.size, after)); err != nil {
 			return err
 		}
 		slices.Reverse(before)
@@ -90,7 +107,7 @@ func (d *Device) CheckGuards(v View, freeing bool) (overrun string, err error) {
 		if !freeing || v.handle.Held() {
 			return nil
 		}
-		return g.fill(guard, v.size, freedPoison)
+		return g.fill(g.start, v.size, freedPoison)
 	})
 	return overrun, err
 }

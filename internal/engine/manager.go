@@ -22,6 +22,7 @@ type Manager struct {
 
 	routes   routes
 	captures openCaptures
+	loans    loans
 }
 
 // Region is a named stretch of the host's time in a timeline. The zero Region is not being recorded.

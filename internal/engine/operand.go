@@ -15,6 +15,7 @@ type Operand struct {
 
 	staging    bool             // it is a chunk of a staged copy, and no buffer of the user's
 	withGuards bool             // the view counts from the start of the first guard
+	undiverted bool             // it is a loan's own, and so is not sent to the loan's copy
 	box        *geometry.Extent // the bytes that are used, if not all of the view's
 	hold       bufpool.Hold     // unless it is zero, the command is taken even if the buffer has been freed
 }
@@ -38,6 +39,8 @@ func (o *Operand) lock() (bufpool.Locked, error) {
 	}
 	return o.handle.Lock()
 }
+
+func (o *Operand) writes() bool { return o.Access&order.Write != 0 && o.at&readOnly == 0 }
 
 // use is what the ordering is told of the operand.
 func (o *Operand) use(command *string) order.Use {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -20,6 +21,7 @@ import (
 func (r *runner) begin(c *Command) error {
 	var inheritedRoom [4]progress.Mark
 	var conflictsRoom [4]order.Wait
+	loans := &r.device.Manager.loans
 	for {
 		at, err := r.stream.BeginBatch(c.driverCommands())
 		if err != nil {
@@ -34,8 +36,12 @@ func (r *runner) begin(c *Command) error {
 			var place bufpool.Place
 			place, inherited = buffer.Stamp(at, inherited)
 			conflicts = c.enter(i, buffer.History(), at, conflicts)
-			buffer.Unlock()
-			c.locate(i, &place)
+			if c.locate(i, &place); loans.copies.Load() != 0 {
+				inherited, err = loans.divert(c, i, at, inherited)
+			}
+			if buffer.Unlock(); err != nil {
+				break
+			}
 		}
 		if err == nil && c.ctx != nil && c.ctx.Done() != nil {
 			// In this order, a caller that has seen the context end finds the command either withdrawn, or both counted
@@ -48,6 +54,10 @@ func (r *runner) begin(c *Command) error {
 		}
 		if endErr := r.stream.End(nil); endErr != nil {
 			return endErr
+		}
+		if errors.Is(err, errCopying) {
+			loans.awaitCopies(c)
+			continue
 		}
 		if err == nil {
 			err = r.followConflicts(c, conflicts)

@@ -153,7 +153,7 @@ func (v View) Ref(p bufpool.Place) (ref backend.Ref) {
 
 func (v View) setRef(ref *backend.Ref, p *bufpool.Place) {
 	r := p.Region.(*region)
-	ref.Memory, ref.Base, ref.Size, ref.Offset = r.memory, p.Offset, p.Size, r.guard+v.Offset()
+	ref.Memory, ref.Base, ref.Size, ref.Offset = r.memory, p.Offset, p.Size, r.guardBefore(p)+v.Offset()
 }
 
 // ErrNilContext is a context that is nil.
