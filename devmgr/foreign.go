@@ -26,6 +26,9 @@ type Native struct {
 // other queues' work as if it wrote them all, but for views from [Buffer.ReadOnly]. The host backend has no handles to
 // submit with, so there f runs once the queue's earlier work is complete, and does its work at once.
 //
+// On NVIDIA's OpenCL most buffers are lent as copies, which come from the pool and are copied back afterwards. Views
+// that overlap may then be ErrUnordered: see docs/opencl.md.
+//
 // An error from f is returned and leaves the queue usable. F must not close the queue or its manager.
 func (q *Queue) Do(f func(Native) error, uses ...AnyBuffer) error {
 	return q.wrap("Do", q.do(f, uses))
@@ -60,6 +63,9 @@ func (q *Queue) do(f func(Native) error, uses []AnyBuffer) error {
 // Export waits for the work submitted so far on the view's bytes, and on the memory's earlier buffers. A view from
 // [Buffer.ReadOnly] waits only for writes, and one from [Buffer.Unordered] only for those earlier buffers. Work that is
 // submitted later is not ordered with the library's.
+//
+// On NVIDIA's OpenCL the cl_mem may be a copy, as in [Queue.Do]. Release then waits for the work on it, and copies it
+// back.
 func (b Buffer[T]) Export() (ptr uintptr, release func(), err error) {
 	ptr, release, err = b.view().Export()
 	if err != nil {
