@@ -148,8 +148,9 @@ func (h *hostCode) isVirtualWithNoBody(d *declaration) bool {
 // losesBody is false for an empty body, since a class needs an empty constructor to be the type of a __device__
 // variable. It is also false if device code may ask for the type that the body gives.
 func (h *hostCode) losesBody(d *declaration) bool {
-	return h.mixed && h.kinds[d] == hostFunction && d.body > 0 && (textAt(d.tokens, d.body+1) != "}" || d.includes) &&
-		(!h.needed[d] || !has(d.head, "auto"))
+	empty := textAt(d.tokens, d.body+1) == "}" && !d.includes
+	givesType := has(d.head, "auto") && (h.needed[d] || has(d.head, "operator"))
+	return h.mixed && h.kinds[d] == hostFunction && d.body > 0 && !empty && !givesType
 }
 
 // placeholder stands for a declaration that is left out. Its parameter makes it differ from every other.

@@ -27,8 +27,10 @@ var mixtures = []string{
 		int c = f(1); public: S(int i) «: a{i}, b(i) {}|;» ~S(); int get() const «{ return a; }|;»
 		bool operator<(S) const; S() = default; __device__ S &operator=(S) { return *this; } int last; };
 		__global__ void k(S) {} «int S::other() { return 1; }|»`,
-	`struct S { ‹S(^Host);|S(#);› ‹virtual ^Host name();|virtual void #() {}› virtual void show() «{ f(); }|{ __trap(); }»
-		‹static const ^Host h;|› «static int count;|» ^Host operator=(S); }; __global__ void k(S) {} «Host S::h;|»`,
+	`struct S { ‹S(^Host);|S(#);› ‹virtual ^Host name();|virtual void #() {}›
+		virtual void show() «{ f(); }|{ __trap(); }»
+		‹static const ^Host h;|› «static int count;|» ^Host operator=(S); };
+		__global__ void k(S) {} «Host S::h;|»`,
 	"#define FIELDS(T) T x, y;\nstruct P { FIELDS(int) void show() «{ f(); }|;» }; __device__ P p;",
 	"#define HD __host__ __device__\n#define API HD inline\nAPI int f() { return 1; } int g() «{ return 2; }|;»",
 	"#define BEGIN namespace n {\n#define END }\nBEGIN void f() «{ g(); }|;» __device__ int i; END",
@@ -84,8 +86,8 @@ func TestAMistakeIsNotTakenForHostCode(t *testing.T) {
 }
 
 func TestAnErrorIsLaidAtItsDeclaration(t *testing.T) {
-	const text = "void f() { g(); } /* é */ struct A {}; struct B {};\n#line 40 \"other.cu\"\nstruct C {};\nstruct D {};\n" +
-		"__global__ void k() {}"
+	const text = "void f() { g(); } /* é */ struct A {}; struct B {};\n#line 40 \"other.cu\"\n" +
+		"struct C {};\nstruct D {};\n__global__ void k() {}"
 	for log, want := range map[string]string{
 		"k.cu(1): error: wrong\n  text\n  %s^\n":                                                   "B",
 		"other.cu(41): error #20-D: wrong\n%.0s":                                                   "D",

@@ -100,10 +100,9 @@ func (r *reach) ownTokens(d *declaration) []token {
 func (r *reach) mention(tokens []token) {
 	examinedTo := 0
 	for i, t := range tokens {
-		if !t.isName() {
+		if r.libraryMacros[t.libraryMacro] = true; !t.isName() {
 			continue
 		}
-		r.libraryMacros[t.libraryMacro] = true
 		before := textAt(tokens, i-1)
 		r.named[t.text] = r.named[t.text] || before != "." && before != "->"
 		if !r.mentioned[t.text] {

@@ -134,7 +134,8 @@ func TestTheManualsCCompilesAgainstTheHeader(t *testing.T) {
 		require.NotEmpty(t, snippets, page)
 		for _, snippet := range snippets {
 			compiler := exec.Command("cc", "-xc", "-std=c99", "-Werror", "-fsyntax-only", "-I"+root+"/capi", "-")
-			compiler.Stdin = strings.NewReader("#include <stdio.h>\n#include <gpuyard.h>\nvoid f(void) {\n" + snippet + "}\n")
+			const before = "#include <stdio.h>\n#include <gpuyard.h>\nvoid f(void) {\n"
+			compiler.Stdin = strings.NewReader(before + snippet + "}\n")
 			output, err := compiler.CombinedOutput()
 			assert.NoError(t, err, "%s: %s", page, output)
 		}
