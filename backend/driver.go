@@ -97,6 +97,8 @@ type Context interface {
 	// AdoptQueue wraps another library's in-order queue, which its owner may go on submitting to. Close leaves it to
 	// the owner.
 	AdoptQueue(native uintptr) (Queue, error)
+	// IsCurrent reports whether the driver has a current context for each thread, and the caller's is this one.
+	IsCurrent() bool
 	// NewGraph makes a graph of at least one node, for this context's queues. It keeps nothing that the nodes point to
 	// in Go memory, and runs nothing.
 	NewGraph(nodes []Node) (Graph, error)

@@ -41,6 +41,9 @@ type Queue interface {
 	// Do calls f on a locked thread with the context current, and restores the thread even if f panics.
 	Do(f func(Native) error) error
 
+	// Capturable is for a queue whose handle other code has. It is nil if the driver has no captures.
+	Capturable() Capturable
+
 	// Finish blocks until the queue is idle. Whatever it returns, no command is still running.
 	Finish() error
 	// Detach is Finish for an adopted queue that its owner may have destroyed. It does not name a queue that could be

@@ -2,7 +2,7 @@
 
 #include "cache.h"
 
-#include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,9 +19,10 @@ typedef struct block {
 
 // A cache is never freed, so a thread that finds one as it closes only has to check it again under its lock.
 typedef struct {
-	pthread_mutex_t lock;
+	atomic_flag lock;
 	struct contents {
-		uintptr_t queue;
+		queue_name queue;
+		capture_check check;
 		size_t limit; // 0 while it is closed
 		size_t idle_bytes, blocks;
 		int64_t hits;
@@ -32,20 +33,39 @@ typedef struct {
 
 static struct {
 	_Atomic int open;
-	_Atomic uintptr_t queues[CACHE_QUEUES];
+	_Atomic uint64_t hints[CACHE_QUEUES]; // of each cache's queue
 	cache *caches[CACHE_QUEUES];
 } devices[CACHE_DEVICES];
 
+// The lock is nearly always free, and held for a few instructions. A mutex would double the time of a cached call.
+static void lock(cache *c) {
+	while (atomic_flag_test_and_set_explicit(&c->lock, memory_order_acquire)) sched_yield();
+}
+
+static void unlock(cache *c) { atomic_flag_clear_explicit(&c->lock, memory_order_release); }
+
+// Two queues seldom have the same hint, so a search takes no lock but that of the cache which it finds.
+static uint64_t hint_of(queue_name queue) { return queue.handle + (queue.thread << 2); }
+
 // lock_cache gives a queue's cache with its lock taken, or NULL.
-static cache *lock_cache(int device, uintptr_t queue) {
+static cache *lock_cache(int device, queue_name queue) {
 	if (device < 0 || device >= CACHE_DEVICES) return NULL;
 	for (int i = 0, open = devices[device].open; i < open; i++) {
-		if (devices[device].queues[i] != queue) continue;
+		if (devices[device].hints[i] != hint_of(queue)) continue;
 		cache *c = devices[device].caches[i];
-		pthread_mutex_lock(&c->lock);
-		if (c->in.limit && c->in.queue == queue) return c;
-		pthread_mutex_unlock(&c->lock);
+		lock(c);
+		if (c->in.limit && c->in.queue.handle == queue.handle && c->in.queue.thread == queue.thread) return c;
+		unlock(c);
 	}
+	return NULL;
+}
+
+// lock_uncaptured is lock_cache, except that it leaves a queue that is being captured to Go, which keeps the memory for
+// the graph. It asks under the lock, since the queue may be destroyed once its cache has closed.
+static cache *lock_uncaptured(int device, queue_name queue) {
+	cache *c = lock_cache(device, queue);
+	if (!c || !c->in.check.function || !c->in.check.function(c->in.check.context, c->in.check.queue)) return c;
+	unlock(c);
 	return NULL;
 }
 
@@ -70,26 +90,26 @@ static block **find(cache *c, uintptr_t memory) {
 	return link;
 }
 
-uintptr_t cache_take(int device, uintptr_t queue, size_t bytes) {
-	cache *c = lock_cache(device, queue);
-	if (!c) return 0;
-	uintptr_t memory = 0;
+int cache_take(int device, queue_name queue, size_t bytes, uintptr_t *memory) {
+	cache *c = lock_uncaptured(device, queue);
+	if (!c) return CACHE_ABSENT;
+	int outcome = CACHE_MISSED;
 	if (bytes && bytes <= c->in.limit) {
 		block **list = &c->in.idle[class_of(cache_class_size(bytes))], **const last = list + REACH - 1;
 		while (!*list && list < last) list++;
 		block *b = *list;
 		if (b) {
-			*list = b->next_idle, b->idle = 0, memory = b->memory;
+			*list = b->next_idle, b->idle = 0, *memory = b->memory, outcome = CACHE_SERVED;
 			c->in.idle_bytes -= b->size, c->in.hits++;
 		}
 	}
-	pthread_mutex_unlock(&c->lock);
-	return memory;
+	unlock(c);
+	return outcome;
 }
 
-int cache_put(int device, uintptr_t queue, uintptr_t memory) {
-	cache *c = lock_cache(device, queue);
-	if (!c) return 0;
+int cache_put(int device, queue_name queue, uintptr_t memory) {
+	cache *c = lock_uncaptured(device, queue);
+	if (!c) return CACHE_ABSENT;
 	block *b = *find(c, memory);
 	const int kept = b && !b->idle && c->in.idle_bytes + b->size <= c->in.limit;
 	if (kept) {
@@ -97,38 +117,35 @@ int cache_put(int device, uintptr_t queue, uintptr_t memory) {
 		b->next_idle = *list, b->idle = 1, *list = b;
 		c->in.idle_bytes += b->size;
 	}
-	pthread_mutex_unlock(&c->lock);
-	return kept;
+	unlock(c);
+	return kept ? CACHE_SERVED : CACHE_MISSED;
 }
 
-// open_cache is lock_cache for a queue that has none yet.
-static cache *open_cache(int device, uintptr_t queue, size_t limit) {
-	if (device >= CACHE_DEVICES || devices[device].open == CACHE_QUEUES) return NULL;
+void cache_open(int device, queue_name queue, capture_check check, size_t limit) {
+	cache *c = lock_cache(device, queue);
+	if (c) return unlock(c);
+	if (device >= CACHE_DEVICES || devices[device].open == CACHE_QUEUES) return;
 	const int i = devices[device].open;
-	cache *c = devices[device].caches[i];
-	if (!c) {
-		if (!(c = devices[device].caches[i] = calloc(1, sizeof *c))) return NULL;
-		pthread_mutex_init(&c->lock, NULL);
-	}
-	pthread_mutex_lock(&c->lock);
-	c->in.queue = queue, c->in.limit = limit;
-	devices[device].queues[i] = queue;
+	if (!(c = devices[device].caches[i]) && !(c = devices[device].caches[i] = calloc(1, sizeof *c))) return;
+	lock(c);
+	c->in.queue = queue, c->in.check = check, c->in.limit = limit;
+	unlock(c);
+	devices[device].hints[i] = hint_of(queue);
 	devices[device].open++;
-	return c;
 }
 
-void cache_add(int device, uintptr_t queue, uintptr_t memory, size_t size, size_t limit) {
-	cache *c = lock_cache(device, queue) ?: open_cache(device, queue, limit);
+void cache_add(int device, queue_name queue, uintptr_t memory, size_t size) {
+	cache *c = lock_cache(device, queue);
 	if (!c) return;
 	block *b = c->in.blocks < CACHE_BLOCKS ? malloc(sizeof *b) : NULL;
 	if (b) {
 		*b = (block){.memory = memory, .size = size};
 		*find(c, memory) = b, c->in.blocks++;
 	}
-	pthread_mutex_unlock(&c->lock);
+	unlock(c);
 }
 
-int cache_remove(int device, uintptr_t queue, uintptr_t memory) {
+int cache_remove(int device, queue_name queue, uintptr_t memory) {
 	cache *c = lock_cache(device, queue);
 	if (!c) return 1;
 	block **link = find(c, memory), *b = *link;
@@ -137,14 +154,14 @@ int cache_remove(int device, uintptr_t queue, uintptr_t memory) {
 		*link = b->next_in_chain, c->in.blocks--;
 		free(b);
 	}
-	pthread_mutex_unlock(&c->lock);
+	unlock(c);
 	return !idle;
 }
 
 cache_remains cache_close_one(int device, uintptr_t idle[CACHE_BLOCKS]) {
 	if (device >= CACHE_DEVICES || devices[device].open == 0) return (cache_remains){0};
 	cache *c = devices[device].caches[--devices[device].open];
-	pthread_mutex_lock(&c->lock);
+	lock(c);
 	cache_remains left = {.closed = 1, .hits = c->in.hits};
 	for (int i = 0; i < 1 << CHAINS_LOG; i++) {
 		for (block *b = c->in.chains[i], *next; b; b = next) {
@@ -154,6 +171,6 @@ cache_remains cache_close_one(int device, uintptr_t idle[CACHE_BLOCKS]) {
 		}
 	}
 	memset(&c->in, 0, sizeof c->in);
-	pthread_mutex_unlock(&c->lock);
+	unlock(c);
 	return left;
 }

@@ -46,8 +46,9 @@ func newCaches(d *devmgr.Device, cfg config.Config) caches {
 	return c
 }
 
-// sizeFor notes an allocation, and gives the size to ask the pool for if a cache is to know the block, or else 0.
-func (c *caches) sizeFor(bytes int, d *device) int {
+// sizeFor notes an allocation, and gives the size to ask the pool for if a cache is to know the block, or else 0. A block
+// that a graph may get is never cached, so the allocation that opens a queue's cache is not.
+func (c *caches) sizeFor(bytes int, d *device, q *queue, n queueName) int {
 	if c.allocations++; c.allocations%burst == 0 && c.closer == nil && c.limit != 0 {
 		now := time.Now()
 		if now.Sub(c.since) < burstTime {
@@ -55,21 +56,27 @@ func (c *caches) sizeFor(bytes int, d *device) int {
 		}
 		c.since = now
 	}
-	if c.closer == nil || bytes > c.limit/cacheBlocks {
+	if c.closer != nil && !n.hasCache {
+		check := q.core.Stream().Native().CapturedInC()
+		C.cache_open(c.device, n.inC(), C.capture_check{
+			function: (*[0]byte)(check.Function), context: C.uintptr_t(check.Context), queue: C.uintptr_t(check.Queue),
+		}, C.size_t(c.limit))
+	}
+	if c.closer == nil || !n.hasCache || bytes > c.limit/cacheBlocks {
 		return 0
 	}
 	return int(C.cache_class_size(C.size_t(bytes)))
 }
 
-func (c *caches) add(queue, memory uintptr, size int) {
+func (c *caches) add(n queueName, memory uintptr, size int) {
 	if c.closer != nil {
-		C.cache_add(c.device, C.uintptr_t(queue), C.uintptr_t(memory), C.size_t(size), C.size_t(c.limit))
+		C.cache_add(c.device, n.inC(), C.uintptr_t(memory), C.size_t(size))
 	}
 }
 
 // remove takes a block out of its cache's care. It reports false if the block is idle there, and so has been freed.
-func (c *caches) remove(queue, memory uintptr) bool {
-	return c.closer == nil || C.cache_remove(c.device, C.uintptr_t(queue), C.uintptr_t(memory)) != 0
+func (c *caches) remove(n queueName, memory uintptr) bool {
+	return c.closer == nil || C.cache_remove(c.device, n.inC(), C.uintptr_t(memory)) != 0
 }
 
 // close gives the blocks that were idle, for the caller to free.

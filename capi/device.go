@@ -16,19 +16,21 @@ import (
 // device is a devmgr.Device, with its queues and memory found by the driver's handles.
 type device struct {
 	*devmgr.Device
+	all     []*device // the open devices, this one among them
 	context uintptr
 	named   map[string]uintptr // the configured queues
 
 	// mu guards the fields below. It is not held while the pool grows, or during a wait for the device.
 	mu          sync.Mutex
-	queues      map[uintptr]*devmgr.Queue
+	queues      map[uintptr]*queue
+	threads     [threadQueues]*queue
 	allocations map[uintptr]allocation
 	caches      caches
 }
 
 func newDevice(opened *devmgr.Device, cfg config.Config) (*device, error) {
 	d := &device{
-		Device: opened, named: map[string]uintptr{}, queues: map[uintptr]*devmgr.Queue{},
+		Device: opened, named: map[string]uintptr{}, queues: map[uintptr]*queue{},
 		allocations: map[uintptr]allocation{}, caches: newCaches(opened, cfg),
 	}
 	if len(cfg.Queues) == 0 {
@@ -68,39 +70,6 @@ func (d *device) namedQueue(name string) (uintptr, error) {
 			devmgr.ErrInvalid, name, slices.Sorted(maps.Keys(d.named)))
 	}
 	return handle, nil
-}
-
-// queueLocked finds the queue for a handle, and adopts it if this is its first use.
-func (d *device) queueLocked(handle uintptr) (q *devmgr.Queue, err error) {
-	if q = d.queues[handle]; q != nil {
-		return q, nil
-	}
-	options := devmgr.QueueOptions{Name: fmt.Sprintf("%#x", handle)}
-	if handle == 0 && d.context == 0 {
-		q, err = d.NewQueue(options) // a device with no context has no handles, and NULL stands for all its queues
-	} else {
-		q, err = d.AdoptQueue(handle, options)
-	}
-	if err == nil {
-		d.queues[handle] = q
-	} else if len(d.queues)+len(d.named) >= config.MaxQueues {
-		err = fmt.Errorf("%w; call gpuyard_forget_queue for each that is no longer used", err)
-	}
-	return q, err
-}
-
-func (d *device) forget(handle uintptr) error {
-	d.mu.Lock()
-	q := d.queues[handle]
-	if q != nil {
-		d.closeCachesLocked()
-		delete(d.queues, handle)
-	}
-	d.mu.Unlock()
-	if q == nil {
-		return nil
-	}
-	return q.Close()
 }
 
 func (d *device) trim() error {

@@ -4,7 +4,6 @@
 // the program's signals.
 
 #include "entry.h"
-#include "cache.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -13,7 +12,7 @@
 // Go's thread-local storage must fit in the little that the C library keeps for dlopen, so this stays small.
 static __thread struct {
 	const char *message;
-	int prepared;
+	uint64_t number; // 0 until it first enters Go; the system's own ids would not do, since they are used again
 } thread __attribute__((tls_model("initial-exec")));
 
 static pthread_key_t owned_message;
@@ -66,7 +65,8 @@ static void prepare_thread(void) {
 	block_signals(&previous);
 	goPrepareThread();
 	pthread_sigmask(SIG_SETMASK, &previous, NULL);
-	thread.prepared = 1;
+	static _Atomic uint64_t threads;
+	thread.number = ++threads;
 }
 
 static int refuse_forked(void) {
@@ -79,7 +79,7 @@ static int refuse_forked(void) {
 static inline int enter_go(void) {
 	int cancel_state;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	if (!thread.prepared) prepare_thread();
+	if (!thread.number) prepare_thread();
 	return cancel_state;
 }
 
@@ -95,6 +95,10 @@ static inline void leave_go(const int *cancel_state) { pthread_setcancelstate(*c
 #define WITH_RESULT(result, call) \
 	((result) ? (*(result) = 0, IN_GO(call)) \
 	          : refuse(GPUYARD_ERROR_INVALID, "gpuyard: the argument \"" #result "\", for the result, is NULL"))
+
+static void end_timeline(void) { (void)IN_GO(goEndTimeline()); }
+
+void end_timeline_at_exit(void) { atexit(end_timeline); }
 
 int gpuyard_open(const char *config_path) { return IN_GO(goOpen((char *)config_path)); }
 
@@ -114,24 +118,30 @@ int gpuyard_queue(int device, const char *name, void **queue) {
 	return WITH_RESULT(queue, goQueue(device, (char *)name, (uintptr_t *)queue));
 }
 
-int gpuyard_forget_queue(int device, void *queue) { return IN_GO(goForgetQueue(device, (uintptr_t)queue)); }
+static inline queue_name name_of(void *queue) {
+	return (queue_name){(uintptr_t)queue, !queue || queue == GPUYARD_PER_THREAD_QUEUE ? thread.number : 0};
+}
+
+int gpuyard_forget_queue(int device, void *queue) { return IN_GO(goForgetQueue(device, name_of(queue))); }
 
 int gpuyard_alloc(int device, size_t bytes, void *queue, void **memory) {
-	if (!forked && memory && (*memory = (void *)cache_take(device, (uintptr_t)queue, bytes))) return GPUYARD_SUCCESS;
-	return WITH_RESULT(memory, goAlloc(device, bytes, (uintptr_t)queue, 0, (uintptr_t *)memory));
+	const int cached = forked || !memory ? CACHE_ABSENT : cache_take(device, name_of(queue), bytes, (uintptr_t *)memory);
+	if (cached == CACHE_SERVED) return GPUYARD_SUCCESS;
+	return WITH_RESULT(memory, goAlloc(device, bytes, name_of(queue), cached, 0, (uintptr_t *)memory));
 }
 
 int gpuyard_alloc_pinned(int device, size_t bytes, void *queue, void **memory) {
-	return WITH_RESULT(memory, goAlloc(device, bytes, (uintptr_t)queue, 1, (uintptr_t *)memory));
+	return WITH_RESULT(memory, goAlloc(device, bytes, name_of(queue), CACHE_ABSENT, 1, (uintptr_t *)memory));
 }
 
 int gpuyard_used_on(int device, void *memory, void *queue) {
-	return IN_GO(goUsedOn(device, (uintptr_t)memory, (uintptr_t)queue));
+	return IN_GO(goUsedOn(device, (uintptr_t)memory, name_of(queue)));
 }
 
 int gpuyard_free(int device, void *memory, void *queue) {
-	if (!forked && cache_put(device, (uintptr_t)queue, (uintptr_t)memory)) return GPUYARD_SUCCESS;
-	return IN_GO(goFree(device, (uintptr_t)memory, (uintptr_t)queue));
+	const int cached = forked ? CACHE_ABSENT : cache_put(device, name_of(queue), (uintptr_t)memory);
+	if (cached == CACHE_SERVED) return GPUYARD_SUCCESS;
+	return IN_GO(goFree(device, (uintptr_t)memory, name_of(queue), cached));
 }
 
 int gpuyard_trim(int device) { return IN_GO(goTrim(device)); }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"math"
 	"runtime/debug"
+	"sync"
 
 	"github.com/gpuyard/gpuyard/devmgr"
 )
@@ -95,6 +96,11 @@ func goOpen(path *C.char) C.int {
 	return answer(func() error { return open(C.GoString(path), cEnvironment()) })
 }
 
+var endTimelineAtExit = sync.OnceFunc(func() { C.end_timeline_at_exit() })
+
+//export goEndTimeline
+func goEndTimeline() C.int { return answer(endTimeline) }
+
 //export goClose
 func goClose() C.int { return answer(closeOnce) }
 
@@ -128,27 +134,27 @@ func goQueue(index C.int, name *C.char, queue *C.uintptr_t) C.int {
 }
 
 //export goForgetQueue
-func goForgetQueue(index C.int, queue C.uintptr_t) C.int {
-	return onDevice(index, func(d *device) error { return d.forget(uintptr(queue)) })
+func goForgetQueue(index C.int, queue C.queue_name) C.int {
+	return onDevice(index, func(d *device) error { return d.forget(nameOf(queue, C.CACHE_ABSENT)) })
 }
 
 //export goAlloc
-func goAlloc(index C.int, bytes C.size_t, queue C.uintptr_t, pinned C.int, memory *C.uintptr_t) C.int {
+func goAlloc(index C.int, bytes C.size_t, queue C.queue_name, cached, pinned C.int, memory *C.uintptr_t) C.int {
 	return onDevice(index, func(d *device) error {
-		handle, err := d.alloc(int(min(bytes, math.MaxInt)), uintptr(queue), pinned != 0)
+		handle, err := d.alloc(int(min(bytes, math.MaxInt)), nameOf(queue, cached), pinned != 0)
 		*memory = C.uintptr_t(handle)
 		return err
 	})
 }
 
 //export goUsedOn
-func goUsedOn(index C.int, memory, queue C.uintptr_t) C.int {
-	return onDevice(index, func(d *device) error { return d.usedOn(uintptr(memory), uintptr(queue)) })
+func goUsedOn(index C.int, memory C.uintptr_t, queue C.queue_name) C.int {
+	return onDevice(index, func(d *device) error { return d.usedOn(uintptr(memory), nameOf(queue, C.CACHE_ABSENT)) })
 }
 
 //export goFree
-func goFree(index C.int, memory, queue C.uintptr_t) C.int {
-	return onDevice(index, func(d *device) error { return d.free(uintptr(memory), uintptr(queue)) })
+func goFree(index C.int, memory C.uintptr_t, queue C.queue_name, cached C.int) C.int {
+	return onDevice(index, func(d *device) error { return d.free(uintptr(memory), nameOf(queue, cached)) })
 }
 
 //export goTrim

@@ -3,11 +3,12 @@
  *
  *                CUDA                                   OpenCL
  *     context    CUcontext (the primary one)            cl_context
- *     queue      CUstream; NULL is the default stream   cl_command_queue, in order
+ *     queue      CUstream, or NULL for the default one  cl_command_queue, in order
  *     memory     device address                         cl_mem
  *
  * Any thread may make any call, but not from a signal handler or a driver's callback. A thread's current CUDA context
- * is left as it was. A device is a number from 0 up to gpuyard_device_count(), in the configuration's order.
+ * is left as it was, and no call is a cancellation point. A device is a number from 0 up to gpuyard_device_count(), in
+ * the configuration's order.
  *
  * All functions but gpuyard_device_count and gpuyard_last_error return GPUYARD_SUCCESS or one of the codes below.
  * A call that fails sets its result to NULL or 0 and, unless it says otherwise, changes nothing.
@@ -63,8 +64,15 @@ int gpuyard_context(int device, void **context);
 /* ---- Queues ----
  *
  * A queue is one from gpuyard_queue, or any that the caller has made in the device's context. gpuyard keeps those
- * that are named to it, and may record events on them and make them wait at any later time. So a CUDA stream that
- * has been named must not be captured into a graph, and cudaStreamPerThread is refused. */
+ * that are named to it, and may record events on them and make them wait at any later time.
+ *
+ * On CUDA, NULL is right for the legacy stream and for per-thread default streams alike. cudaStreamLegacy and
+ * cudaStreamPerThread are taken too. Any stream may be captured into a graph. Memory that is allocated, freed or named
+ * to gpuyard_used_on with a stream that is being captured is not used again until that graph, and all that was
+ * instantiated from it, has been destroyed. */
+
+/* The same as cudaStreamPerThread. */
+#define GPUYARD_PER_THREAD_QUEUE ((void *)2)
 
 /* A queue that the configuration lists, by default "compute" and "copy". Every caller gets the same one, and none
  * releases it. */
@@ -72,7 +80,7 @@ int gpuyard_queue(int device, const char *name, void **queue);
 
 /* Waits for the work on a queue, and lets go of it. Call it before destroying a queue that has been named to gpuyard,
  * unless the next call is the last gpuyard_close. Memory that was allocated on the queue stays valid. It does
- * nothing to a queue that gpuyard does not know. A device can have 1,024 queues at a time. */
+ * nothing to a queue that gpuyard does not know, and only waits for a default stream. A device can have 1,024 queues at a time. */
 int gpuyard_forget_queue(int device, void *queue);
 
 /* ---- Memory ---- */
@@ -86,12 +94,15 @@ int gpuyard_alloc(int device, size_t bytes, void *queue, void **memory);
 int gpuyard_alloc_pinned(int device, size_t bytes, void *queue, void **memory);
 
 /* Says that another queue uses the memory too, with work submitted before this call or after it. The queue's later
- * work waits for the memory's earlier owners. Ordering it with the other queues' use is the caller's job. */
+ * work waits for the memory's earlier owners. Ordering it with the other queues' use is the caller's job.
+ *
+ * The memory and the queue may each be of any open device. A default stream is taken to be that of the device given,
+ * and also that of the device whose context is current. */
 int gpuyard_used_on(int device, void *memory, void *queue);
 
 /* Gives device or pinned memory back to the pool, without waiting. Work may still be in flight on this queue, on the
  * one that the memory was allocated on, and on all that gpuyard_used_on named: the next owner waits if it must.
- * Freeing NULL does nothing. The memory is freed even if the result is GPUYARD_ERROR_OVERRUN. */
+ * The queue may be another open device's. Freeing NULL does nothing. The memory is freed even if the result is GPUYARD_ERROR_OVERRUN. */
 int gpuyard_free(int device, void *memory, void *queue);
 
 /* Gives the driver all of the device's memory, and pinned memory, that is not allocated. It waits for work that still
@@ -129,6 +140,17 @@ int gpuyard_query(int device, int what, int64_t *value);
 
 #ifdef __cplusplus
 }
+#endif
+
+/* Where the compiler says that NULL is the thread's own stream, the threads need not share memory, or wait for each
+ * other's. */
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+static inline void *gpuyard_own_if_null_(void *queue) { return queue ? queue : GPUYARD_PER_THREAD_QUEUE; }
+#define gpuyard_alloc(device, bytes, queue, memory) gpuyard_alloc(device, bytes, gpuyard_own_if_null_(queue), memory)
+#define gpuyard_alloc_pinned(device, bytes, queue, memory) \
+	gpuyard_alloc_pinned(device, bytes, gpuyard_own_if_null_(queue), memory)
+#define gpuyard_used_on(device, memory, queue) gpuyard_used_on(device, memory, gpuyard_own_if_null_(queue))
+#define gpuyard_free(device, memory, queue) gpuyard_free(device, memory, gpuyard_own_if_null_(queue))
 #endif
 
 #endif

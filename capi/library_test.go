@@ -9,7 +9,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,6 +19,7 @@ import (
 	"github.com/gpuyard/gpuyard/internal/inspection"
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 	"github.com/gpuyard/gpuyard/internal/trace"
+	"github.com/gpuyard/gpuyard/timeline"
 )
 
 const scenarios = "testdata/scenarios.c"
@@ -37,6 +40,22 @@ func TestFromC(t *testing.T) {
 			if !slices.Contains(needDrivers, name) || !slices.Contains(variables, "GPUYARD_BACKEND=host") {
 				t.Run(name, func(t *testing.T) { output(t, command(t, variables, program, name)) })
 			}
+		}
+	})
+}
+
+func TestBesideCUDAsOwnStreamsAndCaptures(t *testing.T) {
+	on(t, []string{onDouble, testrig.CUDA}, func(t *testing.T, variables []string) {
+		program := compile(t, scenarios)
+		watchAll(t)
+		for _, name := range []string{
+			"null_may_be_each_threads_own_stream", "threads_own_streams_do_not_wait_for_each_other",
+			"threads_come_and_go", "another_cards_stream_may_use_memory",
+			"a_graph_keeps_its_memory_until_it_is_destroyed", "a_graph_gets_idle_memory", "a_miss_spoils_no_capture",
+			"the_default_stream_is_left_alone_during_a_capture", "waiting_spoils_no_capture",
+			"captures_may_begin_and_end_at_any_moment",
+		} {
+			t.Run(name, func(t *testing.T) { output(t, command(t, variables, program, name)) })
 		}
 	})
 }
@@ -70,6 +89,36 @@ func TestTopAndTheLogSeeACProgram(t *testing.T) {
 		sizes = append(sizes, e.Size)
 	}
 	assert.Equal(t, []int64{3 << 20, 5000, 5000, 3 << 20}, sizes)
+}
+
+// The job allocates quickly enough for the C side's caches, which the log must not miss.
+func TestTheLogOfAJobThatRanOutOfMemoryIsWholeHoweverItEnds(t *testing.T) {
+	program := compile(t, scenarios)
+	for _, ending := range []string{"ends_by_return", "ends_by_abort", "ends_by_close"} {
+		t.Run(ending, func(t *testing.T) {
+			c := command(t, []string{
+				"GPUYARD_BACKEND=host", "GPUYARD_HOST_DEVICES=1", "GPUYARD_POOL_LOG=log.csv",
+				"GPUYARD_TIMELINE_FILE=run.json", "XDG_RUNTIME_DIR=" + t.TempDir(),
+			}, program, ending)
+			text, err := c.CombinedOutput()
+			require.Equal(t, ending == "ends_by_abort", err != nil, "%s", text)
+
+			log, err := trace.ReadFile(filepath.Join(c.Dir, "log.csv"))
+			require.NoError(t, err)
+			assert.Len(t, log.Events, 2*3000+3)
+			require.Len(t, log.Failures, 1)
+			assert.EqualValues(t, 30<<20, log.Failures[0].Size)
+
+			recording, err := timeline.ReadFile(filepath.Join(c.Dir, "run.json"))
+			require.NoError(t, err)
+			if ending != "ends_by_abort" { // which may lose the last few milliseconds
+				assert.True(t, slices.ContainsFunc(recording.Spans, func(s timeline.Span) bool {
+					return s.Kind == timeline.KindGrowth
+				}))
+				assert.False(t, recording.Truncated)
+			}
+		})
+	}
 }
 
 func TestTheHeaderIsC99AndCxxAndTheLibraryHasAllOfIt(t *testing.T) {
@@ -131,6 +180,28 @@ func TestPyTorchAndCuPyAllocateFromThePool(t *testing.T) {
 		if command(t, nil, "python3", "-c", "import cupy, torch").Run() != nil {
 			t.Skip("python3 lacks PyTorch or CuPy")
 		}
+		watchAll(t)
 		python(t, []string{"GPUYARD_DEVICES=cuda:0", "GPUYARD_POOL_MAX=256MiB"}, "Hooks")
+	})
+}
+
+// watchAll asks the test's programs what devctl top does, but far more often, until the test ends.
+func watchAll(t *testing.T) {
+	t.Setenv("XDG_RUNTIME_DIR", t.TempDir())
+	var watcher sync.WaitGroup
+	answers := 0
+	watcher.Go(func() {
+		for ; t.Context().Err() == nil; time.Sleep(5 * time.Millisecond) {
+			sockets, _ := inspection.Find() // programs come and go
+			for _, s := range sockets {
+				if _, err := s.Watch(t.Context(), time.Second); err == nil {
+					answers++
+				}
+			}
+		}
+	})
+	t.Cleanup(func() {
+		watcher.Wait()
+		assert.NotZero(t, answers)
 	})
 }

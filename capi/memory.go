@@ -5,111 +5,126 @@ package main
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/engine"
 )
 
 // allocation is memory that the pool has given out.
 type allocation struct {
-	buffer devmgr.NativeBuffer
-	queue  uintptr         // the one that it was allocated on
-	others []*devmgr.Queue // those that gpuyard_used_on named
-	// cachedBy is that queue if its cache has known the block, and so may have given it to owners unseen by the pool.
-	cachedBy *devmgr.Queue
+	buffer engine.NativeBuffer
+	// cachedFor is the queue whose cache has known the block, and so may have given it to owners unseen by the pool. Its
+	// hasCache is false if there is none.
+	cachedFor queueName
 }
 
 var errUnknownMemory = errors.New("it was not allocated on this device, or has been freed")
 
-func (d *device) alloc(bytes int, queue uintptr, pinned bool) (uintptr, error) {
+func (d *device) alloc(bytes int, n queueName, pinned bool) (uintptr, error) {
 	d.mu.Lock()
-	q, err := d.queueLocked(queue)
+	q, err := d.queueLocked(n)
 	classSize := 0
 	if err == nil && bytes != 0 && !pinned {
-		classSize = d.caches.sizeFor(bytes, d)
+		classSize = d.caches.sizeFor(bytes, d, q, n)
 	}
+	mayCache := d.caches.limit != 0
 	d.mu.Unlock()
 	if err != nil || bytes == 0 {
 		return 0, err
 	}
 
-	take, a := devmgr.AllocNative, allocation{queue: queue}
-	if pinned {
-		take = devmgr.AllocNativePinned
-	}
-	a.buffer, err = take(q, max(bytes, classSize))
-	if errors.Is(err, devmgr.ErrOutOfMemory) {
+	var a allocation
+	a.buffer, err = q.core.AllocNative(int64(max(bytes, classSize)), pinned, q.user(n))
+	if mayCache && errors.Is(err, devmgr.ErrOutOfMemory) {
 		// The caches may have held what was lacking, even if another thread has closed them since.
 		d.closeCaches()
 		classSize = 0
-		a.buffer, err = take(q, bytes)
+		a.buffer, err = q.core.AllocNative(int64(bytes), pinned, q.user(n))
 	}
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("%s: %w", d.Device, err)
 	}
 
 	memory := a.buffer.Handle()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if classSize != 0 {
-		a.cachedBy = q
-		d.caches.add(queue, memory, classSize)
+		a.cachedFor = n
+		d.caches.add(n, memory, classSize)
 	}
 	d.allocations[memory] = a
 	return memory, nil
 }
 
-// claimLocked finds memory that the caller holds, and the queue that it names. From then on no cache knows the memory.
-func (d *device) claimLocked(memory, queue uintptr) (allocation, *devmgr.Queue, error) {
+// claimLocked finds memory that the caller holds. From then on no cache knows the memory.
+func (d *device) claimLocked(memory uintptr) (allocation, bool) {
 	a, known := d.allocations[memory]
-	if !known || a.cachedBy != nil && !d.caches.remove(a.queue, memory) {
-		return a, nil, fmt.Errorf("memory %#x on %s: %w", memory, d.Device, errUnknownMemory)
-	}
-	q, err := d.queueLocked(queue)
-	return a, q, err
+	return a, known && (!a.cachedFor.hasCache || d.caches.remove(a.cachedFor, memory))
 }
 
-func (d *device) usedOn(memory, queue uintptr) error {
+func (d *device) unknownMemory(memory uintptr) error {
+	return fmt.Errorf("memory %#x on %s: %w", memory, d.Device, errUnknownMemory)
+}
+
+func (d *device) claim(memory uintptr) (allocation, bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.claimLocked(memory)
+}
+
+func (d *device) usedOn(memory uintptr, n queueName) error {
 	if memory == 0 {
 		return nil
 	}
-	d.mu.Lock()
-	a, q, err := d.claimLocked(memory, queue)
-	if err == nil && !slices.Contains(a.others, q) {
-		a.others = append(a.others, q)
-		d.allocations[memory] = a
+	a, held := d.claim(memory)
+	for i := 0; !held && i < len(d.all); i++ {
+		a, held = d.all[i].claim(memory)
 	}
-	d.mu.Unlock()
-	if err == nil && a.cachedBy != nil {
-		if err = q.After(a.cachedBy); errors.Is(err, devmgr.ErrClosed) {
-			err = nil // a queue that has been forgotten has no work left
+	if !held {
+		return d.unknownMemory(memory)
+	}
+	// A default stream's handle does not tell its card. To the caller's own calls it means that of the current context.
+	for _, each := range d.all {
+		if each != d && (!n.isDefault() || each.context == d.context || !engine.Of(each.Device).Driver.IsCurrent()) {
+			continue
+		}
+		q, err := each.queueOfAnyDevice(n)
+		if err == nil {
+			err = a.buffer.UseOn(q.user(n), a.cachedFor.hasCache)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	if err != nil {
-		return err
-	}
-	return a.buffer.UseOn(q)
+	return nil
 }
 
-func (d *device) free(memory, queue uintptr) error {
+func (d *device) free(memory uintptr, n queueName) (err error) {
 	if memory == 0 {
 		return nil
 	}
 	d.mu.Lock()
-	a, q, err := d.claimLocked(memory, queue)
-	if err == nil {
+	q := d.knownLocked(n)
+	a, held := d.claimLocked(memory)
+	if held {
 		delete(d.allocations, memory)
 	}
 	d.mu.Unlock()
-	switch {
-	case err != nil:
-		return err
-	case a.others == nil:
-		return a.buffer.Free(q)
-	case !slices.Contains(a.others, q):
-		a.others = append(a.others, q)
+	if !held {
+		return d.unknownMemory(memory)
 	}
-	return a.buffer.Free(a.others...)
+	if q == nil {
+		q, err = d.queueOfAnyDevice(n)
+	}
+	if err == nil {
+		err = a.buffer.Free(q.user(n))
+	}
+	if err != nil && !errors.Is(err, devmgr.ErrOverrun) { // the memory is still the caller's
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.allocations[memory] = a
+	}
+	return err
 }
 
 // closeCaches gives the caches' idle blocks back to the pool.
@@ -121,7 +136,10 @@ func (d *device) closeCaches() {
 
 func (d *device) closeCachesLocked() {
 	for _, memory := range d.caches.close() {
-		_ = d.allocations[memory].buffer.Free() // it fails only if the manager is closed, which has freed everything
+		buffer := d.allocations[memory].buffer
+		maker := buffer.Maker()
+		maker.Uncaptured = true // at the time that the program freed the block
+		_ = buffer.Free(maker)  // it fails only if the manager is closed, which has freed everything
 		delete(d.allocations, memory)
 	}
 }

@@ -19,16 +19,18 @@ func TestCachesOpenAndCloseAmongAllocations(t *testing.T) {
 	d, err := newDevice(testrig.Open(t, cfg).Devices()[0], cfg)
 	require.NoError(t, err)
 	defer d.retire()
+	d.all = []*device{d}
 	var group sync.WaitGroup
 	for range 8 {
 		group.Go(func() {
 			for i := range 2 * burst {
-				memory, err := d.alloc(1+i, 0, i%7 == 0)
+				null := queueName{thread: 1, hasCache: i%2 == 0}
+				memory, err := d.alloc(1+i, null, i%7 == 0)
 				if i%3 == 0 {
-					assert.NoError(t, d.usedOn(memory, 0))
+					assert.NoError(t, d.usedOn(memory, null))
 				}
 				assert.NoError(t, err)
-				assert.NoError(t, d.free(memory, 0))
+				assert.NoError(t, d.free(memory, null))
 				if i%500 == 0 {
 					d.closeCaches()
 					d.mu.Lock()

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
@@ -108,10 +109,36 @@ func newSession(cfg config.Config) (*session, error) {
 		}
 		s.devices = append(s.devices, opened)
 	}
+	for _, d := range s.devices {
+		d.all = s.devices
+	}
+	if cfg.Timeline.File != "" {
+		endTimelineAtExit()
+	}
 	if s.server, err = inspect.Serve(manager); err != nil {
 		slog.Warn("gpuyard: devctl top will not see this process", "error", err)
 	}
 	return s, nil
+}
+
+// endTimeline completes the timeline of a program that exits without closing the library. That waits for recorded work,
+// which must not keep the process alive; the file is valid as far as it goes.
+func endTimeline() error {
+	s := current.Load()
+	if s == nil {
+		return nil
+	}
+	ended := make(chan error, 1)
+	go func() {
+		_, err := s.manager.StopTimeline()
+		ended <- err
+	}()
+	select {
+	case err := <-ended:
+		return err
+	case <-time.After(time.Second):
+		return nil
+	}
 }
 
 func closeOnce() error {

@@ -148,7 +148,7 @@ func TestTheNextOwnerOfNativeMemoryWaitsForWorkThatGpuyardNeverSaw(t *testing.T)
 		theirs := imported(owner, native.Handle(), n, nil)
 		l.ok(devmgr.Fill(owner.q, theirs, 1))
 		release := owner.delay(owner.q)
-		l.ok(devmgr.Copy(owner.q, seen, theirs), theirs.Free(), native.Free(q))
+		l.ok(devmgr.Copy(owner.q, seen, theirs), theirs.Free(), native.Free())
 		refusal(l, native.Free(q), devmgr.ErrFreed)
 
 		l.ok(devmgr.Fill(l.side, allocate[uint32](l, l.side, n), 2))
@@ -158,12 +158,13 @@ func TestTheNextOwnerOfNativeMemoryWaitsForWorkThatGpuyardNeverSaw(t *testing.T)
 	}, poolMax(8*mib))
 }
 
-func TestNativeMemoryRefusesAnotherDevicesQueueAndStaysLive(t *testing.T) {
+func TestNativeMemoryRefusesAnotherManagersQueueAndStaysLive(t *testing.T) {
 	eachLab(t, func(l *lab) {
 		b, err := devmgr.AllocNative(l.q, 1000)
 		l.ok(err)
-		refusal(l, b.UseOn(l.far), devmgr.ErrInvalid, "device 1")
-		refusal(l, b.Free(l.far), devmgr.ErrInvalid, "device 1")
+		stranger := newLab(l.T, l.cfg).q
+		refusal(l, b.UseOn(stranger), devmgr.ErrInvalid, "another manager")
+		refusal(l, b.Free(stranger), devmgr.ErrInvalid, "another manager")
 		refusal(l, b.Free(nil), devmgr.ErrInvalid, "nil")
 		refusal(l, errorOf(devmgr.AllocNative(nil, 1)), devmgr.ErrInvalid, "nil")
 		refusal(l, errorOf(devmgr.AllocNativePinned(l.q, -1)), devmgr.ErrInvalid, "negative")

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"sync/atomic"
 
+	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/geometry"
@@ -57,18 +58,30 @@ func (q *Queue) allocUnusual(element reflect.Type, n int, pinned bool) (engine.V
 	if overflow != 0 || size-1 >= geometry.MaxBytes {
 		return engine.View{}, q.wrap(allocOp(pinned), checkCount(n, element))
 	}
-	handle, err := q.core().Front(pinned).Alloc(int64(size))
-	v := engine.Whole(handle, int64(size))
-	if err == nil && q.device.ledger != nil {
-		anyWatched.Store(true)
-		err = q.device.watch(v)
-	}
+	v, err := deviceOwner{q.device}.Alloc(q.core(), int64(size), pinned, (*bufpool.Front).Alloc)
 	if err != nil {
-		return engine.View{}, q.allocError(err, int64(size), pinned)
+		return engine.View{}, q.wrap(allocOp(pinned), err)
 	}
 	q.core().NoteAllocation(v)
 	return v, nil
 }
+
+func (o deviceOwner) Alloc(
+	q *engine.Queue, size int64, pinned bool, alloc func(*bufpool.Front, int64) (bufpool.Handle, error),
+) (engine.View, error) {
+	handle, err := alloc(q.Front(pinned), size)
+	v := engine.Whole(handle, size)
+	if err == nil && o.ledger != nil {
+		anyWatched.Store(true)
+		err = o.watch(v)
+	}
+	if err != nil {
+		return engine.View{}, o.explain(err, size, pinned)
+	}
+	return v, nil
+}
+
+func (deviceOwner) Free(v engine.View) error { return errors.Unwrap(free(v)) } // the caller names the call
 
 func (q *Queue) allocError(err error, size int64, pinned bool) error {
 	return q.wrap(allocOp(pinned), q.device.explain(err, size, pinned))

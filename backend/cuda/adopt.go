@@ -11,12 +11,6 @@ static result context_of_stream(uintptr_t context, uintptr_t stream) {
 	return r;
 }
 
-static result finish_context(uintptr_t context) {
-	ENTER(context);
-	(void)TRY(cuCtxSynchronize);
-	return r;
-}
-
 // The answer is at most a word long, and the value is zero where it is shorter.
 static result ask_pointer(uintptr_t context, CUdeviceptr address, CUpointer_attribute attribute) {
 	ENTER(context);
@@ -35,7 +29,8 @@ import (
 	"github.com/gpuyard/gpuyard/backend/internal/peek"
 )
 
-// The driver's special streams. NULL means one or the other, depending on how its caller was compiled.
+// The driver's special streams. NULL means one or the other, depending on how its caller was compiled. No other thread
+// can name a thread's own stream, but the legacy one runs in turn with them all, and so takes their place.
 const (
 	legacyStream    = 1
 	perThreadStream = 2
@@ -48,25 +43,23 @@ type adoptedQueue struct {
 }
 
 func (c *context) AdoptQueue(native uintptr) (backend.Queue, error) {
-	native = cmp.Or(native, legacyStream)
-	if err := c.checkStream(native); err != nil {
-		return nil, err
+	q := &queue{context: c, stream: legacyStream, perThread: native == 0 || native == perThreadStream}
+	if !q.perThread && native != legacyStream {
+		if err := c.checkStream(native); err != nil {
+			return nil, err
+		}
+		q.stream = C.uintptr_t(native)
 	}
 	counter, err := c.gates.take(c)
 	if err != nil {
 		return nil, err
 	}
-	return &adoptedQueue{queue: &queue{context: c, stream: C.uintptr_t(native), gate: gate{opened: counter}}}, nil
+	q.gate.opened = counter
+	return &adoptedQueue{queue: q}, nil
 }
 
 func (c *context) checkStream(stream uintptr) error {
 	refuse := func(why string) error { return refused(fmt.Sprintf("adopting the stream %#x", stream), why) }
-	switch stream {
-	case legacyStream:
-		return nil
-	case perThreadStream:
-		return refuse("the per-thread default stream is another stream on each thread; create one instead")
-	}
 	if plausible, err := c.looksLikeStream(stream); !plausible {
 		return cmp.Or(err, refuse("it is not a live CUstream"))
 	}
@@ -80,30 +73,39 @@ func (c *context) checkStream(stream uintptr) error {
 }
 
 // looksLikeStream reports whether the driver can be asked about a handle, which it follows unchecked. If a stream of
-// our own leads on to a second object, as NVIDIA's do, then this one must too.
+// our own starts with the address of a second object, as NVIDIA's do, then this one must too.
 func (c *context) looksLikeStream(handle uintptr) (bool, error) {
-	depth, err := peek.Depth(handle)
-	if depth != 1 {
-		return depth > 1, err
+	first, readable, err := peek.Word(handle)
+	if !readable || err != nil {
+		return false, err
+	}
+	if _, readable, err = peek.Word(first); readable || err != nil {
+		return err == nil, err
 	}
 	ours, err := createStream(c.handle, 0)
 	if err != nil {
 		return false, err
 	}
-	depth, err = peek.Depth(uintptr(ours))
-	return depth == 1, cmp.Or(err, destroyStream(c.handle, ours))
+	if first, _, err = peek.Word(uintptr(ours)); err == nil {
+		_, readable, err = peek.Word(first)
+	}
+	err = cmp.Or(err, destroyStream(c.handle, ours))
+	return !readable && err == nil, err
 }
 
 func (q *queue) Detach() error { return q.Finish() }
 
 func (q *adoptedQueue) Detach() error {
 	defer q.detached.Store(true)
-	return check(C.finish_context(q.context.handle))
+	return q.context.awaitDevice()
 }
 
 func (q *adoptedQueue) Finish() error {
-	if q.detached.Load() {
+	switch {
+	case q.detached.Load():
 		return nil
+	case q.Capturable().Captured():
+		return q.context.awaitDevice()
 	}
 	return q.queue.Finish()
 }

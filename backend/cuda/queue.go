@@ -37,6 +37,7 @@ type queue struct {
 	context   *context
 	stream    C.uintptr_t
 	nodes     C.uintptr_t   // a node_chain, in place of the stream, while the queue builds a graph
+	perThread bool          // stream is the legacy one, in place of each thread's default stream
 	timer     backend.Timer // for the next command
 	endOnly   C.int
 	arguments []argument // Launch's scratch

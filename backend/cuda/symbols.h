@@ -19,7 +19,6 @@
 	X(cuCtxPopCurrent_v2, CUcontext *) \
 	X(cuCtxGetCurrent, CUcontext *) \
 	X(cuCtxSetCurrent, CUcontext) \
-	X(cuCtxSynchronize, void) \
 	X(cuCtxEnablePeerAccess, CUcontext, unsigned) \
 	X(cuCtxDisablePeerAccess, CUcontext) \
 	X(cuMemGetInfo_v2, size_t *, size_t *) \

@@ -15,6 +15,10 @@ func (c *context) Import(uintptr, int64) (backend.Ref, func(), error) {
 	return backend.Ref{}, nil, errNoHandles
 }
 
+func (c *context) IsCurrent() bool { return false }
+
+func (q *queue) Capturable() backend.Capturable { return nil }
+
 func (q *queue) Detach() error { return errNoHandles }
 
 func (c *context) Alias(*backend.Memory, int64, *backend.Memory, int64, int64) error {

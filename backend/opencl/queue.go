@@ -139,6 +139,10 @@ func (q *queue) moveTo(next C.cl_command_queue) error {
 	return err
 }
 
+func (c *context) IsCurrent() bool { return false }
+
+func (q *queue) Capturable() backend.Capturable { return nil }
+
 // Detach is Finish, since an adopted queue is retained and so cannot be gone.
 func (q *queue) Detach() error { return q.Finish() }
 

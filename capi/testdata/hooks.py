@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import time
 import unittest
 
 import gpuyard
@@ -10,6 +11,7 @@ import gpuyard
 MIB = 1 << 20
 LARGE = 160 * MIB  # the pool has room for only one
 SLOW = 200_000_000  # cycles
+WATCHED = 0.3  # seconds, in which whoever watches the process is sure to look
 KEPT: list[object] = []
 
 
@@ -115,12 +117,71 @@ class Hooks(unittest.TestCase):
         gpuyard.record_stream(KEPT[0], cupy.cuda.Stream())
         self.assertGreater(gpuyard.query(gpuyard.LIVE_BYTES), 0)
 
-    def test_a_graph_is_refused_before_it_starts(self) -> None:
+    def test_torch_replays_a_training_step_among_other_tensors(self) -> None:
         import torch
 
-        with torch.cuda.stream(torch.cuda.Stream()):
-            self.assertRaisesRegex(RuntimeError, "own allocator", torch.cuda.CUDAGraph().capture_begin)
-            self.assertEqual(torch.ones(4, device="cuda").sum(), 4)
+        def train(captured: bool) -> list[float]:
+            torch.manual_seed(1)
+            layers = torch.nn.Linear(256, 256), torch.nn.Tanh(), torch.nn.Linear(256, 1)
+            model, data = torch.nn.Sequential(*layers).cuda(), torch.randn(512, 256, device="cuda")
+            optimiser = torch.optim.SGD(model.parameters(), lr=0.01)
+
+            def step() -> torch.Tensor:
+                optimiser.zero_grad()
+                loss = model(data).square().mean()
+                loss.backward()
+                optimiser.step()
+                return loss.detach()
+
+            side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+            torch.cuda.synchronize()
+            with torch.cuda.stream(side):
+                step()
+            torch.cuda.synchronize()
+            if captured:
+                with torch.cuda.graph(graph, stream=side):
+                    loss = step()
+                    time.sleep(WATCHED)
+            losses = []
+            for _ in range(5):
+                others = [torch.full_like(data, 7) for _ in range(8)]
+                if captured:
+                    graph.replay()
+                else:
+                    loss = step()
+                losses.append(loss.item())
+                self.assertTrue(all(other.eq(7).all() for other in others))
+            return losses
+
+        for replayed, launched in zip(train(captured=True), train(captured=False), strict=True):
+            self.assertAlmostEqual(replayed, launched, places=5)
+
+    def test_torch_draws_new_numbers_in_a_graph_and_after_it(self) -> None:
+        import torch
+
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            drawn = torch.rand(1000, device="cuda")
+        sums = {torch.rand(1000, device="cuda").sum().item()}
+        for _ in range(2):
+            graph.replay()
+            sums.add(drawn.sum().item())
+        self.assertEqual(len(sums), 3)
+
+    def test_cupy_replays_a_graph_whose_temporaries_are_gone(self) -> None:
+        import cupy
+
+        with cupy.cuda.Stream() as stream:
+            x = cupy.ones(1000)
+            x[:] = (x + 1) * 2
+            stream.begin_capture()
+            x[:] = (x + 1) * 2
+            time.sleep(WATCHED)
+            graph = stream.end_capture()
+            others = [cupy.full(1000, 7.0) for _ in range(8)]
+            graph.launch(stream)
+            self.assertEqual([x.min(), x.max()], [10, 10])
+            self.assertTrue(all((other == 7).all() for other in others))
 
 
 if __name__ == "__main__":

@@ -64,9 +64,12 @@ SCENARIO(bad_arguments_are_refused) {
 		OK(gpuyard_forget_queue(0, wrong[i]));
 	}
 	if (backend != GPUYARD_BACKEND_HOST) {
-		FAILS(gpuyard_used_on(0, memory, new_queue(other_context(context))), INVALID, "another context");
-		if (ON_CUDA) OK(gpuyard_free(0, take(1, NULL), NULL));
-		FAILS(gpuyard_alloc(0, 1, ON_CUDA ? (void *)2 : NULL, &result), INVALID, ON_CUDA ? "per-thread" : "not a");
+		void *foreign = new_queue(other_context(context));
+		FAILS(gpuyard_alloc(0, 1, foreign, &result), INVALID, "another context");
+		if (!ON_CUDA) {
+			FAILS(gpuyard_used_on(0, memory, foreign), INVALID, "another context");
+			FAILS(gpuyard_alloc(0, 1, NULL, &result), INVALID, "not a");
+		}
 	}
 	OK(gpuyard_free(0, memory, compute));
 	FAILS(gpuyard_free(0, memory, compute), UNKNOWN_MEMORY, "freed");
@@ -165,9 +168,7 @@ static int read_of_reused_memory(naming named) {
 }
 
 SCENARIO(a_reader_on_a_second_queue_is_safe) {
-	const char *split = getenv("GPUYARD_SPLIT"); // the limit is a whole card's
-	setenv("GPUYARD_POOL_MAX", split && atoi(split) == 2 ? "16MiB" : "8MiB", 1);
-	start();
+	start_with_room_for(8);
 	EXPECT(read_of_reused_memory(BY_USED_ON));
 	EXPECT(read_of_reused_memory(BY_FREE));
 	EXPECT(read_of_reused_memory(BY_ALLOC));

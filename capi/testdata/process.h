@@ -77,6 +77,28 @@ SCENARIO(a_cancelled_thread_finishes_its_calls) {
 	OK(gpuyard_close());
 }
 
+// The job runs on little memory, and then is refused its fourth large buffer.
+static void run_out_of_memory(void) {
+	start_with_room_for(100);
+	void *memory;
+	for (int step = 0; step < 3000; step++) OK(gpuyard_free(0, take(4096, compute), compute));
+	for (int level = 0; level < 3; level++) take(30 * MIB, compute);
+	FAILS(gpuyard_alloc(0, 30 * MIB, compute, &memory), OUT_OF_MEMORY, "pool.max");
+}
+
+SCENARIO(ends_by_return) { run_out_of_memory(); }
+
+SCENARIO(ends_by_abort) {
+	run_out_of_memory();
+	setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+	abort();
+}
+
+SCENARIO(ends_by_close) {
+	run_out_of_memory();
+	FAILS(gpuyard_close(), LEAK, "90 MiB");
+}
+
 // The test looks at the process while it waits for its input to end.
 SCENARIO(is_watched) {
 	start();

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -42,6 +43,16 @@ static void start(void) {
 	backend = (int)ask(GPUYARD_BACKEND);
 	OK(gpuyard_context(0, &context));
 	OK(gpuyard_queue(0, "compute", &compute));
+}
+
+// The limit is that of each device. On CUDA the first one's context is made current.
+static void start_with_room_for(int mebibytes) {
+	const char *split = getenv("GPUYARD_SPLIT"); // pool.max is a whole card's
+	char limit[32];
+	sprintf(limit, "%dMiB", mebibytes * (split && atoi(split) == 2 ? 2 : 1));
+	setenv("GPUYARD_POOL_MAX", limit, 1);
+	start();
+	if (ON_CUDA) MUST(cuCtxSetCurrent, W(context));
 }
 
 static void *take(size_t bytes, void *queue) {

@@ -4,6 +4,9 @@
 
 #include "memory.h"
 #include "process.h"
+#include "streams.h"
+
+#include "captures.h"
 
 int main(int argc, char **argv) {
 	void (*scenario)(void) = argc == 2 ? (void (*)(void))dlsym(RTLD_DEFAULT, argv[1]) : NULL;

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 # These are as in gpuyard.h, which has more to ask query for.
 BACKEND, ORDINAL, POOL_WAITS = 1, 2, 13
 LIVE_BYTES, PEAK_LIVE_BYTES, RESERVED_BYTES, PEAK_RESERVED_BYTES = 20, 21, 22, 23
-_BACKEND_CUDA, _ERROR_OUT_OF_MEMORY = 1, 3
+_BACKEND_CUDA, _ERROR_OUT_OF_MEMORY, _LEGACY_STREAM = 1, 3, 1
 
 _LIBRARY, _HOOKS = "lib/libgpuyard.so", str(Path(__file__).with_name("hooks.cpp"))
 _KEPT_STREAMS = 64
@@ -105,7 +105,6 @@ def use_in_torch() -> None:
     allocator = pluggable.allocator()
     allocator.set_record_stream_fn(_address(hooks.record_stream))
     allocator.set_reset_fn(_address(hooks.empty_cache))
-    allocator.set_begin_allocate_to_pool(_address(hooks.refuse_capture))
     torch.cuda.memory.change_current_allocator(pluggable)
 
 
@@ -172,4 +171,4 @@ def record_stream(array: cupy.ndarray, stream: cupy.cuda.Stream) -> None:
     c, whole = library(), array if array.base is None else array.base
     with _queues_lock:
         (_queues.get(stream.ptr) or _add_queue(stream)).recorded[id(whole)] = whole
-    _check(c, c.gpuyard_used_on(_ordinals().index(array.device.id), array.data.mem.ptr, stream.ptr))
+    _check(c, c.gpuyard_used_on(_ordinals().index(array.device.id), array.data.mem.ptr, stream.ptr or _LEGACY_STREAM))

@@ -4,11 +4,14 @@
 #include <gpuyard.h>
 #include <stdio.h>
 
+#include <atomic>
+
 namespace {
 
 // These are CUDA's numbers for gpuyard's devices, or -1. They are set before the first allocation.
 const int *ordinals;
 int devices;
+std::atomic<bool> *has_tensors; // for each device
 
 // device_of gives a number that gpuyard refuses if the card is not open.
 int device_of(int ordinal) {
@@ -17,9 +20,12 @@ int device_of(int ordinal) {
 	return device;
 }
 
+// To PyTorch and CuPy, NULL is always cudaStreamLegacy. Saying so spares gpuyard from telling their threads apart.
+void *queue_of(void *stream) { return stream ? stream : reinterpret_cast<void *>(1); }
+
 // Destructors call this, so it cannot throw. They also run in forked data loaders, and after the library has closed.
 void give_back(void *memory, int ordinal, void *stream) {
-	const int code = gpuyard_free(device_of(ordinal), memory, stream);
+	const int code = gpuyard_free(device_of(ordinal), memory, queue_of(stream));
 	if (code != GPUYARD_SUCCESS && code != GPUYARD_ERROR_FORKED && code != GPUYARD_ERROR_NOT_OPEN)
 		fprintf(stderr, "%s\n", gpuyard_last_error());
 }
@@ -29,7 +35,7 @@ void give_back(void *memory, int ordinal, void *stream) {
 extern "C" void set_ordinals(const int *list, int count) {
 	int *kept = new int[count];
 	for (int i = 0; i < count; i++) kept[i] = list[i];
-	ordinals = kept, devices = count;
+	ordinals = kept, devices = count, has_tensors = new std::atomic<bool>[count]();
 }
 
 #ifdef TORCH_EXTENSION_NAME
@@ -46,27 +52,29 @@ extern "C" {
 
 void *allocate(size_t size, int ordinal, void *stream) {
 	TORCH_CHECK(device_of(ordinal) < devices, "gpuyard: the configuration does not open cuda:", ordinal);
+	has_tensors[device_of(ordinal)].store(true, std::memory_order_relaxed);
 	void *memory;
-	check(gpuyard_alloc(device_of(ordinal), size, stream, &memory));
+	check(gpuyard_alloc(device_of(ordinal), size, queue_of(stream), &memory));
 	return memory;
 }
 
 void release(void *memory, size_t, int ordinal, void *stream) { give_back(memory, ordinal, stream); }
 
-// PyTorch does not say whose memory it is, and passes that of tensors from other libraries too.
+// PyTorch passes the memory of tensors from other libraries too. Nor does it say whose default stream it means, so that
+// of every card that has had a tensor is named.
 void record_stream(void *memory, void *stream) {
 	for (int device = 0; device < devices; device++) {
-		const int code = gpuyard_used_on(device, memory, stream);
-		if (code != GPUYARD_ERROR_UNKNOWN_MEMORY) return check(code);
+		if (!has_tensors[device]) continue;
+		const int code = gpuyard_used_on(device, memory, queue_of(stream));
+		if (code == GPUYARD_ERROR_UNKNOWN_MEMORY) return;
+		check(code);
+		if (stream) return;
 	}
 }
 
 void empty_cache() {
 	for (int device = 0; device < devices; device++) check(gpuyard_trim(device));
 }
-
-// A graph would go on using memory that the pool had given to others.
-void refuse_capture() { TORCH_CHECK(false, "gpuyard: CUDA graphs need PyTorch's own allocator"); }
 }
 
 #else
@@ -81,7 +89,7 @@ static thread_local int code;
 
 extern "C" {
 
-Queue *new_queue(void *stream) { return new Queue{stream, 0}; }
+Queue *new_queue(void *stream) { return new Queue{queue_of(stream), 0}; }
 
 // drop_queue lets go of a stream, unless memory that was allocated on it is still live.
 int drop_queue(Queue *queue) {

@@ -19,7 +19,10 @@ func (c *Context) adopting(name string, call func() error) error {
 func (c *Context) AdoptQueue(native uintptr) (*Queue, error) {
 	q := &Queue{context: c, adopted: true}
 	return q, c.adopting("AdoptQueue", func() (err error) {
-		q.inner, err = c.inner.AdoptQueue(native)
+		if q.inner, err = c.inner.AdoptQueue(native); err == nil {
+			q.sharing.capturable = q.inner.Capturable()
+			q.sharing.holders.Store(1)
+		}
 		return err
 	})
 }
@@ -32,17 +35,13 @@ func (c *Context) Import(native uintptr, size int64) (start backend.Ref, release
 	return start, release, err
 }
 
+// IsCurrent gives the device no work, and is not counted as a call.
+func (c *Context) IsCurrent() bool { return c.inner.IsCurrent() }
+
 // Adopted reports whether the queue is from AdoptQueue, and so may hold work that gpuyard has not seen.
 func (q *Queue) Adopted() bool { return q.adopted }
 
-// workNoter is a backend's queue that must hear of foreign work before a handle that the work uses is released.
-type workNoter interface{ NoteWork() }
-
-// NoteWork tells the backend that the queue may have been given foreign work outside Do. It calls no driver.
-func (q *Queue) NoteWork() {
-	if n, ok := q.inner.(workNoter); ok {
-		n.NoteWork()
-	}
+func (q *Queue) Detach() error {
+	q.sharing.end()
+	return q.context.always("Detach", q.inner.Detach)
 }
-
-func (q *Queue) Detach() error { return q.context.always("Detach", q.inner.Detach) }

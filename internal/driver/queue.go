@@ -9,6 +9,7 @@ type Queue struct {
 	context  *Context
 	inner    backend.Queue
 	adopted  bool
+	sharing  sharing
 	commands uint64
 }
 
@@ -18,7 +19,7 @@ func (c *Context) NewQueue(priority int) (*Queue, error) {
 		return nil, err
 	}
 	c.queues.Add(1)
-	return &Queue{context: c, inner: inner}, nil
+	return &Queue{context: c, inner: inner, sharing: sharing{capturable: inner.Capturable()}}, nil
 }
 
 // Some commands take more places in a backlog than their own.
@@ -63,8 +64,16 @@ func (q *Queue) Read(dst []byte, src backend.Ref) error {
 	return q.context.do("Read", func() error { return q.inner.Read(dst, src) })
 }
 
+// Record blocks if other code is capturing the queue, as [backend.Capturable.Record] says.
 func (q *Queue) Record(e backend.Event) error {
-	return q.enqueue("Record", func() error { return q.inner.Record(e) })
+	return q.enqueue("Record", func() error {
+		if !q.sharing.mayBeCaptured() {
+			if err := q.inner.Record(e); !q.sharing.mayBeCaptured() { // a Do may have begun meanwhile
+				return err
+			}
+		}
+		return q.sharing.capturable.Record(e)
+	})
 }
 
 func (q *Queue) Wait(e backend.Event) error {
@@ -89,11 +98,17 @@ func (q *Queue) Replay(g *Graph) error {
 }
 
 func (q *Queue) Do(f func(backend.Native) error) error {
+	q.sharing.holders.Add(1)
+	defer q.sharing.holders.Add(-1)
 	return q.context.do("Do", func() error { return q.inner.Do(f) })
 }
 
 func (q *Queue) Finish() error { return q.context.always("Finish", q.inner.Finish) }
-func (q *Queue) Close() error  { return q.context.always("Queue.Close", q.inner.Close) }
+
+func (q *Queue) Close() error {
+	q.sharing.end()
+	return q.context.always("Queue.Close", q.inner.Close)
+}
 
 // Graph is a backend's graph.
 type Graph struct {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/internal/driver"
+	"github.com/gpuyard/gpuyard/internal/native"
 	"github.com/gpuyard/gpuyard/internal/selection"
 	"github.com/gpuyard/gpuyard/internal/stream"
 )
@@ -30,6 +31,7 @@ type Device struct {
 
 	fewAddresses atomic.Bool
 	imports      *imports
+	nativeUsers  native.Users
 	service      service
 	stagers      stagers
 	graphs       sync.Map // has a key for each open *Graph
@@ -39,6 +41,10 @@ type Device struct {
 type Owner interface {
 	// Explain turns a pool's refusal into one that tells the user what to do.
 	Explain(err error, size int64, pinned bool) error
+	// Alloc makes a buffer for the user with one of a front's methods, and enters it in the device's log.
+	Alloc(q *Queue, size int64, pinned bool, alloc func(*bufpool.Front, int64) (bufpool.Handle, error)) (View, error)
+	// Free frees such a buffer, or the zero View.
+	Free(v View) error
 	// Describe names a buffer for people.
 	Describe(v View) string
 	// CallSite is the line of the program that is calling gpuyard.
@@ -89,6 +95,7 @@ func (d *Device) CloseService() error { return d.service.close() }
 
 // Release frees the memory and the context of a device whose queues, graphs and imports are closed.
 func (d *Device) Release() (err error) {
+	d.nativeUsers.Close()
 	if d.Streams != nil {
 		err = d.Streams.Close()
 	}

@@ -66,7 +66,7 @@ func (d *Device) Look() (busy bool, calls int64) {
 		running := s.waiters.any()
 		counted(s.pollRing)
 		if seq := s.submitted.Load(); !running && s.clock.Done() < seq {
-			if !s.hasPendingCheckpoint() {
+			if !s.hasPendingCheckpoint() && !s.native.Captured() {
 				counted(func() { _ = s.Record(seq) }) // a failure sticks to the stream
 				d.letEventPass()
 				counted(s.pollRing)

@@ -3,8 +3,13 @@ package stream
 import (
 	"math"
 
+	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/progress"
 )
+
+// ErrCaptured refuses a submission that would end up in another library's graph, or spoil it.
+var ErrCaptured = errclass.Invalidf("other code is capturing the queue's stream, or one that it waits for, into a " +
+	"CUDA graph; make this call before or after the capture")
 
 // Outside names all the work that has reached the driver's queue so far, from anybody. It takes no lock and calls no
 // driver.
@@ -31,7 +36,7 @@ func (s *Stream) spendPromised() {
 // last is the highest number that any mark of an ended submission, or of outside work, bears.
 func (s *Stream) last() uint64 { return max(s.submitted.Load(), s.promised.Load()) }
 
-// Observe is Refresh for an onlooker. It records nothing on an adopted queue, whose owner may be capturing it.
+// Observe is Refresh for an onlooker. It records nothing on an adopted queue, whose owner may be about to capture it.
 func (s *Stream) Observe() {
 	if s.native.Adopted() {
 		s.pollRing()

@@ -38,7 +38,9 @@ func (s *Stream) Refresh() {
 	if s.Idle() || s.Failure() != nil {
 		return
 	}
-	_ = s.Record(s.last())
+	if !s.native.Captured() {
+		_ = s.Record(s.last())
+	}
 	s.pollRing()
 }
 

@@ -43,6 +43,7 @@ type Stream struct {
 	gates     gates
 	held      heldAt
 	idleWaits idleWaits
+	threads   threads
 
 	// failing is held while the first failure is noted, and guards released.
 	failing  sync.Mutex
@@ -110,7 +111,7 @@ func (s *Stream) Announced() uint64 { return s.announced.Load() }
 // Idle reports whether every submission that has ended is known to be complete. It calls no driver.
 func (s *Stream) Idle() bool { return s.clock.Done() >= s.last() }
 
-// Native is the driver's queue. Only Do and NoteWork may be called on it outside a submission.
+// Native is the driver's queue. Outside a submission, it takes only Do and the questions about captures.
 func (s *Stream) Native() *driver.Queue { return s.native }
 
 // Timeline is where the stream's spans begin.
@@ -146,6 +147,9 @@ func (s *Stream) BeginBatch(commands int) (progress.Mark, error) {
 	err := s.Failure()
 	if err == nil && s.stopped.Load() {
 		err = errclass.ErrClosed
+	}
+	if err == nil && s.native.Captured() {
+		err = ErrCaptured
 	}
 	if err != nil {
 		s.submit.Unlock()

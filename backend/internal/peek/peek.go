@@ -26,14 +26,3 @@ func Word(address uintptr) (word uintptr, readable bool, err error) {
 	_, err = out.Read(unsafe.Slice((*byte)(unsafe.Pointer(&word)), size))
 	return word, true, err
 }
-
-// Depth is 0 if an address cannot be read, 2 if the word there is an address that can be read too, and else 1.
-func Depth(address uintptr) (depth int, err error) {
-	for ; depth < 2; depth++ {
-		var readable bool
-		if address, readable, err = Word(address); !readable || err != nil {
-			break
-		}
-	}
-	return depth, err
-}

@@ -134,6 +134,7 @@ static int destroy(void *handle) {
 }
 
 static void pump(void);
+static void await_device(device *here);
 static int submit(stream *s, op command);
 
 // Captures. These are the parts that streams and events need.

@@ -123,7 +123,14 @@ EXPORT int cuMemHostGetDevicePointer_v2(uintptr_t *address, uintptr_t host, unsi
 	return OK;
 }
 
-EXPORT int cuMemFree_v2(uintptr_t start) { RELEASE; UNSAFE; return deallocate(here, start, PLAIN); }
+// It waits for the whole device, and unlike cuCtxSynchronize it spoils no capture from a thread in relaxed mode.
+EXPORT int cuMemFree_v2(uintptr_t start) {
+	RELEASE;
+	UNSAFE;
+	await_device(here);
+	return deallocate(here, start, PLAIN);
+}
+
 EXPORT int cuMemFreeHost(uintptr_t start) { RELEASE; UNSAFE; return deallocate(here, start, PINNED); }
 
 EXPORT int cuPointerGetAttribute(void *answer, int attribute, uintptr_t address) {

@@ -166,10 +166,14 @@ DESCRIBE(cuStreamGetId, uint64_t, s->id)
 DESCRIBE(cuStreamGetFlags, unsigned, !s->blocking && !s->legacy)
 
 // No capture mode excuses a wait for the whole device.
+static void await_device(device *here) {
+	for (stream *s = busy; s;) s = s->object.device == here ? (await(here, s, s->queued), busy) : s->next_busy;
+}
+
 EXPORT int cuCtxSynchronize(void) {
 	CONTEXT;
 	PASS(spoil_captures_of(here));
-	for (stream *s = busy; s;) s = s->object.device == here ? (await(here, s, s->queued), busy) : s->next_busy;
+	await_device(here);
 	return here->fault;
 }
 
