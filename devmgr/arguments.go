@@ -69,7 +69,7 @@ func (c *command) layOut(args []any) error {
 	if len(params) != len(args) {
 		slots = append(slots, argumentSlot{identity: wordsOf(&someLocalMemory).identity})
 	}
-	c.Operands = slices.Grow(c.Operands[:0], len(params))
+	c.Operands = slices.Grow(c.Operands[:0], len(params)+1)
 	c.slots, l.Values = slots, slices.Grow(l.Values[:0], size)[:size]
 	return nil
 }
@@ -119,6 +119,11 @@ func (c *command) setArguments(args []any) error {
 		}
 		o := &operands[used]
 		o.View, o.Arg, o.Access = *b, i, slot.access
+		used++
+	}
+	// Launches only read the variables as far as the ordering knows, so that they may still run side by side.
+	if k.variables.Size() != 0 {
+		operands[used] = engine.Operand{View: k.variables, Arg: -1, Access: order.Read}
 		used++
 	}
 	if c.Operands = operands[:used]; hasLocal {

@@ -13,10 +13,11 @@ import (
 // Kernel is an entry point of a program. Any number of goroutines may launch it at once, on its device's queues.
 type Kernel struct {
 	kernelFace
-	device *Device
-	built  *compile.Program
-	native backend.Kernel
-	info   backend.KernelInfo
+	device    *Device
+	built     *compile.Program
+	native    backend.Kernel
+	info      backend.KernelInfo
+	variables engine.View // of its program; empty if that has none
 	*signature
 	*lastUse
 }
@@ -29,6 +30,7 @@ func (k *Kernel) core() *engine.Kernel { return engine.Core(k.kernelFace) }
 type lastUse struct {
 	idle      atomic.Pointer[command] // its last launch, unless that is in use again
 	residency atomic.Pointer[residency]
+	warned    atomic.Bool // of groups that are too small
 }
 
 // Name is the kernel's name in its source.
@@ -65,6 +67,9 @@ func (p *Program) Kernel(name string) (*Kernel, error) {
 		info: native.Info(), lastUse: &lastUse{},
 	}
 	k.signature = signatureOf(told)
+	if !p.built.Shareable() {
+		k.variables = p.variablesLocked()
+	}
 	if told.RequiredGroup != [3]int{} {
 		k.info.RequiredGroup = told.RequiredGroup
 	}

@@ -91,6 +91,11 @@ func (c *command) setGrid(g *geometry.Grid) (err error) {
 	k := c.kernel
 	c.hasWork, err = g.Resolve(&k.device.core().Plan.Info, &k.info, &c.Launch)
 	c.grid, c.resolved = *g, err == nil
+	if err == nil && c.hasWork && g.IsCramped(&k.info, &c.Launch) && !k.warned.Swap(true) {
+		k.device.manager.warn(fmt.Sprintf("kernel %s works in groups, and the range %v divides only into groups of "+
+			"%v, which is slow; give the range a Group, if the kernel checks its own bounds",
+			k.Name(), g.Items, c.Launch.Group))
+	}
 	return err
 }
 

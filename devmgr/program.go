@@ -55,7 +55,7 @@ type Program struct {
 	// mu guards the fields below, and is held while the driver finds a kernel or a variable.
 	mu        sync.Mutex
 	kernels   map[string]*Kernel
-	variables map[uintptr]engine.View // by address
+	variables engine.View // all of them; empty until they are needed
 }
 
 // Build compiles a source for the device, and blocks meanwhile. Building the same source again gives the same

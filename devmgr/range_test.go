@@ -93,6 +93,7 @@ func TestAKernelThatWorksInGroupsIsGivenWholeOnes(t *testing.T) {
 			l.ok(l.q.Launch(l.kernelFrom(l.d, rangeSource, "total"), devmgr.Range(n), sum, ones.Slice(1, n+1)))
 			assert.Equal(l, []uint32{uint32(n)}, contents(l, l.q, sum))
 		}
+		assert.Regexp(l, `range \[1009 1 1\] divides only into groups of \[1 1 1\]`, l.warnings.String())
 	})
 }
 

@@ -8,9 +8,8 @@ import (
 )
 
 // Variable gives a __constant__ or __device__ variable of a CUDA program, by its C++ name, as a buffer that Upload,
-// Download, Copy and Fill set and read in their queue's order. The buffer lasts as long as the program, and is not
-// freed. A launch does not name the variables that it uses, so the caller orders launches on other queues with those
-// calls. Variable calls the driver, and is safe across goroutines.
+// Download, Copy and Fill set and read. Those calls keep their order with the program's launches, on any queue. The
+// buffer lasts as long as the program, and is not freed. Variable calls the driver, and is safe across goroutines.
 func Variable[T any](p *Program, name string) (Buffer[T], error) {
 	if p == nil || p.device == nil {
 		return Buffer[T]{}, wrap("Variable", invalid("the program is nil"))
@@ -38,13 +37,13 @@ func (p *Program) variable(name string, element reflect.Type) (engine.View, erro
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	w, known := p.variables[address]
-	if !known {
-		w = d.core().ImportVariable(address, size)
-		if p.variables == nil {
-			p.variables = map[uintptr]engine.View{}
-		}
-		p.variables[address] = w
+	return p.variablesLocked().Variable(address, size), nil
+}
+
+// variablesLocked gives the buffer that holds all the program's variables.
+func (p *Program) variablesLocked() engine.View {
+	if p.variables.Size() == 0 {
+		p.variables = p.device.core().ImportVariables()
 	}
-	return w, nil
+	return p.variables
 }

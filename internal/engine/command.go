@@ -134,6 +134,7 @@ func (c *Command) clone() *Command {
 // locate notes where an operand lies, straight into what the driver will be given.
 func (c *Command) locate(i int, place *bufpool.Place) {
 	switch o := &c.Operands[i]; {
+	case o.Arg < 0:
 	case c.op == opLaunch:
 		o.setRef(&c.Launch.Args[o.Arg].Ref, place)
 	case c.op < opReplay:

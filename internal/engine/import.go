@@ -48,11 +48,18 @@ func (d *Device) Import(native uintptr, size int64, release func()) (View, error
 	return d.addImport(&importEntry{}, start, size, func() { letGo(); release() }), nil
 }
 
-// ImportVariable makes a buffer of a program's variable. It cannot be freed.
-func (d *Device) ImportVariable(address uintptr, size int64) View {
-	offset := int64(address) % d.Plan.Info.Alignment
-	memory := &backend.Memory{Handle: address - uintptr(offset), Size: offset + size}
-	return d.addImport(&importEntry{variable: true}, backend.Ref{Memory: memory, Offset: offset}, size, func() {})
+// ImportVariables makes one buffer for all the variables of a program, which cannot be freed. A launch does not say
+// which variables it uses, so it takes the whole buffer as an operand. The buffer spans every address, since a program
+// may find a variable only after it has launched a kernel.
+func (d *Device) ImportVariables() View {
+	const addresses = 1 << 57
+	memory := &backend.Memory{Size: addresses}
+	return d.addImport(&importEntry{variable: true}, backend.Ref{Memory: memory}, addresses, func() {})
+}
+
+// Variable is the view of one variable, in a buffer from ImportVariables.
+func (v View) Variable(address uintptr, size int64) View {
+	return v.Part(int64(address), size).with(variable)
 }
 
 func (d *Device) addImport(e *importEntry, start backend.Ref, size int64, release func()) View {

@@ -9,7 +9,7 @@ import (
 // Operand is one buffer of a command. Its view is not empty.
 type Operand struct {
 	View
-	Arg int // which argument of a launch it is
+	Arg int // which argument of a launch it is; negative for the variables of the kernel's program
 	// Access is what the command may do with the bytes, unless the view says less.
 	Access order.Access
 
@@ -49,6 +49,8 @@ func (o *Operand) use(command *string) order.Use {
 		access = 0
 	} else if o.at&readOnly != 0 {
 		access &= order.Read
+	} else if o.at&variable != 0 && access != 0 {
+		access |= order.Write // so that even a read follows the launches, which may have written it
 	}
 	return order.Use{Start: start, End: start + o.size, Box: o.box, Access: access, Command: command}
 }

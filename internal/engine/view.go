@@ -23,9 +23,10 @@ type View struct {
 
 // These lie above any offset.
 const (
+	variable  = 1 << 60
 	readOnly  = 1 << 61
 	unordered = 1 << 62
-	flags     = readOnly | unordered
+	flags     = variable | readOnly | unordered
 )
 
 // Whole is the view that stands for a buffer itself.

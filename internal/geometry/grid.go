@@ -75,6 +75,13 @@ func (g *Grid) setSurplus(l *backend.Launch, rule backend.RangeRule) error {
 	return nil
 }
 
+// IsCramped reports whether Resolve had to give a long range groups too small to keep a device busy.
+func (g *Grid) IsCramped(kernel *backend.KernelInfo, l *backend.Launch) bool {
+	const fewItems, manyGroups = 32, 256
+	return kernel.Ranges == backend.WholeGroups && !g.Grouped && kernel.RequiredGroup[0] == 0 &&
+		l.Group[0]*l.Group[1]*l.Group[2] < fewItems && l.Groups[0]*l.Groups[1]*l.Groups[2] > manyGroups
+}
+
 // groupsFor rounds up. Most groups' sides are powers of two, which spares a launch a slow division.
 func groupsFor(items, side int) int {
 	if side&(side-1) == 0 {
