@@ -82,6 +82,8 @@ type DeviceInfo struct {
 
 	// Caveat is empty, or says why the device is used only if it is named or there is no other.
 	Caveat string
+	// WrongResults means that the caveat is a wrong result with no error, so the device is used only if it is named.
+	WrongResults bool
 }
 
 // Context is one device, opened. It is safe across goroutines. A call that needs what the device lacks, or that is

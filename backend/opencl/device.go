@@ -101,7 +101,8 @@ func describe(p platform, id C.cl_device_id) (*device, error) {
 	if parseVersion(d.version) < openCL12 {
 		return nil, fmt.Errorf("device %q has %q, but OpenCL 1.2 is needed", d.info.Name, d.version)
 	}
-	d.quirks, d.info.Caveat = quirksOf(p, d.cpu), d.caveat()
+	d.quirks = quirksOf(p, d.cpu)
+	d.info.Caveat, d.info.WrongResults = d.caveat()
 	// A GPU that shares the host's memory has little of its own, and is meant to use more.
 	d.tellsFree = d.info.GPU && slices.Contains(extensions, amdQueries) &&
 		value[uint32](askDevice(id), C.CL_DEVICE_HOST_UNIFIED_MEMORY) == 0

@@ -35,14 +35,14 @@ func quirksOf(p platform, cpu bool) quirks {
 	}
 }
 
-func (d *device) caveat() string {
+func (d *device) caveat() (why string, wrongResults bool) {
 	switch {
 	case d.platform.name == rusticlPlatform && strings.HasPrefix(d.info.Name, "llvmpipe"):
-		return "it stops a kernel's loops after 65,535 turns, with no error"
+		return "it stops a kernel's loops after 65,535 turns, with no error", true
 	case !d.cpu && !d.info.GPU:
-		return "it is neither a GPU nor a CPU, and may be an emulator"
+		return "it is neither a GPU nor a CPU, and may be an emulator", false
 	}
-	return ""
+	return "", false
 }
 
 // poclRelease is the major number of PoCL's own version. It is 0 for the old ones that spell their name otherwise.

@@ -165,6 +165,15 @@ func TestAnEmulatorAndLLVMpipeAreALastResort(t *testing.T) {
 	assert.Equal(t, []string{"emulator"}, names)
 }
 
+func TestLLVMpipeIsRefusedUnlessItIsNamed(t *testing.T) {
+	modelCPUs(t, 2, 1)
+	cfg := config.Default()
+	cfg.Backend = config.BackendOpenCL
+	_, err := devmgr.Open(cfg)
+	assert.ErrorIs(t, err, devmgr.ErrNoDevice)
+	assert.ErrorContains(t, err, "65,535 turns")
+}
+
 func TestOpeningADeviceWithACaveatIsWarnedOf(t *testing.T) {
 	opencl.Model(t, "accelerator", "clGetDeviceInfo")
 	var log bytes.Buffer

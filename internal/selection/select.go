@@ -84,7 +84,12 @@ func (m *Machine) selected() ([]Device, error) {
 	if len(all) == 0 {
 		return nil, fmt.Errorf("%w: the %s backend has no devices", errclass.ErrNoDevice, m.cfg.Backend)
 	}
-	return m.withoutCaveats(all), nil
+	all = m.withoutCaveats(all)
+	if i := slices.IndexFunc(all, func(d Device) bool { return d.Info.WrongResults }); i >= 0 {
+		return nil, fmt.Errorf("%w: %s %q is not used, since %s; set backend to host, or name it in devices",
+			errclass.ErrNoDevice, all[i], all[i].Info.Name, all[i].Info.Caveat)
+	}
+	return all, nil
 }
 
 // withoutCaveats leaves out the devices that have one, unless all do.
