@@ -46,8 +46,8 @@ func newCaches(d *devmgr.Device, cfg config.Config) caches {
 	return c
 }
 
-// sizeFor notes an allocation, and gives the size to ask the pool for if a cache is to know the block, or else 0. A block
-// that a graph may get is never cached, so the allocation that opens a queue's cache is not.
+// sizeFor notes an allocation, and gives the size to ask the pool for if a cache is to know the block, or else 0.
+// A block that a graph may get must not be cached, so only a call that has found the queue uncaptured gets a size.
 func (c *caches) sizeFor(bytes int, d *device, q *queue, n queueName) int {
 	if c.allocations++; c.allocations%burst == 0 && c.closer == nil && c.limit != 0 {
 		now := time.Now()

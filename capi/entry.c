@@ -125,7 +125,8 @@ static inline queue_name name_of(void *queue) {
 int gpuyard_forget_queue(int device, void *queue) { return IN_GO(goForgetQueue(device, name_of(queue))); }
 
 int gpuyard_alloc(int device, size_t bytes, void *queue, void **memory) {
-	const int cached = forked || !memory ? CACHE_ABSENT : cache_take(device, name_of(queue), bytes, (uintptr_t *)memory);
+	int cached = CACHE_ABSENT;
+	if (!forked && memory) cached = cache_take(device, name_of(queue), bytes, (uintptr_t *)memory);
 	if (cached == CACHE_SERVED) return GPUYARD_SUCCESS;
 	return WITH_RESULT(memory, goAlloc(device, bytes, name_of(queue), cached, 0, (uintptr_t *)memory));
 }

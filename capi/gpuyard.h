@@ -80,7 +80,8 @@ int gpuyard_queue(int device, const char *name, void **queue);
 
 /* Waits for the work on a queue, and lets go of it. Call it before destroying a queue that has been named to gpuyard,
  * unless the next call is the last gpuyard_close. Memory that was allocated on the queue stays valid. It does
- * nothing to a queue that gpuyard does not know, and only waits for a default stream. A device can have 1,024 queues at a time. */
+ * nothing to a queue that gpuyard does not know, and only waits for a default stream. A device can have 1,024
+ * queues at a time. */
 int gpuyard_forget_queue(int device, void *queue);
 
 /* ---- Memory ---- */
@@ -102,7 +103,8 @@ int gpuyard_used_on(int device, void *memory, void *queue);
 
 /* Gives device or pinned memory back to the pool, without waiting. Work may still be in flight on this queue, on the
  * one that the memory was allocated on, and on all that gpuyard_used_on named: the next owner waits if it must.
- * The queue may be another open device's. Freeing NULL does nothing. The memory is freed even if the result is GPUYARD_ERROR_OVERRUN. */
+ * The queue may be another open device's. Freeing NULL does nothing. The memory is freed even if the result is
+ * GPUYARD_ERROR_OVERRUN. */
 int gpuyard_free(int device, void *memory, void *queue);
 
 /* Gives the driver all of the device's memory, and pinned memory, that is not allocated. It waits for work that still

@@ -129,11 +129,12 @@ func TestTheHeaderIsC99AndCxxAndTheLibraryHasAllOfIt(t *testing.T) {
 	for _, function := range regexp.MustCompile(`(gpuyard_\w+)\(.*\);`).FindAllSubmatch(header, -1) {
 		source += "(any)" + string(function[1]) + ","
 	}
+	const perThread = "-DCUDA_API_PER_THREAD_DEFAULT_STREAM" // as nvcc --default-stream per-thread defines
 	prefix := installed(t)
-	for compiler, flags := range map[string]string{"cc": "-xc -std=c99", "c++": "-xc++ -std=c++98"} {
+	for compiler, flags := range map[string]string{"cc": "-xc -std=c99", "c++": "-xc++ -std=c++98 " + perThread} {
 		c := command(t, nil, compiler, append(strings.Fields(flags+" -pedantic -Wall -Wextra -Werror - -lgpuyard"),
 			"-I"+prefix+"/include", "-L"+prefix+"/lib")...)
-		c.Stdin = strings.NewReader(source + "};\nint main(void) { return 0; }\n")
+		c.Stdin = strings.NewReader(source + "};\nint main(void) { return gpuyard_free(0, 0, 0); }\n")
 		output(t, c)
 	}
 }

@@ -13,8 +13,8 @@ import (
 // allocation is memory that the pool has given out.
 type allocation struct {
 	buffer engine.NativeBuffer
-	// cachedFor is the queue whose cache has known the block, and so may have given it to owners unseen by the pool. Its
-	// hasCache is false if there is none.
+	// cachedFor is the queue whose cache has known the block, and so may have given it to owners unseen by the pool.
+	// Its hasCache is false if there is none.
 	cachedFor queueName
 }
 

@@ -64,6 +64,23 @@ func TestALibraryMayCaptureTheStreamThatDoLendsIt(t *testing.T) {
 	})
 }
 
+func TestACaptureThatOutlastsDoIsReportedAndUnharmed(t *testing.T) {
+	withCUDAOwner(t, func(l, _ *lab) {
+		q, stream := l.newQueue("kept"), uintptr(0)
+		l.ok(l.q.Do(func(devmgr.Native) error { // for a locked thread with a current context
+			refusal(l, q.Do(func(n devmgr.Native) error {
+				stream = n.Queue
+				assert.Zero(l, cudaraw.BeginCapture(stream))
+				return nil
+			}), devmgr.ErrInvalid, "capturing")
+			l.sync(q)
+			assert.Zero(l, cudaraw.EndCapture(stream))
+			return nil
+		}))
+		same(l, []uint32{7}, contents(l, q, holding(l, q, []uint32{7})))
+	})
+}
+
 func TestNativeMemoryOfAnotherLibrarysGraphIsNotReused(t *testing.T) {
 	for name, settings := range map[string][]setting{"plain": nil, "debug": {withDebug}} {
 		t.Run(name, func(t *testing.T) {

@@ -15,10 +15,10 @@ import (
 // Its copies all name the same memory, and are safe across goroutines. The zero NativeBuffer is empty.
 type NativeBuffer struct{ core engine.NativeBuffer }
 
-// AllocNative takes bytes of device memory, which any later work on q may use. They are not zeroed. It asks CUDA whether
-// q is being captured. Otherwise it calls the driver only to grow the pool, to make q wait for memory that another
-// queue or thread still uses, and on OpenCL for a cl_mem, which may be larger than was asked for. The caller frees the
-// buffer.
+// AllocNative takes bytes of device memory, which any later work on q may use. They are not zeroed. It asks CUDA
+// whether q is being captured. Otherwise it calls the driver only to grow the pool, to make q wait for memory that
+// another queue or thread still uses, and on OpenCL for a cl_mem, which may be larger than was asked for. The caller
+// frees the buffer.
 func AllocNative(q *Queue, bytes int) (NativeBuffer, error) { return q.allocNative(bytes, false) }
 
 // AllocNativePinned is AllocNative for page-locked host memory, which the host may use at once too. It waits if all

@@ -13,7 +13,7 @@ type sharing struct {
 	capturable backend.Capturable // nil if the driver has no captures
 	holders    atomic.Int32       // of the handle: the owner of an adopted queue, and each Do in progress
 
-	// mu is held while the driver is asked about the queue, and guards gone. No lock of ours is taken under it.
+	// mu is held while the driver is asked about the queue, and guards gone.
 	mu   sync.Mutex
 	gone bool // the queue is detached or closed, so its handle may be stale
 }

@@ -99,7 +99,11 @@ func (q *Queue) Replay(g *Graph) error {
 
 func (q *Queue) Do(f func(backend.Native) error) error {
 	q.sharing.holders.Add(1)
-	defer q.sharing.holders.Add(-1)
+	defer func() {
+		if !q.Captured() { // a library that leaves a capture open has kept the handle
+			q.sharing.holders.Add(-1)
+		}
+	}()
 	return q.context.do("Do", func() error { return q.inner.Do(f) })
 }
 

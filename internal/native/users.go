@@ -199,7 +199,7 @@ func (us *Users) leave(h bufpool.Handle, u User, record bool) error {
 		u.Stream.NoteFree(u.Thread)
 	}
 	if record && !captured {
-		_ = u.Stream.Record(u.Stream.Outside().Seq) // a failure sticks to the queue, and the memory is freed all the same
+		_ = u.Stream.Record(u.Stream.Outside().Seq) // a failure sticks to the queue; the memory is freed all the same
 	}
 	return nil
 }
