@@ -83,7 +83,11 @@ func importedMemoryIsTheOwners(r *rig) {
 	q, unit := r.queue(), r.info.Alignment
 	want := noise(1, 2*unit)
 	owned := r.holding(q, want)
-	handle, done, err := r.ctx.Expose(window(owned, unit, unit))
+	lent := window(owned, unit, unit)
+	if r.info.WholeHandles {
+		lent = owned
+	}
+	handle, done, err := r.ctx.Expose(lent)
 	r.ok(err)
 	defer done()
 	_, _, err = r.ctx.Import(handle, 64<<20)
@@ -91,8 +95,9 @@ func importedMemoryIsTheOwners(r *rig) {
 
 	imported, release, err := r.ctx.Import(handle, unit)
 	r.ok(err)
-	r.expect(q, imported, want[unit:])
+	r.expect(q, imported, want[lent.Base:][:imported.Size])
 	r.ok(q.Write(imported, noise(2, unit)))
 	release()
-	r.expect(q, owned, append(want[:unit], noise(2, unit)...))
+	copy(want[lent.Base:], noise(2, unit))
+	r.expect(q, owned, want)
 }

@@ -94,6 +94,11 @@ func overlappingWindowsAgree(r *rig) {
 func exposeNamesThePlace(r *rig) {
 	q, unit := r.queue(), r.info.Alignment
 	slab := r.holding(q, noise(1, 3*unit))
+	if r.info.WholeHandles {
+		_, _, err := r.ctx.Expose(window(slab, 0, unit))
+		assert.ErrorIs(r, err, backend.ErrRefused)
+		return
+	}
 	var handles []uintptr
 	for _, part := range []backend.Ref{window(slab, unit, unit), window(slab, 2*unit, unit)} {
 		handle, release, err := r.ctx.Expose(part)

@@ -16,9 +16,9 @@ import (
 // slabDevice is the chosen device, which is made to name slabs as a stand-in if it does not.
 func slabDevice(t *testing.T) int {
 	d := load(t).(*driver).devices[chosen(t)]
-	own := d.quirks
-	d.namesSlabs, d.aliasesViews = true, false
-	t.Cleanup(func() { d.quirks = own })
+	own, info := d.quirks, &load(t).Devices()[d.info.Ordinal]
+	d.namesSlabs, d.aliasesViews, info.WholeHandles = true, false, true
+	t.Cleanup(func() { d.quirks, info.WholeHandles = own, own.namesSlabs })
 	return d.info.Ordinal
 }
 

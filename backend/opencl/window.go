@@ -72,6 +72,9 @@ func (c *context) acquire(e extent) (C.cl_mem, *window, error) {
 }
 
 func (c *context) createWindow(e extent) (C.cl_mem, error) {
+	if c.device.namesSlabs {
+		return 0, refusal("make a sub-buffer", "this driver can crash on them, so it takes only whole buffers")
+	}
 	if c.device.aliasesViews {
 		// The address is asked for before there is any sub-buffer, whose commands the asking would have to wait for.
 		address, err := c.addresses.of(c, e.memory)
