@@ -13,6 +13,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/internal/clc"
 	"github.com/gpuyard/gpuyard/internal/layout"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 )
 
 // declared gives the layout of a type of OpenCL C.
@@ -146,7 +147,7 @@ func randomType(random *rand.Rand, depth int) string {
 
 func TestTheGoTypeThatAnErrorShowsAlwaysPasses(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 200 {
+	for range slow.Pick(40, 400) {
 		text := randomType(random, 3)
 		kernel := declared(t, text)
 		given := goType(t, kernel.GoType())
