@@ -61,9 +61,9 @@ func (p programDouble) Kernel(name string) (backend.Kernel, error) {
 }
 
 var (
-	cudaDevice   = backend.DeviceInfo{Backend: backend.CUDA, Architecture: "sm_90", Driver: "13.0"}
-	openCLDevice = backend.DeviceInfo{Backend: backend.OpenCL, Driver: "3.1"}
-	hostDevice   = backend.DeviceInfo{Backend: backend.Host}
+	cudaDevice   = backend.DeviceInfo{Language: backend.LanguageCUDA, Architecture: "sm_90", Driver: "13.0"}
+	openCLDevice = backend.DeviceInfo{Language: backend.LanguageOpenCL, Driver: "3.1"}
+	hostDevice   = backend.DeviceInfo{Language: backend.LanguageGo}
 )
 
 func TestCUDATakesTheMostFinishedForm(t *testing.T) {
@@ -177,7 +177,7 @@ func TestADeviceTakesTheNewestPTXThatItCanRun(t *testing.T) {
 		"sm_70": "any", "sm_75": "sm_75", "sm_89": "compute_80", "sm_90": "sm_90a", "sm_103": "sm_100f",
 		"sm_110": "sm_90", "sm_121": "sm_120",
 	} {
-		f, err := pick(backend.DeviceInfo{Backend: backend.CUDA, Architecture: architecture}, src)
+		f, err := pick(backend.DeviceInfo{Language: backend.LanguageCUDA, Architecture: architecture}, src)
 		require.NoError(t, err)
 		assert.Equal(t, want, string(f.binary), architecture)
 	}
