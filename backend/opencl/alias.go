@@ -2,9 +2,9 @@
 
 package opencl
 
-// PoCL's CPU devices cannot use entries. They know a kernel's local arrays by the kernel's name, so those of a kernel
-// that is called by another are shared by all groups at once. Their buffers are plain host memory, though, and they use
-// a host pointer as it is. So there a view that no sub-buffer can start at gets an alias: a buffer over the same bytes.
+// PoCL's CPU devices need no entries for views, which spares them a second compilation. Their buffers are plain host
+// memory, and they use a host pointer as it is. So there a view that no sub-buffer can start at gets an alias: a buffer
+// over the same bytes.
 
 /*
 #include "api.h"
