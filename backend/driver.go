@@ -63,6 +63,8 @@ type DeviceInfo struct {
 	Unified bool
 	// Graphs means that NewGraph and Replay work.
 	Graphs bool
+	// Intercepts means that Queue.Intercept works.
+	Intercepts bool
 	// AliasesChunks means that Alias works.
 	AliasesChunks bool
 	// OpaqueMemory means that device memory has handles rather than addresses. Expose then takes only a Ref whose
@@ -104,6 +106,8 @@ type Context interface {
 	// NewGraph makes a graph of at least one node, for this context's queues. It keeps nothing that the nodes point to
 	// in Go memory, and runs nothing.
 	NewGraph(nodes []Node) (Graph, error)
+	// ReleaseForeign releases intercepted work that is complete, or will never run.
+	ReleaseForeign(w ForeignWork) error
 
 	// Compiler names everything besides the source that decides what Build makes: compiler, version and target.
 	Compiler() (string, error)

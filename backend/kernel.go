@@ -145,6 +145,12 @@ type Launch struct {
 // Items is how many items run along a dimension.
 func (l *Launch) Items(dim int) int { return l.Groups[dim]*l.Group[dim] - l.Surplus[dim] }
 
+// SameGrid reports whether two launches run the same items in the same groups, with the same shared memory.
+func (l *Launch) SameGrid(other *Launch) bool {
+	return l.Dims == other.Dims && l.Groups == other.Groups && l.Group == other.Group && l.Surplus == other.Surplus &&
+		l.Shared == other.Shared && l.Cooperative == other.Cooperative
+}
+
 // GoKernel runs the work items of one part of a launch on the host backend. Parts run in parallel. A panic fails the
 // queue.
 type GoKernel func(part Part, args []GoArg)

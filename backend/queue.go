@@ -44,6 +44,12 @@ type Queue interface {
 	// Capturable is for a queue whose handle other code has. It is nil if the driver has no captures.
 	Capturable() Capturable
 
+	// Intercept is Do that keeps what f enqueues from running, and sets into to it, even if f fails or panics. It needs
+	// DeviceInfo.Intercepts. The caller releases the work once it is complete.
+	Intercept(f func(Native) error, into *Intercepted) error
+	// RunForeign runs intercepted work by itself, which is slow.
+	RunForeign(w ForeignWork) error
+
 	// Finish blocks until the queue is idle. Whatever it returns, no command is still running.
 	Finish() error
 	// Detach is Finish for an adopted queue that its owner may have destroyed. It does not name a queue that could be

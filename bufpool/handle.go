@@ -166,6 +166,14 @@ func (h Handle) Hold() (Hold, Place, error) {
 	return Hold{h.lease}, h.lease.place(), nil
 }
 
+// Again puts another hold on the buffer, whether or not that has been freed.
+func (h Hold) Again() (Hold, Place) {
+	mu := h.lease.front.lock(nil)
+	defer mu.Unlock()
+	h.lease.addHolds(mu, 1)
+	return h, h.lease.place()
+}
+
 // Held reports whether the buffer is live and has a hold on it.
 func (h Handle) Held() bool {
 	defer h.lease.front.lock(nil).Unlock()

@@ -10,7 +10,8 @@ import (
 	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
-// Native is the driver's own handles, for another library to submit work with. They are valid only during Do.
+// Native is the driver's own handles, for another library to submit work with. They are valid only during Do or
+// Enqueue.
 type Native struct {
 	Backend string  // "cuda", "opencl" or "host"
 	Context uintptr // a CUcontext or a cl_context
@@ -31,29 +32,62 @@ type Native struct {
 //
 // An error from f is returned and leaves the queue usable. F must not close the queue or its manager.
 func (q *Queue) Do(f func(Native) error, uses ...AnyBuffer) error {
-	return q.wrap("Do", q.do(f, uses))
+	return q.wrap("Do", q.callForeign(q.core().CheckRealCommand(), f, uses, q.core().Do))
 }
 
-func (q *Queue) do(f func(Native) error, uses []AnyBuffer) error {
-	if err := q.core().CheckRealCommand(); err != nil {
-		return err
+// Enqueue is Do for a library call that only enqueues work on Native.Queue, as those of cuFFT and cuBLAS do. It has a
+// name in the timeline, and can be part of a batch or a capture. F must not use gpuyard's queues.
+//
+// In a batch on CUDA, f's launches are captured and held back with the rest. If that fails, because f waits or copies
+// or another thread waits for the whole device, they are discarded and f is called a second time. In a capture, f is not
+// called: the graph keeps it, and calls it at each replay.
+func (q *Queue) Enqueue(name string, f func(Native) error, uses ...AnyBuffer) error {
+	return q.wrap("Enqueue", q.callForeign(q.core().CheckCommand(), f, uses,
+		func(call engine.ForeignFunc, views []engine.View) error { return q.core().Enqueue(name, call, views) }))
+}
+
+// foreignCall gives the engine's handles to a function of the program's. Calls are recycled, so that one makes no Go
+// allocation.
+type foreignCall struct {
+	f       func(Native) error
+	backend string
+	views   []engine.View
+	callF   engine.ForeignFunc // bound once
+}
+
+var idleForeignCalls = sync.Pool{New: func() any {
+	c := new(foreignCall)
+	c.callF = func(n backend.Native, buffers []uintptr) error {
+		return c.f(Native{Backend: c.backend, Context: n.Context, Device: n.Device, Queue: n.Queue, Buffers: buffers})
+	}
+	return c
+}}
+
+// callForeign checks the arguments of Do or Enqueue, unless the queue has been refused already, and hands them on.
+func (q *Queue) callForeign(refusal error, f func(Native) error, uses []AnyBuffer,
+	submit func(engine.ForeignFunc, []engine.View) error,
+) error {
+	if refusal != nil {
+		return refusal
 	}
 	if f == nil {
 		return invalid("the function is nil")
 	}
-	views := make([]engine.View, len(uses))
+	c := idleForeignCalls.Get().(*foreignCall)
+	c.f, c.backend, c.views = f, q.device.info.Backend, c.views[:0]
+	if !q.core().IsStandIn() { // a graph keeps the call
+		defer func() { c.f = nil; idleForeignCalls.Put(c) }()
+	}
 	for i, b := range uses {
 		if v := reflect.ValueOf(b); b == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 			return errclass.Invalidf("buffer %d: it is nil", i+1)
 		}
-		views[i] = b.view()
-		if err := views[i].Check(q.manager()); err != nil {
+		if err := b.view().Check(q.manager()); err != nil {
 			return fmt.Errorf("buffer %d: %w", i+1, err)
 		}
+		c.views = append(c.views, b.view())
 	}
-	return q.core().Do(func(n backend.Native, buffers []uintptr) error {
-		return f(Native{Backend: q.device.info.Backend, Context: n.Context, Device: n.Device, Queue: n.Queue, Buffers: buffers})
-	}, views)
+	return submit(c.callF, c.views)
 }
 
 // Export gives the buffer's address, or for device memory on OpenCL its cl_mem, for a library such as MPI that works

@@ -47,17 +47,28 @@ func (w *stressWorker) run(ctx context.Context, ops uint64) (err error) {
 	}{
 		{36, w.alloc}, {26, w.free}, {16, w.fill}, {24, w.copy}, {6, w.copyBox}, {32, w.launch}, {8, w.upload},
 		{14, w.check}, {6, w.wait}, {10, w.stall}, {1, w.capture}, {6, w.replay}, {1, w.trim},
-		{1, w.flood}, {12, w.hurry},
+		{6, w.repeat}, {1, w.flood}, {12, w.hurry},
 		{24, w.fillForeign}, {24, w.copyForeign}, {4, w.checkExported},
 		{3, w.scan}, {4, w.allReduce}, {3, w.exchange},
 	} {
 		actions = append(actions, slices.Repeat([]func() error{a.action}, a.weight)...)
 	}
-	for op := uint64(0); op < ops && err == nil && ctx.Err() == nil; op++ {
-		if len(w.buffers) < 2 {
-			err = w.alloc()
-		} else if err = actions[w.IntN(len(actions))](); err != nil {
-			err = fmt.Errorf("operation %d: %w", op, err)
+	op := uint64(0)
+	stretch := func() (err error) {
+		for end := min(ops, op+w.Uint64N(40)); op < end && err == nil; op++ {
+			if len(w.buffers) < 2 {
+				err = w.alloc()
+			} else if err = actions[w.IntN(len(actions))](); err != nil {
+				err = fmt.Errorf("operation %d: %w", op, err)
+			}
+		}
+		return err
+	}
+	for op < ops && err == nil && ctx.Err() == nil {
+		if d := &w.devices[w.IntN(len(w.devices))]; w.IntN(2) == 0 {
+			err = d.queues[w.IntN(len(d.queues))].Batch(stretch)
+		} else {
+			err = stretch()
 		}
 	}
 	for _, b := range w.buffers {
@@ -212,6 +223,17 @@ func (w *stressWorker) launch() error {
 	q := w.on(buffers[0].device, buffers...)
 	effect()
 	return launch(q)
+}
+
+// repeat makes a batch of a few launches, whose shape comes often enough for it to become a graph.
+func (w *stressWorker) repeat() error {
+	buffers, launch, effect := w.shift()
+	if buffers == nil {
+		return nil
+	}
+	q := w.on(buffers[0].device, buffers...)
+	effect()
+	return q.Batch(func() error { return errors.Join(launch(q), launch(q), launch(q), launch(q)) })
 }
 
 func (w *stressWorker) capture() (err error) {

@@ -68,20 +68,24 @@ typedef struct {
 	int end_only; // start was not recorded
 } timer;
 
-// node_chain adds a command to a graph. A command may take several nodes, each of which follows the one before.
+// node_chain adds a command to a graph. A command may take several nodes, each of which follows the one before. If
+// executable is set, the command instead replaces what that runs for the node last.
 typedef struct {
-	uintptr_t graph, last;
+	uintptr_t graph, executable, last;
 	const uintptr_t *after; // the nodes that the next one follows
 	size_t count;
 } node_chain;
 
-// ADD_NODE is TRY for a function that adds a node to a chain.
-#define ADD_NODE(chain, name, ...) ({ \
+// PLACE_NODE is TRY for the functions that add and replace one kind of node. It is true if it has added one.
+#define PLACE_NODE(chain, kind, ...) ({ \
 	node_chain *n = (node_chain *)(chain); \
-	CUgraphNode added; \
-	if (TRY(name, &added, (CUgraph)n->graph, (const CUgraphNode *)n->after, n->count, __VA_ARGS__)) \
+	CUgraphNode added = NULL; \
+	if (n->executable) \
+		(void)TRY(cuGraphExec##kind##NodeSetParams, (CUgraphExec)n->executable, (CUgraphNode)n->last, __VA_ARGS__); \
+	else if (TRY(cuGraphAdd##kind##Node, &added, (CUgraph)n->graph, (const CUgraphNode *)n->after, n->count, \
+	             __VA_ARGS__)) \
 		n->last = (uintptr_t)added, n->after = &n->last, n->count = 1; \
-	r.code == 0; \
+	r.code == 0 && added; \
 })
 
 // command is where a command goes, and what times it; timer may be 0.
@@ -96,7 +100,7 @@ static inline result add_launch(result r, uintptr_t chain, CUfunction f, const u
 	const CUDA_KERNEL_NODE_PARAMS p = {
 		f, groups[0], groups[1], groups[2], group[0], group[1], group[2], shared, parameters,
 	};
-	if (ADD_NODE(chain, cuGraphAddKernelNode, &p) && cooperative)
+	if (PLACE_NODE(chain, Kernel, &p) && cooperative)
 		(void)TRY(cuGraphKernelNodeSetAttribute, (CUgraphNode)((node_chain *)chain)->last,
 		          CU_KERNEL_NODE_ATTRIBUTE_COOPERATIVE, &(CUkernelNodeAttrValue){.cooperative = 1});
 	return r;

@@ -30,7 +30,7 @@ static result copy_part(result r, command c, side dst, side src, size_t width, s
 	const int run = rows * planes == 1;
 	if (c.nodes) {
 		if (run) dst.row = dst.plane = src.row = src.plane = width;
-		(void)ADD_NODE(c.nodes, cuGraphAddMemcpyNode, &(CUDA_MEMCPY3D){BOX(CU_MEMORYTYPE_UNIFIED)}, here);
+		(void)PLACE_NODE(c.nodes, Memcpy, &(CUDA_MEMCPY3D){BOX(CU_MEMORYTYPE_UNIFIED)}, here);
 	} else if (run && to) {
 		(void)TRY(cuMemcpyPeerAsync, dst.address, to, src.address, from, width, stream);
 	} else if (run) {
@@ -60,7 +60,7 @@ static result copy_box(command c, side dst, side src, size_t width, size_t rows,
 // set sets width elements in each row. Only elements of 4 bytes come with a pitch.
 static result set(result r, command c, CUDA_MEMSET_NODE_PARAMS p) {
 	const CUstream stream = (CUstream)c.stream;
-	if (c.nodes) (void)ADD_NODE(c.nodes, cuGraphAddMemsetNode, &p, (CUcontext)c.context);
+	if (c.nodes) (void)PLACE_NODE(c.nodes, Memset, &p, (CUcontext)c.context);
 	else if (p.pitch) (void)TRY(cuMemsetD2D32Async, p.dst, p.pitch, p.value, p.width, p.height, stream);
 	else if (p.elementSize == 4) (void)TRY(cuMemsetD32Async, p.dst, p.value, p.width, stream);
 	else if (p.elementSize == 2) (void)TRY(cuMemsetD16Async, p.dst, p.value, p.width, stream);

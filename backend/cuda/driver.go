@@ -220,6 +220,7 @@ func (d *driver) describe(ordinal int) (*device, C.result) {
 			get(C.CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)},
 		MaxPattern: maxPattern,
 		Unified:    get(C.CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING) != 0,
+		Intercepts: canIntercept(),
 		Graphs:     true,
 		AwaitSpins: true,
 		Backlog:    1020, // making a stream waits for a launch that is held back

@@ -51,6 +51,11 @@ type graph struct {
 
 	mu                 sync.Mutex // the driver does not lock graphs
 	handle, executable C.uintptr_t
+	ends []C.uintptr_t // the last of the driver's nodes for each of ours
+	// builder is a queue that has the chain in place of a stream. The chain is in C's memory, since commands name it by
+	// an integer.
+	builder queue
+	chain *C.node_chain
 }
 
 func (c *context) NewGraph(nodes []backend.Node) (backend.Graph, error) {
@@ -58,7 +63,8 @@ func (c *context) NewGraph(nodes []backend.Node) (backend.Graph, error) {
 	if err := checkCommand(r); err != nil {
 		return nil, err
 	}
-	g := &graph{context: c, handle: r.value}
+	g := &graph{context: c, handle: r.value, chain: (*C.node_chain)(C.calloc(1, C.sizeof_node_chain))}
+	g.builder.nodes = C.uintptr_t(uintptr(unsafe.Pointer(g.chain)))
 	err := g.add(nodes)
 	if err == nil {
 		r = C.instantiate(c.handle, g.handle)
@@ -70,35 +76,40 @@ func (c *context) NewGraph(nodes []backend.Node) (backend.Graph, error) {
 	return g, nil
 }
 
-// add gives each command to a queue that has the graph in place of a stream.
 func (g *graph) add(nodes []backend.Node) error {
-	// The chain and what it points to are in C's memory, since commands name the chain by an integer.
-	chain := (*C.node_chain)(C.calloc(1, C.sizeof_node_chain))
-	defer C.free(unsafe.Pointer(chain))
 	after := unsafe.Slice((*C.uintptr_t)(C.malloc(C.size_t(len(nodes))*C.sizeof_uintptr_t)), len(nodes))
 	defer C.free(unsafe.Pointer(unsafe.SliceData(after)))
 
-	q := queue{nodes: C.uintptr_t(uintptr(unsafe.Pointer(chain)))}
-	ends := make([]C.uintptr_t, len(nodes)) // the last of the driver's nodes for each of ours
+	q, chain := &g.builder, g.chain
+	g.ends = make([]C.uintptr_t, len(nodes))
 	for i, n := range nodes {
 		var ok bool
 		if q.context, ok = n.Context.(*context); !ok {
 			return refused("making a graph", "a command's device is not a CUDA device")
 		}
 		for k, earlier := range n.After {
-			after[k] = ends[earlier]
+			after[k] = g.ends[earlier]
 		}
 		chain.graph, chain.after, chain.count = g.handle, &after[0], C.size_t(len(n.After))
 		if err := q.submit(&n.Command); err != nil {
 			return err
 		}
-		ends[i] = chain.last
+		g.ends[i] = chain.last
 	}
 	return nil
 }
 
+func (g *graph) Update(node int, c *backend.Command) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.builder.context, g.chain.executable, g.chain.last = g.context, g.executable, g.ends[node]
+	return g.builder.submit(c)
+}
+
 func (q *queue) submit(c *backend.Command) error {
 	switch {
+	case c.Foreign.Handle != 0:
+		return q.launchForeign(c.Foreign)
 	case c.Launch != nil:
 		return q.Launch(c.Launch)
 	case len(c.Pattern) != 0:
@@ -126,6 +137,7 @@ func (g *graph) Close() error {
 		return nil
 	}
 	r := C.destroy_graph(g.context.handle, g.handle, g.executable)
-	g.handle, g.executable = 0, 0
+	C.free(unsafe.Pointer(g.chain))
+	g.handle, g.executable, g.chain = 0, 0, nil
 	return check(r)
 }

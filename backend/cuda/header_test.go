@@ -99,6 +99,7 @@ __typeof__(*(PFN_cuStreamGetCaptureInfo_v11030)0) cuStreamGetCaptureInfo_v2; // 
 	faults := runC(t, toolkitHeaders+symbolsHeader+checks,
 		"DRIVER_SYMBOLS(DRIVER) NEWER_SYMBOLS(DRIVER) COMPILER_SYMBOLS(COMPILER)")
 	require.Equal(t, "cuGraphAddKernelNode is now cuGraphAddKernelNode_v2\n"+
+		"cuGraphExecKernelNodeSetParams is now cuGraphExecKernelNodeSetParams_v2\n"+
 		"cuEventElapsedTime is now cuEventElapsedTime_v2\n", faults, "only what older drivers need")
 }
 

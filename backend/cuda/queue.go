@@ -41,6 +41,7 @@ type queue struct {
 	timer     backend.Timer // for the next command
 	endOnly   C.int
 	arguments []argument // Launch's scratch
+	foreign []backend.ForeignLaunch // Intercept's
 	gate      gate
 }
 

@@ -65,6 +65,14 @@
 	X(cuGraphAddMemcpyNode, CUgraphNode *, CUgraph, const CUgraphNode *, size_t, const CUDA_MEMCPY3D *, CUcontext) \
 	X(cuGraphAddMemsetNode, CUgraphNode *, CUgraph, const CUgraphNode *, size_t, const CUDA_MEMSET_NODE_PARAMS *, \
 	  CUcontext) \
+	X(cuGraphExecKernelNodeSetParams, CUgraphExec, CUgraphNode, const CUDA_KERNEL_NODE_PARAMS *) \
+	X(cuGraphExecMemcpyNodeSetParams, CUgraphExec, CUgraphNode, const CUDA_MEMCPY3D *, CUcontext) \
+	X(cuGraphExecMemsetNodeSetParams, CUgraphExec, CUgraphNode, const CUDA_MEMSET_NODE_PARAMS *, CUcontext) \
+	X(cuStreamBeginCapture_v2, CUstream, CUstreamCaptureMode) \
+	X(cuStreamEndCapture, CUstream, CUgraph *) \
+	X(cuGraphGetNodes, CUgraph, CUgraphNode *, size_t *) \
+	X(cuGraphNodeGetType, CUgraphNode, CUgraphNodeType *) \
+	X(cuGraphKernelNodeGetAttribute, CUgraphNode, CUkernelNodeAttrID, CUkernelNodeAttrValue *) \
 	X(cuGraphInstantiateWithFlags, CUgraphExec *, CUgraph, unsigned long long) \
 	X(cuGraphLaunch, CUgraphExec, CUstream) \
 	X(cuGraphExecDestroy, CUgraphExec) \
@@ -87,8 +95,10 @@
 	X(cuLaunchKernel, CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream, \
 	  void **, void **)
 
-// These are NULL where the driver is older: the first two came with CUDA 12.4, the last with 12.8.
+// These came with CUDA 12.0 to 12.8, in this order, and are NULL where the driver is older.
 #define NEWER_SYMBOLS(X) \
+	X(cuGraphKernelNodeGetParams_v2, CUgraphNode, CUDA_KERNEL_NODE_PARAMS *) \
+	X(cuGraphNodeGetDependencies_v2, CUgraphNode, CUgraphNode *, CUgraphEdgeData *, size_t *) \
 	X(cuFuncLoad, CUfunction) \
 	X(cuFuncGetParamInfo, CUfunction, size_t, size_t *, size_t *) \
 	X(cuEventElapsedTime_v2, float *, CUevent, CUevent)

@@ -3,7 +3,7 @@
 #include <stdint.h>
 
 typedef int CUresult, CUdevice, CUdevice_attribute, CUfunction_attribute, CUjit_option, CUstreamCaptureMode;
-typedef int CUstreamCaptureStatus, CUkernelNodeAttrID;
+typedef int CUstreamCaptureStatus, CUkernelNodeAttrID, CUgraphNodeType;
 typedef uint64_t cuuint64_t;
 typedef void *CUgraphNode, *CUuserObject;
 typedef void (*CUhostFn)(void *);
@@ -55,6 +55,9 @@ enum {
 	CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES = 1,
 	CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
 	CU_KERNEL_NODE_ATTRIBUTE_COOPERATIVE = 2,
+	CU_KERNEL_NODE_ATTRIBUTE_CLUSTER_DIMENSION = 4,
+	CU_GRAPH_NODE_TYPE_KERNEL = 0,
+	CU_GRAPH_NODE_TYPE_MEMCPY = 1,
 	CU_JIT_ERROR_LOG_BUFFER = 5,
 	CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 6,
 
@@ -151,6 +154,10 @@ typedef struct {
 	void **kernelParams, **extra;
 	void *kern, *ctx;
 } CUDA_KERNEL_NODE_PARAMS;
+
+typedef struct {
+	unsigned char from_port, to_port, type, reserved[5];
+} CUgraphEdgeData;
 
 typedef union {
 	char pad[64];

@@ -40,3 +40,9 @@ func (p *program) Resident(backend.Kernel, int, int64) (int, error) {
 func (p *program) TranslatedKernel(string, backend.Translated) (backend.Kernel, error) {
 	return nil, refusal("find a kernel", "host devices run no translations")
 }
+
+func (q *queue) Intercept(func(backend.Native) error, *backend.Intercepted) error { return errNoGraphs }
+
+func (q *queue) RunForeign(backend.ForeignWork) error { return errNoGraphs }
+
+func (c *context) ReleaseForeign(backend.ForeignWork) error { return errNoGraphs }

@@ -113,24 +113,3 @@ func (q *Queue) Close() error {
 	q.sharing.end()
 	return q.context.always("Queue.Close", q.inner.Close)
 }
-
-// Graph is a backend's graph.
-type Graph struct {
-	context *Context
-	inner   backend.Graph
-}
-
-// Node is a node for this context's device, to be given to NewGraph.
-func (c *Context) Node(command backend.Command, after []int) backend.Node {
-	return backend.Node{Command: command, Context: c.inner, After: after}
-}
-
-func (c *Context) NewGraph(nodes []backend.Node) (*Graph, error) {
-	inner, err := obtain(c, "NewGraph", func() (backend.Graph, error) { return c.inner.NewGraph(nodes) })
-	if err != nil {
-		return nil, err
-	}
-	return &Graph{c, inner}, nil
-}
-
-func (g *Graph) Close() error { return g.context.always("Graph.Close", g.inner.Close) }

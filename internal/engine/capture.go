@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/gpuyard/gpuyard/bufpool"
@@ -14,8 +15,8 @@ import (
 )
 
 // ErrNotCapturable is a call that a stand-in does not take.
-var ErrNotCapturable = errclass.Invalidf("a capture takes only allocations, launches, fills and copies; that of a " +
-	"group also takes waits between its queues, and fills and copies that pass through the CPU")
+var ErrNotCapturable = errclass.Invalidf("a capture takes only allocations, launches, fills, copies and Enqueue; " +
+	"that of a group also takes waits between its queues, and fills and copies that pass through the CPU")
 
 var (
 	errOutsideCapture = errclass.Invalidf("a stand-in and a queue outside its capture cannot wait for each other")
@@ -167,12 +168,38 @@ func (b *branch) latest() progress.Mark {
 	return progress.Mark{Clock: b.clock, Seq: uint64(len(b.steps))}
 }
 
-// submit does for a graph what a runner's begin does for a stream: the waits that the command needs become steps too.
 func (b *branch) submit(command *Command) error {
-	c := b.capture
-	if command.op.onHost() && !c.ofGroup {
+	if command.op.onHost() && !b.capture.ofGroup {
 		return ErrNotCapturable
 	}
+	return b.admit(command, func() step {
+		kept := command.clone()
+		if kept.op.onHost() {
+			kept.hostWork = kept.forHost()
+		}
+		b.capture.graph.commands = append(b.capture.graph.commands, kept)
+		return step{command: kept}
+	})
+}
+
+// submitForeign keeps another library's call, to be made at each replay.
+func (b *branch) submitForeign(c *foreignCall) error {
+	c.op, c.Operands = opEnqueue, slices.DeleteFunc(append(c.Operands, c.given...), func(o Operand) bool { return o.size == 0 })
+	return b.admit(&c.Command, func() step {
+		kept := &foreignStep{name: c.Name, f: c.f, given: slices.Clone(c.given)}
+		for i, o := range kept.given {
+			if o.size != 0 { // the graph's own waits order it
+				kept.given[i].View, kept.given[i].hold = o.Unordered(), b.capture.buffers[o.handle].hold
+			}
+		}
+		b.capture.graph.hasForeign = true
+		return step{foreign: kept}
+	})
+}
+
+// admit does for a graph what a runner's begin does for a stream: the waits that the command needs become steps too.
+func (b *branch) admit(command *Command, keepLocked func() step) error {
+	c := b.capture
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.ended {
@@ -200,12 +227,7 @@ func (b *branch) submit(command *Command) error {
 		command.locate(i, &buffer.place)
 		c.addUseLocked(command.Operands[i], buffer.hold)
 	}
-	kept := command.clone()
-	if kept.op.onHost() {
-		kept.hostWork = kept.forHost()
-	}
-	b.addLocked(step{command: kept})
-	c.graph.commands = append(c.graph.commands, kept)
+	b.addLocked(keepLocked())
 	return nil
 }
 

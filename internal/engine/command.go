@@ -31,6 +31,8 @@ const (
 	// itself: another library's, or a graph's on several queues.
 	opBefore
 	opAfter
+	// opEnqueue is another library's call, whose launches a batch holds back.
+	opEnqueue
 )
 
 // operationNames is what timelines and errors call the commands that have no name of their own.

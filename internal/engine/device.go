@@ -29,9 +29,11 @@ type Device struct {
 	Streams        *stream.Device
 	Memory, Pinned *bufpool.Pool
 
+	unmaps       atomic.Int64 // how often the pool has taken memory from behind an address
 	fewAddresses atomic.Bool
 	imports      *imports
 	nativeUsers  native.Users
+	foreignNames foreignNames
 	service      service
 	stagers      stagers
 	graphs       sync.Map // has a key for each open *Graph

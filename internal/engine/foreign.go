@@ -3,64 +3,134 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/gpuyard/gpuyard/backend"
-	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/order"
-	"github.com/gpuyard/gpuyard/internal/stream"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
+// ForeignFunc has another library submit work, given the driver's handles of a queue and of some buffers.
+type ForeignFunc func(native backend.Native, buffers []uintptr) error
+
 var foreignName = "foreign"
 
-// Do calls f with the driver's handles of a real queue and of some views, for another library to submit work with.
-func (q *Queue) Do(f func(native backend.Native, buffers []uintptr) error, views []View) (err error) {
+// Do calls f for a real queue and some views, once all that was submitted before is with the driver.
+func (q *Queue) Do(f ForeignFunc, views []View) error {
+	return q.callForeign(&foreignName, f, views, false)
+}
+
+// Enqueue is Do for a function that only enqueues work, which a batch may therefore hold back. On a stand-in, the graph
+// keeps f and calls it at each replay.
+func (q *Queue) Enqueue(name string, f ForeignFunc, views []View) error {
+	return q.callForeign(q.device.foreignNames.keep(name), f, views, true)
+}
+
+func (q *Queue) callForeign(name *string, f ForeignFunc, views []View, onlyEnqueues bool) error {
 	if err := q.Enter(); err != nil {
 		return err
 	}
 	defer q.Leave()
-	handles := make([]uintptr, len(views))
-	var operands []Operand
-	for _, i := range largestFirst(views) {
-		v := views[i]
-		if !v.IsPinned() && v.Device() != q.device {
+	c := newForeignCall(name, f, onlyEnqueues)
+	defer c.recycle()
+	for i, v := range views {
+		if v.size != 0 && !v.IsPinned() && v.Device() != q.device {
 			return fmt.Errorf("buffer %d: %w", i+1, errclass.Invalidf("it is on %s", v.Device()))
 		}
-		e, refusal := v.expose(q.runner)
-		if refusal != nil {
-			return fmt.Errorf("buffer %d: %w", i+1, refusal)
-		}
-		defer func() { err = cmp.Or(err, e.release(q.runner, q.device.Manager)) }()
-		handles[i], operands = e.native, e.appendOperands(operands)
+		c.given = append(c.given, Operand{View: v, Access: order.Read | order.Write})
 	}
-	return q.runner.runForeign(operands, func(native backend.Native) error { return f(native, handles) })
+	if q.capture != nil {
+		return q.sink.(*branch).submitForeign(c)
+	}
+	return c.run(q.runner)
 }
 
-// largestFirst gives the places of the views that are not empty. In this order a view can share the loan of a larger one.
-func largestFirst(views []View) []int {
-	places := make([]int, 0, len(views))
-	for i, v := range views {
-		if v.size != 0 {
-			places = append(places, i)
-		}
-	}
-	slices.SortStableFunc(places, func(a, b int) int { return cmp.Compare(views[b].size, views[a].size) })
-	return places
+// foreignCall is one call of another library. Calls are recycled, so that one makes no Go allocation.
+type foreignCall struct {
+	Command      // whose operands are what the library's work uses
+	f            ForeignFunc
+	given        []Operand // the caller's views, some of which may be empty
+	onlyEnqueues bool
+
+	handles   []uintptr // of given
+	exposures []exposure
+	bySize    []int
+	callF     func(backend.Native) error // bound once
 }
 
-// runForeign calls f between two submissions, and so without the submit lock. The first makes the stream wait for
-// whatever the operands require, and the second gives f's work a number.
-func (r *runner) runForeign(operands []Operand, f func(backend.Native) error) (err error) {
-	c := Command{op: opBefore, Name: &foreignName, Operands: operands}
-	if err := r.begin(&c); err != nil {
+var idleForeignCalls = sync.Pool{New: func() any {
+	c := new(foreignCall)
+	c.callF = func(native backend.Native) error { return c.f(native, c.handles) }
+	return c
+}}
+
+func newForeignCall(name *string, f ForeignFunc, onlyEnqueues bool) *foreignCall {
+	c := idleForeignCalls.Get().(*foreignCall)
+	c.Name, c.f, c.onlyEnqueues = name, f, onlyEnqueues
+	return c
+}
+
+func (c *foreignCall) recycle() {
+	clear(c.given)
+	clear(c.Operands)
+	clear(c.exposures)
+	c.f, c.given, c.Operands, c.exposures = nil, c.given[:0], c.Operands[:0], c.exposures[:0]
+	idleForeignCalls.Put(c)
+}
+
+func (c *foreignCall) run(r *runner) (err error) {
+	defer func() {
+		for i := range slices.Backward(c.exposures) {
+			err = cmp.Or(err, c.exposures[i].release(r, r.device.Manager))
+		}
+	}()
+	if err := c.expose(r); err != nil {
+		return err
+	}
+	if c.onlyEnqueues && r.batch.mayHold() && r.device.Plan.Info.Intercepts {
+		if done, err := r.batch.intercept(c); done {
+			return err
+		}
+	}
+	return r.runForeign(c)
+}
+
+// expose finds the handles. It takes the largest view first, so that a smaller one can share its loan.
+func (c *foreignCall) expose(r *runner) error {
+	c.handles, c.bySize = c.handles[:0], c.bySize[:0]
+	for i, o := range c.given {
+		if c.handles = append(c.handles, 0); o.size != 0 {
+			c.bySize = append(c.bySize, i)
+		}
+	}
+	slices.SortStableFunc(c.bySize, func(a, b int) int { return cmp.Compare(c.given[b].size, c.given[a].size) })
+	for _, i := range c.bySize {
+		e, err := c.given[i].expose(r)
+		if err != nil {
+			return fmt.Errorf("buffer %d: %w", i+1, err)
+		}
+		c.handles[i], c.exposures, c.Operands = e.native, append(c.exposures, e), e.appendOperands(c.Operands)
+	}
+	return nil
+}
+
+// runForeign calls the library between two submissions, and so without the submit lock. The first makes the stream wait
+// for whatever the operands require, and the second gives the library's work a number.
+func (r *runner) runForeign(c *foreignCall) (err error) {
+	r.batch.foreign.Add(1)
+	defer r.batch.foreign.Add(-1)
+	c.op = opBefore
+	if err := r.begin(&c.Command); err != nil {
 		return err
 	}
 	s := r.stream
-	span := s.Timeline().Begin(timeline.Span{Kind: timeline.KindForeign, Name: foreignName})
+	if err := s.SubmitHeld(); err != nil {
+		return s.End(err)
+	}
+	span := s.Timeline().Begin(timeline.Span{Kind: timeline.KindForeign, Name: *c.Name})
 	if span.Recorded() {
 		err = s.EndMarked(nil) // the span starts at the checkpoint
 	} else {
@@ -73,7 +143,7 @@ func (r *runner) runForeign(operands []Operand, f func(backend.Native) error) (e
 	// The second submission is made even if f panics.
 	defer func() {
 		c.op = opAfter
-		after := r.begin(&c)
+		after := r.begin(&c.Command)
 		if after != nil {
 			s.DrainAgain()
 		} else {
@@ -92,162 +162,30 @@ func (r *runner) runForeign(operands []Operand, f func(backend.Native) error) (e
 			return err
 		}
 	}
-	return s.Native().Do(f)
+	return s.Native().Do(c.callF)
 }
 
-// exposure is a view that another library may read and write, under the driver's name for it, until release.
-type exposure struct {
-	Operand
-	native uintptr
-	hide   func() // nil if the driver made nothing
-	loan   *loan  // nil unless the view needs one
+// foreignNames gives each name of a call one address, by which batches and histories know it.
+type foreignNames struct {
+	mu  sync.RWMutex
+	all map[string]*string
 }
 
-// needsLoan reports whether the view's driver names only whole slabs to other libraries.
-func (v View) needsLoan() bool { return v.Device().Plan.Info.WholeHandles && !v.IsPinned() }
+// mostForeignNames bounds the table, for a program that makes up a name for each call.
+const mostForeignNames = 4096
 
-// expose is for a view that is not empty. It uses the runner only if the view needs a loan.
-func (v View) expose(r *runner) (e exposure, err error) {
-	info := &v.Device().Plan.Info
-	if info.OpaqueMemory && !v.IsPinned() && v.Offset()%info.Alignment != 0 {
-		return e, errclass.Invalidf("the view starts %d bytes into its buffer, and a cl_mem needs an alignment of "+
-			"%d bytes; hand out the whole buffer and an offset", v.Offset(), info.Alignment)
+func (n *foreignNames) keep(name string) *string {
+	n.mu.RLock()
+	kept := n.all[name]
+	n.mu.RUnlock()
+	if kept != nil {
+		return kept
 	}
-	var place bufpool.Place
-	if e.Operand, place, err = held(v); err != nil {
-		return e, err
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.all == nil || len(n.all) >= mostForeignNames {
+		n.all = map[string]*string{}
 	}
-	e.Access, e.undiverted = order.Read|order.Write, true
-	if v.needsLoan() {
-		if e.loan, err = r.lend(e.Operand, place); err == nil {
-			e.native = e.loan.ref.Memory.Handle
-		}
-	} else if e.native, e.hide, err = v.NativeHandle(place); err != nil {
-		e.hold.Release()
-	}
-	return e, err
-}
-
-// appendOperands appends what the library's work uses: the view, and the copy that may stand for it.
-func (e *exposure) appendOperands(operands []Operand) []Operand {
-	if e.loan == nil || !e.loan.isCopy {
-		return append(operands, e.Operand)
-	}
-	lent := e.loan.copy
-	lent.Access = e.use(nil).Access
-	return append(operands, e.Operand, lent)
-}
-
-// release has the runner, unless it is nil, bring back what was written to a copy.
-func (e *exposure) release(r *runner, m *Manager) error {
-	if e.loan != nil {
-		return m.loans.end(e.loan, r)
-	}
-	if e.hide != nil {
-		e.hide()
-	}
-	e.hold.Release()
-	return nil
-}
-
-// NativeHandle gives what other libraries call the view, which is valid until hide, if there is one, is called.
-func (v View) NativeHandle(place bufpool.Place) (handle uintptr, hide func(), err error) {
-	ref, d := v.Ref(place), v.Device()
-	if v.IsPinned() {
-		return uintptr(ref.Memory.Pointer) + uintptr(ref.Base+ref.Offset), nil, nil
-	}
-	if d.Plan.Info.OpaqueMemory && ref.Offset != 0 { // a handle cannot carry an offset
-		ref.Base, ref.Size, ref.Offset = ref.Base+ref.Offset, v.size, 0
-	}
-	return d.Driver.Expose(ref)
-}
-
-// Export gives what other libraries call a view, for work outside any queue. It first waits, as a
-// command would, for the conflicting uses of the view and for its memory's earlier buffers. The caller calls release
-// once.
-func (v View) Export() (handle uintptr, release func(), err error) {
-	if v.handle.IsZero() {
-		return 0, func() {}, v.Mistake()
-	}
-	m := v.Device().Manager
-	if err := m.Calls.Enter(); err != nil {
-		return 0, nil, err
-	}
-	defer m.Calls.Leave()
-	if err := v.Check(m); err != nil || v.size == 0 {
-		return 0, func() {}, err
-	}
-	if err := v.awaitConflicts(); err != nil {
-		return 0, nil, err
-	}
-	if v.needsLoan() {
-		return v.exportLoan()
-	}
-	e, err := v.expose(nil)
-	return e.native, func() { _ = e.release(nil, m) }, err // only ending a loan can fail
-}
-
-// awaitConflicts waits for what a command that read and wrote the view would follow.
-func (v View) awaitConflicts() error {
-	o, _, err := held(v)
-	if err != nil {
-		return err
-	}
-	defer o.hold.Release()
-	o.Access = order.Read | order.Write
-	use, buffer := o.use(nil), o.hold.Lock()
-	conflicts := buffer.History().Conflicts(nil, &use, nil)
-	buffer.Unlock()
-	earlier := o.hold.Inherited(nil)
-	for _, w := range conflicts {
-		if !w.ForResult {
-			earlier = append(earlier, w.Mark)
-		} else if err := stream.Of(w.Clock).AwaitVisibly(context.Background(), w.Seq, "Export"); err != nil {
-			return err
-		}
-	}
-	return stream.WaitUntilStopped(context.Background(), earlier...)
-}
-
-// exportLoan has the device's service make the loan's copies. Work on the view is awaited before the service is taken,
-// since others need that too.
-func (v View) exportLoan() (handle uintptr, release func(), err error) {
-	var e exposure
-	d := v.Device()
-	if err := d.service.lend(func(r *runner) (err error) {
-		e, err = v.expose(r)
-		return err
-	}); err != nil {
-		return 0, nil, err
-	}
-	if in := e.loan.copiedIn; e.loan.isCopy {
-		if err := stream.Of(in.Clock).AwaitVisibly(context.Background(), in.Seq, "Export"); err != nil {
-			return 0, nil, cmp.Or(err, e.release(nil, d.Manager))
-		}
-	}
-	return e.native, func() {
-		if err := e.releaseExport(d); err != nil {
-			d.Manager.Warn(fmt.Sprintf("what was written to an export on %s could not be copied back: %v", d, err))
-		}
-	}, nil
-}
-
-func (e *exposure) releaseExport(d *Device) error {
-	m := d.Manager
-	if !e.loan.isCopy || m.Calls.Enter() != nil {
-		return e.release(nil, m)
-	}
-	defer m.Calls.Leave()
-	if err := e.awaitConflicts(); errors.Is(err, bufpool.ErrFreed) {
-		return e.release(nil, m)
-	}
-	ended := false
-	err := d.service.lend(func(r *runner) error {
-		ended = true
-		return e.release(r, m)
-	})
-	if !ended { // the service has no queue
-		return cmp.Or(err, e.release(nil, m))
-	}
-	return err
+	n.all[name] = new(name)
+	return n.all[name]
 }

@@ -18,26 +18,29 @@ type Graph struct {
 	device  *Device
 	calls   Calls // replays that are being submitted
 	closing sync.Once
+	inTurn  sync.Mutex // held for the whole of a replay on one queue, if it has several steps
 	chunks  *graphChunks
 
 	// These do not change from the end of the capture until the graph is closed, so replays share them with no lock.
-	commands []*Command // located, and with no operands
-	steps    []step     // what a replay submits
-	runners  []*runner  // that the branches stood in for
-	uses     []Operand  // of all the commands, each once
-	holds    []bufpool.Hold
-	given    []bufpool.Handle // the buffers that the capture did not make, and that must be live at a replay
-	native   *driver.Graph    // nil if the driver is given the commands one by one
+	commands   []*Command // located, and with no operands
+	steps      []step     // what a replay submits
+	runners    []*runner  // that the branches stood in for
+	uses       []Operand  // of all the commands, each once
+	holds      []bufpool.Hold
+	given      []bufpool.Handle // the buffers that the capture did not make, and that must be live at a replay
+	hasForeign bool             // some step is another library's call
+	native     *driver.Graph    // nil if the driver is given the commands one by one
 
 	// mu guards replays. No lock is taken under it.
 	mu      sync.Mutex
 	replays []progress.Mark // the last on each queue
 }
 
-// step is a command of one branch of a graph, or else its wait for a step of another.
+// step is a command or another library's call on one branch of a graph, or else its wait for a step of another.
 type step struct {
 	branch  int
 	command *Command
+	foreign *foreignStep
 	awaits  int // the place of an earlier step
 	cause   timeline.Cause
 
@@ -45,6 +48,13 @@ type step struct {
 	// group has such steps, and its first queue's replaying guards mark.
 	awaited bool
 	mark    progress.Mark
+}
+
+// foreignStep is a call of Enqueue that was captured. Its operands are held.
+type foreignStep struct {
+	name  *string
+	f     ForeignFunc
+	given []Operand
 }
 
 // firstStep is the place of the step that every other follows. It orders the graph after its buffers' earlier uses.
@@ -60,7 +70,7 @@ func newGraph(first *Queue) *Graph {
 
 // addStep gives the step's place.
 func (g *Graph) addStep(s step) int {
-	if s.command == nil {
+	if s.command == nil && s.foreign == nil {
 		g.steps[s.awaits].awaited = true
 	}
 	g.steps = append(g.steps, s)

@@ -14,17 +14,17 @@ import (
 //   - as one graph of the driver, on the first queue;
 //   - command by command on the first queue, if all the branches share a context. They are then one card, which gains
 //     less from running them side by side than it loses to the waits between them;
-//   - step by step, each branch on its own queue.
+//   - step by step, each branch on its own queue. Calls of other libraries need this, and then it is done in a batch.
 func (g *Graph) prepare() error {
-	if len(g.commands) == 0 {
+	if len(g.commands) == 0 && !g.hasForeign {
 		g.steps = nil
 		return nil
 	}
 	first := g.device.Driver
 	elsewhere := slices.ContainsFunc(g.runners, func(r *runner) bool { return !r.device.Driver.SharesMemory(first) })
-	foreign := slices.ContainsFunc(g.runners, func(r *runner) bool { return !r.device.Driver.SharesEvents(first) })
+	otherDriver := slices.ContainsFunc(g.runners, func(r *runner) bool { return !r.device.Driver.SharesEvents(first) })
 	onHost := slices.ContainsFunc(g.commands, func(c *Command) bool { return c.op.onHost() })
-	if g.device.Plan.Info.Graphs && !foreign && !onHost {
+	if g.device.Plan.Info.Graphs && !otherDriver && !onHost && !g.hasForeign {
 		var err error
 		g.native, err = first.NewGraph(g.nodes())
 		if _, refused := errors.AsType[*backend.Error](err); refused && elsewhere {
@@ -34,7 +34,7 @@ func (g *Graph) prepare() error {
 			return err
 		}
 	}
-	if g.native != nil || !elsewhere && !onHost {
+	if g.native != nil || !elsewhere && !onHost && !g.hasForeign {
 		g.steps, g.runners = []step{{command: g.usingAll(opReplay)}}, g.runners[:1]
 		return nil
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -15,6 +16,10 @@ func (q *Queue) Replay(g *Graph) error {
 		return err
 	}
 	defer g.calls.Leave()
+	if len(g.steps) > 1 { // replays from other goroutines must not come between the steps
+		g.inTurn.Lock()
+		defer g.inTurn.Unlock()
+	}
 	return g.replay(q.runner)
 }
 
@@ -48,15 +53,22 @@ func (g *Graph) enter() error {
 
 // replay submits the steps. Those of the first branch go to first, and the others to the runners that they stood in for.
 func (g *Graph) replay(first *runner) (err error) {
+	if g.hasForeign {
+		first.batch.begin()
+		defer func() { err = cmp.Or(err, first.batch.end()) }()
+	}
 	done := 0
 	for ; done < len(g.steps) && err == nil; done++ {
 		s, r := &g.steps[done], first
 		if s.branch != 0 {
 			r = g.runners[s.branch]
 		}
-		if s.command != nil {
+		switch {
+		case s.command != nil:
 			err = r.submit(s.command)
-		} else {
+		case s.foreign != nil:
+			err = s.foreign.run(r)
+		default:
 			err = r.follow(g.steps[s.awaits].mark, s.cause)
 		}
 		if s.awaited && err == nil {
@@ -75,6 +87,13 @@ func (g *Graph) replay(first *runner) (err error) {
 		return first.fail(err)
 	}
 	return err
+}
+
+func (s *foreignStep) run(r *runner) error {
+	c := newForeignCall(s.name, s.f, true)
+	defer c.recycle()
+	c.given = append(c.given, s.given...)
+	return c.run(r)
 }
 
 // issue hands the driver all the graph's commands, within the stream's submission in progress.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/bufpool"
@@ -32,6 +33,7 @@ type runner struct {
 	device         *Device
 	stream         *stream.Stream
 	memory, pinned *bufpool.Front
+	batch          batch
 }
 
 // openRunner makes a runner on a new queue of the driver. The caller closes it.
@@ -45,14 +47,16 @@ func (d *Device) openRunner(name string, priority int) (*runner, error) {
 
 func (d *Device) newRunner(native *driver.Queue, name string) *runner {
 	s := d.Streams.New(native, name)
-	return &runner{device: d, stream: s, memory: d.Memory.NewFront(s.Clock()), pinned: d.Pinned.NewFront(s.Clock())}
+	r := &runner{device: d, stream: s, memory: d.Memory.NewFront(s.Clock()), pinned: d.Pinned.NewFront(s.Clock())}
+	r.batch.runner = r
+	return r
 }
 
 // close waits for the runner's work, and returns its failure, if it had one.
 func (r *runner) close() error {
 	r.memory.Close()
 	r.pinned.Close()
-	return r.stream.Close()
+	return errors.Join(r.stream.Close(), r.batch.close())
 }
 
 func (r *runner) latest() progress.Mark {
@@ -79,7 +83,14 @@ func (r *runner) submit(c *Command) error {
 	if err := r.begin(c); err != nil {
 		return err
 	}
-	switch s := r.stream; c.op {
+	if r.batch.mayHold() && r.batch.hold(c) {
+		return r.batch.endHolding()
+	}
+	s := r.stream
+	if err := s.SubmitHeld(); err != nil {
+		return s.End(err)
+	}
+	switch c.op {
 	case opLaunch:
 		s.NoteKernel(c.Name)
 		return s.EndCommand(r.issue(c))

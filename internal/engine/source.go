@@ -76,6 +76,7 @@ func (r *region) Alias(offset int64, from bufpool.Region, fromOffset, size int64
 }
 
 func (r *region) Unmap(offset, size int64) error {
+	r.device.unmaps.Add(1)
 	return r.device.Driver.Unmap(r.memory, offset, size)
 }
 

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/gpuyard/gpuyard/backend"
@@ -40,8 +41,8 @@ type Pending struct {
 // On reports whether a recording is under way, so that a caller need not describe a command in vain.
 func (q *Queue) On() bool { return q.Switch.Current() != nil }
 
-// Begin has the queue's next driver command timed. The caller holds the submit lock, and ends the span with End,
-// Commit or Abandon.
+// Begin has the queue's next driver command timed. The span is of the submission in progress, unless it has a Seq. The
+// caller holds the submit lock, and ends the span with End, Commit or Abandon.
 func (q *Queue) Begin(s timeline.Span) Pending {
 	r := q.Switch.Current()
 	if r == nil {
@@ -55,10 +56,9 @@ func (q *Queue) Begin(s timeline.Span) Pending {
 	if !r.admit() {
 		return Pending{}
 	}
-	latest := q.Stream.Latest().Seq
-	s.Device, s.Queue, s.Seq, s.Submitted = q.Device, q.ID, latest+1, backend.Now()
+	s.Device, s.Queue, s.Seq, s.Submitted = q.Device, q.ID, cmp.Or(s.Seq, q.Stream.Latest().Seq+1), backend.Now()
 	p := Pending{track: q.track, span: s}
-	p.follows = s.Submitted-q.track.lastSubmitted < backToBack && q.track.lastSeq == latest &&
+	p.follows = s.Submitted-q.track.lastSubmitted < backToBack && q.track.lastSeq == s.Seq-1 &&
 		s.Kind != timeline.KindWait
 	p.first = p.timeNext(p.follows)
 	return p
@@ -97,7 +97,7 @@ func (p *Pending) End(err error) {
 	case t == nil:
 	case err == nil:
 		p.Commit()
-		t.lastSeq, t.lastSubmitted = t.queue.Stream.Latest().Seq+1, backend.Now()
+		t.lastSeq, t.lastSubmitted = p.span.Seq, backend.Now()
 	default:
 		t.queue.Native.Time(0)
 		p.Abandon()

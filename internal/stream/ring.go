@@ -69,6 +69,9 @@ func (s *Stream) checkpointFor(seq uint64, who recorder) (*checkpoint, error) {
 	if s.clock.Done() >= seq {
 		return nil, s.FailureAt(seq)
 	}
+	if s.isInsideSubmission() {
+		return nil, errInsideSubmission
+	}
 	c, requested, err := s.findOrRequest(seq)
 	if err != nil {
 		return nil, s.Fail(err)
@@ -146,6 +149,9 @@ func (s *Stream) recordRequest() {
 // checkpointLocked sees that a checkpoint stands for every submission that has ended. The caller holds the submit lock.
 func (s *Stream) checkpointLocked() error {
 	if err := s.Failure(); err != nil {
+		return err
+	}
+	if err := s.SubmitHeld(); err != nil {
 		return err
 	}
 	s.unmarked = 0

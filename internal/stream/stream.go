@@ -22,15 +22,17 @@ type Stream struct {
 
 	// submit is the submit lock. It orders submissions, and its holder alone calls the driver's queue, but for Do and
 	// OpenGate. The driver may keep the holder for as long as queued work runs. It is taken only by lock and tryLock.
-	submit    sync.Mutex
-	submitted atomic.Uint64 // changes only under submit
-	promised  atomic.Uint64 // the highest number that Outside has given; it changes under no lock
-	lastBatch atomic.Uint64 // likewise; the last submission that held any number of commands
-	announced atomic.Uint64 // likewise; the last submission that Announce was called in
-	unmarked  int           // submissions since the last checkpoint
-	behind    gate          // the latest that its next submission lies behind, as far as is known; likewise
-	markUntil atomic.Uint64 // the commands before this submission each get a checkpoint; it changes under no lock
-	stopped   atomic.Bool   // changes only under submit
+	submit     sync.Mutex
+	submitted  atomic.Uint64 // changes only under submit
+	promised   atomic.Uint64 // the highest number that Outside has given; it changes under no lock
+	lastBatch  atomic.Uint64 // likewise; the last submission that held any number of commands
+	announced  atomic.Uint64 // likewise; the last submission that Announce was called in
+	unmarked   int           // submissions since the last checkpoint
+	behind     gate          // the latest that its next submission lies behind, as far as is known; likewise
+	submitHeld func() error  // nil unless a batch holds commands back; likewise
+	lentThread atomic.Int64  // see LendThread
+	markUntil  atomic.Uint64 // the commands before this submission each get a checkpoint; it changes under no lock
+	stopped    atomic.Bool   // changes only under submit
 
 	backlog uint64        // the device's backlogLimit
 	cleared atomic.Uint64 // the driver's commands that are known to be complete
@@ -137,10 +139,23 @@ func (s *Stream) tryLock() bool {
 
 // Begin starts a submission, and names it. It blocks while the stream is far ahead of the device. Unless it returns an
 // error, the caller holds the submit lock until it calls one of the End methods.
-func (s *Stream) Begin() (progress.Mark, error) { return s.BeginBatch(1) }
+func (s *Stream) Begin() (progress.Mark, error) {
+	at, err := s.BeginBatch(1)
+	if err != nil {
+		return at, err
+	}
+	if err := s.SubmitHeld(); err != nil {
+		return at, s.End(err)
+	}
+	return at, nil
+}
 
-// BeginBatch is Begin for a submission of many commands.
+// BeginBatch is Begin for a submission of any number of commands. Its caller calls SubmitHeld before it gives the
+// driver any.
 func (s *Stream) BeginBatch(commands int) (progress.Mark, error) {
+	if s.isInsideSubmission() {
+		return progress.Mark{}, errInsideSubmission
+	}
 	if s.lock(); !s.hasRoomFor(uint64(commands)) {
 		s.awaitRoom(uint64(commands))
 	}

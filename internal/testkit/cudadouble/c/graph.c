@@ -6,6 +6,8 @@ typedef struct node {
 	size_t index;
 	op command;
 	node_set after;
+	void *parameters[MAX_ARGUMENTS]; // for whoever asks about a kernel's node
+	int cooperative;
 } node;
 
 // A user object runs its destructor when the last reference goes. Graphs may hold references to it.
@@ -66,12 +68,79 @@ EXPORT int cuGraphAddKernelNode_v2(node **added, graph *g, node **after, size_t 
 	return cuGraphAddKernelNode(added, g, after, count, l);
 }
 
+enum { COOPERATIVE = 2 };
+
 EXPORT int cuGraphKernelNodeSetAttribute(node *n, int attribute, const int *value) {
 	CONTEXT;
 	OWN(n, NODE);
-	enum { COOPERATIVE = 2 };
 	REQUIRE(n->command.group[0] && attribute == COOPERATIVE, INVALID_VALUE);
+	n->cooperative = *value;
 	return *value ? check_cooperative(&n->command) : OK;
+}
+
+EXPORT int cuGraphKernelNodeGetAttribute(node *n, int attribute, int value[16]) {
+	CONTEXT;
+	OWN(n, NODE);
+	REQUIRE(n->command.group[0], INVALID_VALUE);
+	memset(value, 0, 16 * sizeof *value);
+	return value[0] = attribute == COOPERATIVE && n->cooperative, OK;
+}
+
+EXPORT int cuGraphKernelNodeGetParams_v2(node *n, launch *l) {
+	CONTEXT;
+	OWN(n, NODE);
+	const op *o = &n->command;
+	REQUIRE(o->group[0], INVALID_VALUE);
+	for (int i = 0; i < MAX_ARGUMENTS; i++) n->parameters[i] = n->command.arguments[i];
+	*l = (launch){o->handle, {o->groups[0], o->groups[1], o->groups[2]}, {o->group[0], o->group[1], o->group[2]},
+	              o->shared, n->parameters};
+	return OK;
+}
+
+EXPORT int cuGraphNodeGetType(node *n, int *type) {
+	CONTEXT;
+	OWN(n, NODE);
+	enum { KERNEL, COPY, SET, EMPTY = 5 };
+	const op *o = &n->command;
+	return *type = o->group[0] ? KERNEL : o->src.address ? COPY : o->dst.address ? SET : EMPTY, OK;
+}
+
+EXPORT int cuGraphNodeGetDependencies_v2(node *n, node **after, void *edges, size_t *count) {
+	CONTEXT;
+	OWN(n, NODE);
+	REQUIRE(!edges, NOT_SUPPORTED);
+	if (!after || *count > n->after.count) *count = n->after.count;
+	if (after && *count) memcpy(after, n->after.all, *count * sizeof *after);
+	return OK;
+}
+
+// replace gives a node of an executable graph another command of its kind. Launches that are under way keep the old one.
+static int replace(graph *g, const node *n, op command) {
+	REQUIRE(g && g->object.kind == EXECUTABLE && n && n->object.kind == NODE, INVALID_VALUE);
+	REQUIRE(n->graph->object.kind == GRAPH && n->index < g->count && g->nodes[n->index]->graph == n->graph, INVALID_VALUE);
+	const op *old = &n->command;
+	REQUIRE(!old->group[0] == !command.group[0] && !old->src.address == !command.src.address, INVALID_VALUE);
+	REQUIRE(command.group[0] || (old->rows <= 1 && old->planes <= 1 && command.rows <= 1 && command.planes <= 1),
+	        INVALID_VALUE);
+	g->nodes = duplicate(g->nodes, g->count * sizeof *g->nodes);
+	g->nodes[n->index] = duplicate(n, sizeof *n);
+	return g->nodes[n->index]->command = command, OK;
+}
+
+EXPORT int cuGraphExecKernelNodeSetParams(graph *g, node *n, const launch *l) {
+	CONTEXT;
+	op o;
+	PASS(as_launch(here, &o, *l));
+	return replace(g, n, o);
+}
+
+EXPORT int cuGraphExecMemcpyNodeSetParams(graph *g, node *n, const box *b, device *context) {
+	CONTEXT;
+	REQUIRE(context == here, INVALID_CONTEXT);
+	op o;
+	PASS(read_box(b, 0, &o));
+	PASS(as_copy(here, &o));
+	return replace(g, n, o);
 }
 
 EXPORT int cuGraphAddMemcpyNode(node **added, graph *g, node **after, size_t count, const box *b, device *context) {
@@ -90,14 +159,25 @@ typedef struct {
 	size_t count, rows;
 } memset_parameters;
 
+static int read_set(device *here, const memset_parameters *p, const device *context, op *o) {
+	REQUIRE(context == here, INVALID_CONTEXT);
+	REQUIRE(p->unit == 4 || ((p->unit == 1 || p->unit == 2) && p->value >> 8 * p->unit == 0), INVALID_VALUE);
+	return as_set(here, o, (side){p->address, p->rows > 1 ? p->pitch : 0}, p->value, p->unit, p->count, p->rows);
+}
+
 EXPORT int cuGraphAddMemsetNode(node **added, graph *g, node **after, size_t count, const memset_parameters *p,
                                 device *context) {
 	CONTEXT;
-	REQUIRE(context == here, INVALID_CONTEXT);
-	REQUIRE(p->unit == 4 || ((p->unit == 1 || p->unit == 2) && p->value >> 8 * p->unit == 0), INVALID_VALUE);
 	op o;
-	PASS(as_set(here, &o, (side){p->address, p->rows > 1 ? p->pitch : 0}, p->value, p->unit, p->count, p->rows));
+	PASS(read_set(here, p, context, &o));
 	return add_node(added, g, (node_set){after, count}, here, o);
+}
+
+EXPORT int cuGraphExecMemsetNodeSetParams(graph *g, node *n, const memset_parameters *p, device *context) {
+	CONTEXT;
+	op o;
+	PASS(read_set(here, p, context, &o));
+	return replace(g, n, o);
 }
 
 EXPORT int cuGraphGetNodes(graph *g, node **nodes, size_t *count) {
@@ -171,10 +251,10 @@ EXPORT int cuGraphInstantiateWithFlags(graph **ready, graph *g, uint64_t flags) 
 	return OK;
 }
 
-static int run_node(const node *n, char *done) {
+static int run_node(node **all, const node *n, char *done) {
 	if (done[n->index]) return OK;
 	done[n->index] = 1;
-	for (size_t i = n->after.count; i-- > 0;) PASS(run_node(n->after.all[i], done));
+	for (size_t i = n->after.count; i-- > 0;) PASS(run_node(all, all[n->after.all[i]->index], done));
 	static stream on; // a command takes only its device from the stream
 	on.object = n->object;
 	return n->object.device->fault ? n->object.device->fault : n->command.run(&on, &n->command);
@@ -182,9 +262,10 @@ static int run_node(const node *n, char *done) {
 
 static int run_graph(stream *s, const op *o) {
 	graph *g = o->handle;
+	node **all = (node **)o->value; // as they were at the launch
 	char *done = calloc(g->count + 1, 1);
 	int code = OK;
-	for (size_t i = g->count; i-- > 0 && !code;) code = s->object.device->fault ? OK : run_node(g->nodes[i], done);
+	for (size_t i = g->count; i-- > 0 && !code;) code = s->object.device->fault ? OK : run_node(all, all[i], done);
 	g->launches--, let_go(g);
 	return free(done), code;
 }
@@ -193,7 +274,7 @@ EXPORT int cuGraphLaunch(graph *g, stream *s) {
 	CONTEXT;
 	OWN(g, EXECUTABLE);
 	NOT_CAPTURING(s);
-	PASS(submit(s, (op){.run = run_graph, .handle = g}));
+	PASS(submit(s, (op){.run = run_graph, .handle = g, .value = (uintptr_t)g->nodes}));
 	return g->launches++, OK;
 }
 

@@ -210,6 +210,7 @@ static int as_launch(device *here, op *o, launch l) {
 	REQUIRE(l.shared <= (unsigned)l.f->shared_limit && !l.extra, INVALID_VALUE);
 	const struct kernel *k = l.f->kernel;
 	*o = (op){.run = k->run, .work = 1, .groups = {g[0], g[1], g[2]}, .group = {x, y, z}, .shared = l.shared};
+	o->handle = l.f;
 	for (int i = 0; k->sizes[i]; i++) memcpy(o->arguments[i], l.parameters[i], k->sizes[i]);
 	return OK;
 }

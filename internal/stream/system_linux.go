@@ -17,3 +17,5 @@ func nap(d time.Duration) {
 	length := syscall.NsecToTimespec(int64(d))
 	_ = syscall.Nanosleep(&length, nil) // waking early only means one more poll
 }
+
+func threadID() int64 { return int64(syscall.Gettid()) }

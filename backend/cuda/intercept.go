@@ -1,0 +1,153 @@
+//go:build cgo && linux
+
+package cuda
+
+/*
+#cgo noescape end_interception
+#cgo nocallback end_interception
+#include "call.h"
+
+static int can_intercept(void) { return gpuyard_cuda.cuGraphNodeGetDependencies_v2 != NULL; }
+
+// In relaxed mode the capture forbids no thread anything but a wait for the stream or for the whole device.
+static result begin_interception(uintptr_t stream) {
+	result r = {0};
+	(void)TRY(cuStreamBeginCapture_v2, (CUstream)stream, CU_STREAM_CAPTURE_MODE_RELAXED);
+	return r;
+}
+
+enum { MOST_LAUNCHES = 64 };
+
+typedef struct {
+	int count; // -1 if the graph is more than a chain of launches
+	uintptr_t nodes[MOST_LAUNCHES];
+	uint64_t kinds[MOST_LAUNCHES];
+} launches;
+
+// kind_of tells launches apart by all that an update cannot change. It is 0 for any node but a launch that follows the
+// previous one alone, or nothing if that is NULL.
+static uint64_t kind_of(CUgraphNode node, CUgraphNode previous) {
+	result r = {0};
+	CUgraphNodeType type;
+	CUgraphNode follows[2] = {0};
+	size_t count = 2;
+	CUDA_KERNEL_NODE_PARAMS p = {0};
+	CUkernelNodeAttrValue cooperative = {0}, cluster = {0};
+	if (!TRY(cuGraphNodeGetType, node, &type) || type != CU_GRAPH_NODE_TYPE_KERNEL ||
+	    !TRY(cuGraphNodeGetDependencies_v2, node, follows, NULL, &count) || count > 1 || follows[0] != previous ||
+	    !TRY(cuGraphKernelNodeGetParams_v2, node, &p) ||
+	    !TRY(cuGraphKernelNodeGetAttribute, node, CU_KERNEL_NODE_ATTRIBUTE_COOPERATIVE, &cooperative) ||
+	    !TRY(cuGraphKernelNodeGetAttribute, node, CU_KERNEL_NODE_ATTRIBUTE_CLUSTER_DIMENSION, &cluster) ||
+	    cooperative.cooperative || !p.func)
+		return 0;
+	// No address uses the top 15 bits, and a cluster has at most 16 groups.
+	const unsigned *size = (const unsigned *)&cluster;
+	return (uintptr_t)p.func | (uint64_t)(size[0] | size[1] << 5 | size[2] << 10) << 49;
+}
+
+static result discard(result r) {
+	ALWAYS(cuGraphDestroy, (CUgraph)r.value);
+	return r.value = 0, r;
+}
+
+static result end_interception(uintptr_t context, uintptr_t stream, launches *found) {
+	VISIT(context);
+	CUgraphNode nodes[MOST_LAUNCHES + 1];
+	size_t count = MOST_LAUNCHES + 1;
+	found->count = -1;
+	if (!ALWAYS(cuStreamEndCapture, (CUstream)stream, (CUgraph *)&r.value)) return r.value = 0, r;
+	if (!TRY(cuGraphGetNodes, (CUgraph)r.value, nodes, &count) || count > MOST_LAUNCHES) return discard(r);
+	for (size_t i = 0; i < count; i++) {
+		// A copy may read memory of the host's that the library was free to reuse once its call had returned.
+		CUgraphNodeType type = CU_GRAPH_NODE_TYPE_MEMCPY;
+		if (gpuyard_cuda.cuGraphNodeGetType(nodes[i], &type), type == CU_GRAPH_NODE_TYPE_MEMCPY) return discard(r);
+	}
+	for (size_t i = 0; i < count; i++) {
+		found->nodes[i] = (uintptr_t)nodes[i];
+		if (!(found->kinds[i] = kind_of(nodes[i], i ? nodes[i - 1] : NULL))) return r;
+	}
+	found->count = count;
+	return r;
+}
+
+static result place_foreign(command c, uintptr_t node, int clustered) {
+	VISIT(c.context);
+	CUDA_KERNEL_NODE_PARAMS p = {0};
+	CUkernelNodeAttrValue cluster;
+	if (TRY(cuGraphKernelNodeGetParams_v2, (CUgraphNode)node, &p) && PLACE_NODE(c.nodes, Kernel, &p) && clustered &&
+	    TRY(cuGraphKernelNodeGetAttribute, (CUgraphNode)node, CU_KERNEL_NODE_ATTRIBUTE_CLUSTER_DIMENSION, &cluster))
+		(void)TRY(cuGraphKernelNodeSetAttribute, (CUgraphNode)((node_chain *)c.nodes)->last,
+		          CU_KERNEL_NODE_ATTRIBUTE_CLUSTER_DIMENSION, &cluster);
+	return r;
+}
+
+// The driver keeps an executable graph that is destroyed until its launch has run.
+static result run_foreign(command c, uintptr_t graph) {
+	RELAX;
+	BEGIN(c);
+	CUgraphExec executable = NULL;
+	(void)(TRY(cuGraphInstantiateWithFlags, &executable, (CUgraph)graph, 0) && TRY(cuGraphLaunch, executable, stream));
+	END(c);
+	if (executable) ALWAYS(cuGraphExecDestroy, executable);
+	return r;
+}
+
+static result release_foreign(uintptr_t context, uintptr_t graph) {
+	ENTER(context);
+	(void)TRY(cuGraphDestroy, (CUgraph)graph);
+	return r;
+}
+*/
+import "C"
+
+import (
+	"cmp"
+
+	"github.com/gpuyard/gpuyard/backend"
+)
+
+// clusterShift is where a launch's kind has the size of its clusters.
+const clusterShift = 49
+
+func canIntercept() bool { return C.can_intercept() != 0 }
+
+// Intercept captures the queue's own stream, since a library may have been given that once and for all.
+func (q *queue) Intercept(f func(backend.Native) error, into *backend.Intercepted) error {
+	*into = backend.Intercepted{}
+	return q.Do(func(n backend.Native) (err error) {
+		if err := checkCommand(C.begin_interception(q.stream)); err != nil {
+			return err
+		}
+		defer func() { err = cmp.Or(err, q.endInterception(into)) }()
+		return f(n)
+	})
+}
+
+func (q *queue) endInterception(into *backend.Intercepted) error {
+	var found C.launches
+	r := C.end_interception(q.context.handle, q.stream, &found)
+	if into.Work = backend.ForeignWork(r.value); found.count < 0 {
+		return checkCommand(r)
+	}
+	if q.foreign == nil {
+		q.foreign = make([]backend.ForeignLaunch, C.MOST_LAUNCHES)
+	}
+	into.Launches = q.foreign[:found.count]
+	for i := range into.Launches {
+		into.Launches[i] = backend.ForeignLaunch{Handle: uintptr(found.nodes[i]), Kind: uint64(found.kinds[i])}
+	}
+	return nil
+}
+
+// launchForeign is only for a queue that has a graph in place of a stream.
+func (q *queue) launchForeign(l backend.ForeignLaunch) error {
+	return checkCommand(C.place_foreign(q.next(), C.uintptr_t(l.Handle), C.int(l.Kind>>clusterShift)))
+}
+
+func (q *queue) RunForeign(w backend.ForeignWork) error {
+	return checkCommand(C.run_foreign(q.next(), C.uintptr_t(w)))
+}
+
+func (c *context) ReleaseForeign(w backend.ForeignWork) error {
+	return check(C.release_foreign(c.handle, C.uintptr_t(w)))
+}

@@ -1,0 +1,124 @@
+//go:build cgo && linux
+
+package devmgr_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/backend/backendtest"
+	"github.com/gpuyard/gpuyard/backend/cuda"
+	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/testkit/cudaraw"
+)
+
+// libraryDouble stands for a library such as cuFFT. It calls the driver itself, on the one stream that it was given.
+type libraryDouble struct {
+	queue backend.Queue
+	add   backend.Kernel
+}
+
+func (l *lab) newLibrary() libraryDouble {
+	driver, err := cuda.Load()
+	l.ok(err)
+	context, err := driver.Open(l.d.Info().Ordinal)
+	l.ok(err)
+	program, err := context.Build(backendtest.Source(backend.CUDA))
+	l.ok(err)
+	add, err := program.Kernel("add")
+	l.ok(err)
+	queue, err := context.AdoptQueue(l.handleOf(l.q))
+	l.ok(err)
+	l.Cleanup(func() { l.ok(l.q.Close(), queue.Close(), program.Close(), context.Close()) })
+	return libraryDouble{queue, add}
+}
+
+func wordAt(address uintptr) backend.Ref {
+	return backendtest.Whole(&backend.Memory{Handle: address, Size: 4})
+}
+
+func (d libraryDouble) addTo(address uintptr, by uint32) error {
+	return d.queue.Launch(backendtest.Add(d.add, wordAt(address), wordAt(address), by))
+}
+
+func TestALibrarysLaunchesJoinTheGraphOfABatchOrACapture(t *testing.T) {
+	onCUDA(t, func(l countedLab) {
+		library, b, by, want := l.newLibrary(), holding(l.lab, l.q, []uint32{0}), uint32(0), uint32(0)
+		step := func(q *devmgr.Queue) error {
+			l.add(q, b, b, 1)
+			return q.Enqueue("twice", func(n devmgr.Native) error {
+				by++
+				want += 1 + 2*by
+				return errors.Join(library.addTo(n.Buffers[0], by), library.addTo(n.Buffers[0], by))
+			}, b)
+		}
+		asOneGraph := map[string]int64{"Intercept": 1, "Graph.Update": 2, "Replay": 1}
+		l.eventually(asOneGraph, func() { l.ok(l.q.Batch(func() error { return step(l.q) })) })
+		graph := l.capture(l.q, step)
+		l.eventually(asOneGraph, func() { l.ok(l.q.Replay(graph)) })
+		assert.Equal(l, []uint32{want}, contents(l.lab, l.q, b))
+	})
+}
+
+func TestALibraryCallThatCannotJoinAGraphStillGivesTheRightResult(t *testing.T) {
+	onCUDA(t, func(l countedLab) {
+		library, b, spare := l.newLibrary(), allocate[uint32](l.lab, l.q, 1), allocate[uint32](l.lab, l.q, 1)
+		mine := errors.New("the library failed")
+		for name, c := range map[string]struct {
+			then func(n devmgr.Native) error
+			err  error
+		}{
+			"it waits": {then: func(n devmgr.Native) error { return library.queue.Read(make([]byte, 4), wordAt(n.Buffers[1])) }},
+			"it fills": {then: func(n devmgr.Native) error { return library.queue.Fill(wordAt(n.Buffers[1]), 4, []byte{1}) }},
+			"it copies": {then: func(n devmgr.Native) error {
+				return library.queue.Copy(wordAt(n.Buffers[1]), wordAt(n.Buffers[0]), backend.Linear(4))
+			}},
+			"another thread waits for the device": {then: func(devmgr.Native) error {
+				l.together(1, func(int) error {
+					return l.side.Do(func(devmgr.Native) error { cudaraw.SynchronizeContext(); return nil })
+				})
+				return nil
+			}},
+			"it fails": {func(devmgr.Native) error { return mine }, mine},
+		} {
+			l.ok(devmgr.Fill(l.q, b, 0))
+			for range 5 {
+				assert.ErrorIs(l, l.q.Batch(func() error {
+					l.add(l.q, b, b, 1)
+					defer l.add(l.q, b, b, 100)
+					return l.q.Enqueue(name, func(n devmgr.Native) error {
+						return errors.Join(library.addTo(n.Buffers[0], 10), c.then(n))
+					}, b, spare)
+				}), c.err, name)
+			}
+			assert.Equal(l, []uint32{555}, contents(l.lab, l.q, b), name)
+		}
+	})
+}
+
+func TestEnqueuesFunctionMayPanicOrMisuseItsQueue(t *testing.T) {
+	onCUDA(t, func(l countedLab) {
+		library, b := l.newLibrary(), holding(l.lab, l.q, []uint32{0})
+		for range 4 {
+			assert.PanicsWithValue(l, "planted", func() {
+				_ = l.q.Batch(func() error {
+					return l.q.Enqueue("panics", func(n devmgr.Native) error {
+						l.ok(library.addTo(n.Buffers[0], 1))
+						panic("planted")
+					}, b)
+				})
+			})
+		}
+		var err error
+		for range 2 {
+			err = l.q.Batch(func() error {
+				return l.q.Enqueue("fills", func(devmgr.Native) error { return devmgr.Fill(l.q, b, 4) })
+			})
+		}
+		refusal(l, err, devmgr.ErrInvalid, "use Do")
+		assert.Equal(l, []uint32{4}, contents(l.lab, l.q, b))
+	})
+}

@@ -1,0 +1,249 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"hash/maphash"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/internal/errclass"
+)
+
+// A batch goes by the shapes of its commands: which kernel a launch runs, but not its values, buffers or range. It holds
+// a command back only if the shapes so far have come before, so work that never repeats is launched as usual. What it
+// holds runs as one graph, which is brought up to date first.
+const (
+	// window is the most commands that are held at once. The device runs one window while the host prepares the next.
+	window = 32
+	// positions is how many commands into a batch the same shapes get a graph of their own, which keeps their values.
+	positions = 64 * window
+	// mostSeen bounds the sequences of shapes that a queue remembers.
+	mostSeen = 1 << 15
+	// idleFor is about how long commands stay held while the program submits no other, and does something else.
+	idleFor = time.Millisecond
+)
+
+// batch is a runner's part in the batches on its queue.
+type batch struct {
+	runner  *runner
+	open    atomic.Int32 // calls of Batch in progress
+	foreign atomic.Int32 // calls of Do in progress, whose libraries use the driver's queue at any time
+	submit  func() error // submitHeld, bound once so that holding makes no garbage
+	watch   idleWatch
+
+	// The stream's submit lock guards the fields below.
+	position int    // of the next command in its batch
+	prefix   uint64 // a hash of the shapes so far in this window
+	seen     map[uint64]struct{}
+	held     []heldCommand
+	heldHash uint64 // of their position and shapes
+	graphs   batchGraphs
+	calls    interceptedCalls
+}
+
+// shape is what a graph's node keeps when it is updated.
+type shape struct {
+	op      operation
+	name    *string
+	kernel  backend.Kernel
+	foreign uint64 // the kind of another library's launch
+	pattern int    // the length of a fill's
+}
+
+// heldCommand is a command that has been numbered, and that the driver has yet to be given.
+type heldCommand struct {
+	shape
+	seq     uint64
+	launch  backend.Launch
+	command backend.Command // but for its Launch
+	// work is set on the first launch of another library's call.
+	work backend.ForeignWork
+}
+
+var shapeSeed = maphash.MakeSeed()
+
+func (s shape) hash() uint64 { return maphash.Comparable(shapeSeed, s) }
+
+// mix adds to a hash of a sequence.
+func mix(hash, next uint64) uint64 {
+	const odd = 0x9E3779B97F4A7C15
+	hash = (hash ^ next) * odd
+	return hash ^ hash>>32
+}
+
+// Batch calls f, during which the commands of the queues may be held back and submitted together. It returns f's error,
+// and that of submitting the rest.
+func Batch(queues []*Queue, f func() error) (fErr, err error) {
+	for _, q := range queues {
+		if q.capture == nil {
+			q.runner.batch.begin()
+		}
+	}
+	defer func() {
+		for _, q := range queues {
+			if q.capture == nil {
+				err = cmp.Or(err, q.runner.batch.end())
+			}
+		}
+	}()
+	return f(), nil
+}
+
+// isPossible is false of an adopted queue, whose owner's work must not overtake what is held.
+func (b *batch) isPossible() bool {
+	return b.runner.device.Plan.Info.Graphs && !b.runner.stream.Native().Adopted()
+}
+
+func (b *batch) begin() {
+	if b.isPossible() {
+		b.open.Add(1)
+		b.watch.start(b)
+	}
+}
+
+// end submits what is held, unless another batch is still open.
+func (b *batch) end() error {
+	if !b.isPossible() || b.open.Add(-1) != 0 {
+		return nil
+	}
+	s := b.runner.stream
+	if _, err := s.Begin(); errors.Is(err, errclass.ErrClosed) {
+		return nil // closing has submitted it
+	} else if err != nil {
+		return err
+	}
+	b.position = 0
+	return s.End(nil)
+}
+
+func (b *batch) mayHold() bool { return b.open.Load() != 0 && b.foreign.Load() == 0 }
+
+// shapeOf reports false for a command that a graph cannot update, or that others are likely to be waiting for.
+func shapeOf(c *Command) (shape, bool) {
+	s := shape{op: c.op, name: c.Name}
+	switch c.op {
+	case opLaunch:
+		s.kernel = c.Launch.Kernel
+		return s, !c.Launch.Cooperative
+	case opFill:
+		s.pattern = len(c.pattern)
+		return s, s.pattern <= 4
+	case opCopy:
+		return s, c.box.IsLinear() && !c.refs[0].Memory.Pinned && !c.refs[1].Memory.Pinned && c.between.From == c.between.To
+	}
+	return s, false
+}
+
+// expects counts a command, and reports whether the shapes so far in its window have come before.
+func (b *batch) expects(hash uint64) bool {
+	if b.position%window == 0 {
+		b.prefix = uint64(b.position)
+	}
+	b.position, b.prefix = (b.position+1)%positions, mix(b.prefix, hash)
+	return b.hasSeen(b.prefix)
+}
+
+// hasSeen reports whether it has been asked about a hash before.
+func (b *batch) hasSeen(hash uint64) bool {
+	if _, known := b.seen[hash]; known {
+		return true
+	}
+	if b.seen == nil {
+		b.seen, b.submit = map[uint64]struct{}{}, b.submitHeld
+	} else if len(b.seen) >= mostSeen {
+		clear(b.seen)
+	}
+	b.seen[hash] = struct{}{}
+	return false
+}
+
+// hold reports whether it has taken the command of the submission in progress. The caller then calls endHolding.
+func (b *batch) hold(c *Command) bool {
+	s, ok := shapeOf(c)
+	if !ok {
+		return false
+	}
+	hash := s.hash()
+	if !b.expects(hash) {
+		return false
+	}
+	h := b.add(s, hash)
+	if c.op == opLaunch {
+		h.setLaunch(&c.Launch)
+		b.runner.stream.NoteKernel(c.Name)
+	} else {
+		h.setCommand(c.forGraph())
+	}
+	return true
+}
+
+// add makes room for a command. It keeps the storage of the last one that was there.
+func (b *batch) add(s shape, hash uint64) *heldCommand {
+	if len(b.held) == 0 {
+		b.heldHash = uint64(b.position)
+	}
+	b.held, b.heldHash = slices.Grow(b.held, 1)[:len(b.held)+1], mix(b.heldHash, hash)
+	h := &b.held[len(b.held)-1]
+	h.shape, h.seq, h.work = s, b.runner.stream.Latest().Seq+1, 0
+	return h
+}
+
+func (h *heldCommand) setLaunch(l *backend.Launch) {
+	args, values := append(h.launch.Args[:0], l.Args...), append(h.launch.Values[:0], l.Values...)
+	h.launch = *l
+	h.launch.Args, h.launch.Values = args, values
+}
+
+func (h *heldCommand) setCommand(c backend.Command) {
+	c.Pattern = append(h.command.Pattern[:0], c.Pattern...)
+	h.command = c
+}
+
+// endHolding ends the submission in progress, and submits the window if it is full.
+func (b *batch) endHolding() error {
+	s := b.runner.stream
+	if s.Hold(b.submit); b.position%window == 0 {
+		return s.End(s.SubmitHeld())
+	}
+	s.EndHolding()
+	return nil
+}
+
+// idleWatch submits what is held when the program has stopped submitting, since it may be computing on the host or
+// waiting for something that those commands will do. Its timer keeps going from one batch to the next.
+type idleWatch struct {
+	running atomic.Bool
+	// These belong to whoever has set running.
+	timer  *time.Timer
+	latest uint64 // the last submission, at the previous look
+}
+
+func (w *idleWatch) start(b *batch) {
+	switch {
+	case w.running.Load() || w.running.Swap(true):
+	case w.timer == nil:
+		w.timer = time.AfterFunc(time.Hour, func() { w.look(b) })
+		fallthrough
+	default:
+		w.timer.Reset(idleFor)
+	}
+}
+
+func (w *idleWatch) look(b *batch) {
+	s := b.runner.stream
+	latest := s.Latest().Seq
+	idle := latest == w.latest
+	if w.latest = latest; idle && b.open.Load() == 0 {
+		if w.running.Store(false); b.open.Load() != 0 {
+			w.start(b)
+		}
+		return
+	}
+	if idle {
+		_ = s.Record(latest) // a failure sticks to the stream
+	}
+	w.timer.Reset(idleFor)
+}
