@@ -185,7 +185,7 @@ func (p *program) Variable(symbol string) (uintptr, int64, error) {
 	defer C.free(unsafe.Pointer(cName))
 	var size C.size_t
 	r := C.find_variable(p.context.handle, p.module, cName, &size)
-	if r.code == C.CUDA_ERROR_NOT_FOUND {
+	if r.code == C.CUDA_ERROR_NOT_FOUND || r.code == C.CUDA_ERROR_INVALID_VALUE { // the second is for a kernel's name
 		return 0, 0, notFound("variable", symbol)
 	}
 	return uintptr(r.value), int64(size), check(r)
