@@ -28,6 +28,9 @@ func copyByLibrary(q *devmgr.Queue, dst, src devmgr.Buffer[uint32]) error {
 func TestEnqueueIsPartOfBatchesAndCapturesAndHasItsName(t *testing.T) {
 	targets := append(slices.Clone(cpuTargets), gpuTargets[1])
 	labsOn(t, targets, func(l *lab) {
+		if l.d.Info().Backend == config.BackendOpenCL {
+			devmgr.PretendWholeHandles(l.d)
+		}
 		b := holding(l, l.q, []uint32{0})
 		step := func(q *devmgr.Queue) error {
 			scratch, err := devmgr.Alloc[uint32](q, 1)

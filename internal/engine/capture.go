@@ -188,8 +188,12 @@ func (b *branch) submitForeign(c *foreignCall) error {
 	return b.admit(&c.Command, func() step {
 		kept := &foreignStep{name: c.Name, f: c.f, given: slices.Clone(c.given)}
 		for i, o := range kept.given {
-			if o.size != 0 { // the graph's own waits order it
-				kept.given[i].View, kept.given[i].hold = o.Unordered(), b.capture.buffers[o.handle].hold
+			if o.size == 0 {
+				continue
+			}
+			kept.given[i].hold = b.capture.buffers[o.handle].hold
+			if !o.needsLoan() { // the graph's own waits order the call, but a loan's copy cannot be Unordered
+				kept.given[i].View = o.Unordered()
 			}
 		}
 		b.capture.graph.hasForeign = true
