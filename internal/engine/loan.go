@@ -86,7 +86,8 @@ func (r *runner) copyIn(l *loan) error {
 	if l.copy, place, err = held(slab); err != nil {
 		return err
 	}
-	l.ref = slab.Ref(place)
+	// Divert takes the copy's lock under that of the loans, so no use of the copy may take the two the other way round.
+	l.ref, l.copy.undiverted = slab.Ref(place), true
 	err = r.copyForLoan(l.copy, l.original)
 	l.copiedIn = r.stream.Latest()
 	return err
@@ -94,7 +95,6 @@ func (r *runner) copyIn(l *loan) error {
 
 func (r *runner) copyForLoan(dst, src Operand) error {
 	dst.at, src.at = dst.at&^flags, src.at&^flags
-	dst.undiverted, src.undiverted = true, true
 	return submitOnce(r, copyCommand(dst, src, backend.Linear(dst.size)))
 }
 
