@@ -42,6 +42,7 @@ import (
 	"cmp"
 	"errors"
 	"runtime"
+	"sync"
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/backend/internal/dl"
@@ -56,6 +57,8 @@ type context struct {
 	pages pageTable
 	gates gateStore
 	clock clock
+
+	registered sync.Map // has a key for each *backend.Memory that is pinned, and is our own mapping
 }
 
 func (d *driver) Open(ordinal int) (backend.Context, error) {

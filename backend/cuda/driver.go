@@ -98,6 +98,8 @@ type device struct {
 	maxPitch     int64
 	hasPeers     atomic.Bool    // another device has shared memory with it
 	primary      atomic.Uintptr // its context, while it is open
+
+	sharesRegisteredAddresses bool // the card finds registered host memory where the CPU does
 }
 
 var loadDriver = sync.OnceValues(newDriver)
@@ -194,6 +196,8 @@ func (d *driver) describe(ordinal int) (*device, C.result) {
 			get(C.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
 		computeMode: get(C.CU_DEVICE_ATTRIBUTE_COMPUTE_MODE),
 		maxPitch:    int64(get(C.CU_DEVICE_ATTRIBUTE_MAX_PITCH)),
+
+		sharesRegisteredAddresses: get(C.CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) != 0,
 	}
 	dev.info = backend.DeviceInfo{
 		Backend:      backend.CUDA,

@@ -13,24 +13,9 @@ static result alloc_device(uintptr_t context, size_t size) {
 	return r;
 }
 
-static result alloc_pinned(uintptr_t context, size_t size, void **host) {
-	ENTER(context);
-	CUdeviceptr address = 0;
-	if (!TRY(cuMemHostAlloc, host, size, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)) return r;
-	if (!TRY(cuMemHostGetDevicePointer_v2, &address, *host, 0)) ALWAYS(cuMemFreeHost, *host);
-	r.value = address;
-	return r;
-}
-
 static result free_device(uintptr_t context, CUdeviceptr address) {
 	ENTER(context);
 	(void)TRY(cuMemFree_v2, address);
-	return r;
-}
-
-static result free_pinned(uintptr_t context, void *host) {
-	ENTER(context);
-	(void)TRY(cuMemFreeHost, host);
 	return r;
 }
 
@@ -44,11 +29,7 @@ static result available(uintptr_t context) {
 */
 import "C"
 
-import (
-	"unsafe"
-
-	"github.com/gpuyard/gpuyard/backend"
-)
+import "github.com/gpuyard/gpuyard/backend"
 
 func (c *context) Alloc(size int64) (*backend.Memory, error) {
 	r := C.alloc_device(c.handle, C.size_t(size))
@@ -58,19 +39,10 @@ func (c *context) Alloc(size int64) (*backend.Memory, error) {
 	return &backend.Memory{Handle: uintptr(r.value), Size: size}, nil
 }
 
-func (c *context) AllocPinned(size int64) (*backend.Memory, error) {
-	var host unsafe.Pointer
-	r := C.alloc_pinned(c.handle, C.size_t(size), &host)
-	if err := checkAllocation(r); err != nil {
-		return nil, err
-	}
-	return &backend.Memory{Handle: uintptr(r.value), Pointer: host, Size: size, Pinned: true}, nil
-}
-
 func (c *context) Free(m *backend.Memory) error {
 	switch {
 	case m.Pinned:
-		return check(C.free_pinned(c.handle, m.Pointer))
+		return c.freePinned(m)
 	case c.pages.isReserved(m):
 		return c.unreserve(m)
 	default:

@@ -27,6 +27,8 @@
 	X(cuMemHostAlloc, void **, size_t, unsigned) \
 	X(cuMemHostGetDevicePointer_v2, CUdeviceptr *, void *, unsigned) \
 	X(cuMemFreeHost, void *) \
+	X(cuMemHostRegister_v2, void *, size_t, unsigned) \
+	X(cuMemHostUnregister, void *) \
 	X(cuMemGetAllocationGranularity, size_t *, const CUmemAllocationProp *, CUmemAllocationGranularity_flags) \
 	X(cuMemAddressReserve, CUdeviceptr *, size_t, size_t, CUdeviceptr, unsigned long long) \
 	X(cuMemAddressFree, CUdeviceptr, size_t) \

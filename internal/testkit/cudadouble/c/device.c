@@ -114,7 +114,7 @@ EXPORT int cuDeviceGetAttribute(int *value, int attribute, int d) {
 	const int known[][2] = {
 		{1, 1024}, {2, 1024}, {3, 1024}, {4, 64}, {5, INT32_MAX}, {6, 65535}, {7, 65535}, {8, SHARED}, {11, MAX_PITCH},
 		{16, UNITS}, {20, devices[d].exclusive ? 3 : 0}, {41, 1}, {75, options.architecture / 10},
-		{76, options.architecture % 10}, {97, SHARED_OPT_IN}, {102, options.pages != PAGES_NONE},
+		{76, options.architecture % 10}, {91, 1}, {97, SHARED_OPT_IN}, {102, options.pages != PAGES_NONE},
 		{103, options.pages != PAGES_NONE}, {110, options.pages != PAGES_NONE},
 	};
 	for (size_t i = 0; i < sizeof known / sizeof *known; i++)

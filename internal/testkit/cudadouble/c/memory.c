@@ -14,6 +14,7 @@ typedef struct {
 	device *owner;
 	uint64_t users; // of a mapping or pinned memory
 	physical *backing;
+	int registered; // pinned memory that stays its caller's
 } region;
 
 // A table is sorted by address.
@@ -90,7 +91,7 @@ static int allocate(uintptr_t *start, region r) {
 static int deallocate(device *here, uintptr_t start, int kind) {
 	pump();
 	region *r = starting(&regions, start, kind);
-	REQUIRE(r, INVALID_VALUE);
+	REQUIRE(r && !r->registered, INVALID_VALUE);
 	REQUIRE(r->owner == here, INVALID_CONTEXT);
 	if (kind == PLAIN) here->used -= r->size;
 	if (r->size >= LARGE) munmap((void *)start, r->size);
@@ -114,6 +115,25 @@ EXPORT int cuMemHostAlloc(uintptr_t *start, size_t size, unsigned flags) {
 	REQUIRE(size <= 1ull << 36, OUT_OF_MEMORY);
 	const uint64_t users = flags & 1 ? ~0ull : bit(here); // portable or not
 	return allocate(start, (region){.size = size, .kind = PINNED, .owner = here, .users = users});
+}
+
+EXPORT int cuMemHostRegister_v2(uintptr_t start, size_t size, unsigned flags) {
+	CONTEXT;
+	UNSAFE;
+	REQUIRE(start && size, INVALID_VALUE);
+	REQUIRE(!overlapping(&regions, start, size), 712); // HOST_MEMORY_ALREADY_REGISTERED
+	insert(&regions, (region){start, size, PINNED, here, flags & 1 ? ~0ull : bit(here), .registered = 1});
+	return OK;
+}
+
+EXPORT int cuMemHostUnregister(uintptr_t start) {
+	RELEASE;
+	UNSAFE;
+	pump();
+	region *r = starting(&regions, start, PINNED);
+	REQUIRE(r && r->registered, 713); // HOST_MEMORY_NOT_REGISTERED
+	erase(&regions, r);
+	return here->fault;
 }
 
 EXPORT int cuMemHostGetDevicePointer_v2(uintptr_t *address, uintptr_t host, unsigned flags) {
