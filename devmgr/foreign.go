@@ -10,8 +10,9 @@ import (
 	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
-// Native is the driver's own handles, for another library to submit work with. They are valid only during Do or
-// Enqueue.
+// Native is the driver's own handles, for another library to submit work with. Context and Device are valid until the
+// manager is closed, so a library may keep them, as cuFFT's plans do. Queue and Buffers are only for the call of Do or
+// Enqueue that gave them.
 type Native struct {
 	Backend string  // "cuda", "opencl" or "host"
 	Context uintptr // a CUcontext or a cl_context

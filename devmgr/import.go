@@ -1,12 +1,9 @@
 package devmgr
 
 import (
-	"math/bits"
 	"reflect"
 
 	"github.com/gpuyard/gpuyard/internal/engine"
-	"github.com/gpuyard/gpuyard/internal/errclass"
-	"github.com/gpuyard/gpuyard/internal/geometry"
 )
 
 // Import makes a Buffer of n elements at a device address, or at the start of a cl_mem, that the caller owns. Memory of
@@ -32,17 +29,17 @@ func (d *Device) importMemory(element reflect.Type, native uintptr, n int, relea
 		return engine.View{}, err
 	}
 	defer d.manager.core().Calls.Leave()
-	overflow, size := bits.Mul64(uint64(n), uint64(element.Size()))
-	switch err := checkElement(element); {
-	case err != nil:
+	address := native
+	if d.core().Plan.Info.OpaqueMemory {
+		address = 0 // a cl_mem starts aligned
+	}
+	size, err := sizeAt(element, address, n)
+	if err != nil {
 		return engine.View{}, err
-	case overflow != 0 || size >= geometry.MaxBytes:
-		return engine.View{}, errclass.Invalidf("no memory holds %d elements of %s", n, element)
-	case n == 0:
+	}
+	if n == 0 {
 		release()
 		return engine.View{}, nil
-	case !d.core().Plan.Info.OpaqueMemory && native%uintptr(element.Align()) != 0:
-		return engine.View{}, errclass.Invalidf("the address %#x is not aligned for %s", native, element)
 	}
-	return d.core().Import(native, int64(size), release)
+	return d.core().Import(native, size, release)
 }

@@ -42,6 +42,10 @@ func (q *Queue) caller() native.User { return native.Caller(q.core().Stream()) }
 // is empty.
 func (b NativeBuffer) Handle() uintptr { return b.core.Handle() }
 
+// Buffer is a view of the memory for gpuyard's own commands, such as Fill and Copy; [Cast] gives it a type. Launch takes
+// a NativeBuffer as it is.
+func (b NativeBuffer) Buffer() Buffer[byte] { return bufferOf[byte](b.core.View()) }
+
 // UseOn lets later work on another queue use the memory, by making that queue wait for the memory's earlier owners.
 // Free then allows for that queue's work too. The queue may be another device's, if that can reach the memory. It is
 // not ordered with the buffer's other users.

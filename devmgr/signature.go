@@ -60,6 +60,8 @@ func classify(t reflect.Type) (*argType, error) {
 		a.kind = backend.ArgLocal
 	} else if isOurs(t, "Buffer[") {
 		a.kind, a.value = backend.ArgBuffer, t.Field(0).Type.Elem().Elem()
+	} else if t == reflect.TypeFor[NativeBuffer]() {
+		a.kind, a.value = backend.ArgBuffer, reflect.TypeFor[byte]()
 	} else if err := checkElement(t); err != nil {
 		return nil, err
 	}

@@ -34,6 +34,7 @@ type Device struct {
 	imports      *imports
 	nativeUsers  native.Users
 	foreignNames foreignNames
+	addresses    addressBook
 	service      service
 	stagers      stagers
 	graphs       sync.Map // has a key for each open *Graph

@@ -12,9 +12,9 @@ import (
 )
 
 // NativeBuffer is pool memory for code that submits its own work, as devmgr's NativeBuffer and the C library give it
-// out. The zero NativeBuffer is empty, and has no methods but Handle.
+// out. The zero NativeBuffer is empty, and has no methods but Handle and View.
 type NativeBuffer struct {
-	view   View
+	view   View // it comes first, since a launch reads a NativeBuffer as a View
 	handle uintptr
 	thread uint64 // its maker's
 	hide   func() // ends the driver's name for it; nil if there is none
@@ -90,6 +90,9 @@ func (q *Queue) takeIdle(size int64, pinned bool) (v View, place bufpool.Place, 
 
 // Handle is the memory's address, or for device memory on OpenCL a cl_mem.
 func (b NativeBuffer) Handle() uintptr { return b.handle }
+
+// View is all the memory, and cannot be freed.
+func (b NativeBuffer) View() View { return b.view.Part(0, b.view.size) }
 
 // Device is the device whose pool the memory is from.
 func (b NativeBuffer) Device() *Device { return b.view.Device() }
