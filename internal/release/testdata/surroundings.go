@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/group"
 	"github.com/gpuyard/gpuyard/inspect"
@@ -41,6 +42,13 @@ var (
 	updateInterior, updateEdges func(i int, q *devmgr.Queue) error
 	update                      func(i int, q *devmgr.Queue) error
 	reduceWithNCCL              func([]devmgr.Native) error
+
+	cfg       config.Config
+	text      string
+	spectrum  devmgr.Buffer[complex64]
+	step      func() error
+	makePlan  func(nx, ny int) error
+	transform func(stream, in, out uintptr) error
 
 	sendAndWait   func(address uintptr, n int) error
 	exchangeHalos func(*devmgr.Manager)

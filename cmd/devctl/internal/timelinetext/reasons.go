@@ -44,7 +44,7 @@ var reasons = map[timeline.Reason]wording{
 	},
 	timeline.ReasonLaunchLatency: {
 		"work was on its way to the device", "launching takes longer than the work that it starts",
-		"fewer and larger launches, or more work in one graph (Capture and Replay)",
+		"wrapping the whole step in Batch (on CUDA), or fewer and larger launches",
 	},
 	timeline.ReasonSlowDevice: {
 		"another device had more to do", "", "giving that device less of the work",
