@@ -116,20 +116,27 @@ func movedField(kernel, given place) string {
 
 // misreadBytes walks both types, a stretch of like bytes at a time, as far as the first that would be misread.
 func misreadBytes(kernel, given *Type, bytes int) string {
+	// A Go field may lie where the kernel perhaps has a member: one that cannot be seen, or one called pad. But if Go's
+	// padding then lies over the kernel's numbers, the padding is misplaced.
+	doubtful := false
 	for offset := 0; offset < bytes; {
 		k, g := kernel.at(offset), given.at(offset)
 		switch {
+		case k.use == anyBytes && k.Partial, k.use == padding && k.isScalar() && k.holdsSameNumber(&g):
+			doubtful = doubtful || g.use == number && g.startsField(offset)
 		case k.use == anyBytes:
 		case k.use == padding:
-			if g.use != padding && g.startsField(offset) && !k.isSpareLane(offset) {
+			if g.use != padding && g.startsField(offset) && (!k.isSpareLane(offset) || g.end > k.end) {
 				return fmt.Sprintf("Go has %s at byte %d, where the kernel has padding%s", g.path(), offset,
 					kernel.nextField("the kernel", offset))
 			}
+		case doubtful && g.use == padding && !g.isGap():
+			return fmt.Sprintf("the kernel has %s at byte %d, where Go has padding", k.describe(), k.offset)
 		case g.use == anyBytes, k.holdsSameNumber(&g):
 		case g.use != padding:
 			return fmt.Sprintf("the kernel has %s at byte %d, where Go has %s at byte %d", k.describe(), k.offset,
 				g.describe(), g.offset)
-		case g.isGap() || k.startsField(offset): // A blank field may leave out the last components of a vector.
+		case g.isGap() || k.startsField(offset) || !k.mayBeLeftOut():
 			return fmt.Sprintf("the kernel has %s at byte %d, where Go has padding%s", k.describe(), k.offset,
 				given.nextField("Go", offset))
 		}

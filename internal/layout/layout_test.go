@@ -69,6 +69,7 @@ func TestWhatIsReadRightlyPassesAsAValueAndAsAnElement(t *testing.T) {
 		{"struct { int n, pad0; double x; }", "struct{ N int32; X float64 }"},
 		{"struct { float a; int _unused[3]; }", "struct{ A float32; _ [3]float32 }"},
 		{"struct { int stride, p; }", "struct{ Stride, Padding int32 }"},
+		{"struct { int n, reserved; }", "struct{ N, Capacity int32 }"},
 		{"struct { int n, N; }", "struct{ Few, N int32 }"},
 		{"struct { int cell_size; struct { float x, y; }; }", "struct{ CellSize int32; X, Y float32 }"},
 		{"struct { int tag; union { int i; float f; } u; }", "struct{ Tag int32; F float32 }"},
@@ -101,6 +102,16 @@ func TestWhatWouldBeMisreadIsNamedWithBothOffsets(t *testing.T) {
 			"the kernel has bodies[0].id at byte 8, and Go has Bodies[0].ID at byte 4"},
 		{nested, "struct{ N int32; M float32; I int32; Rest [2]float32 }",
 			"the kernel has bodies[1].id (int) at byte 16, where Go has Rest[1] (float32) at byte 16"},
+		{"struct { float q, pad[3]; float4 x; }", "struct{ Q float32; At [4]float32; _ [3]float32 }",
+			"the kernel has x[1] (float) at byte 20, where Go has padding"},
+		{"struct { int pad_x, pad_y; }", "struct{ PadY, PadX int32 }",
+			"the kernel has pad_y at byte 4, and Go has PadY at byte 0"},
+		{"struct { float3 p, v; }", "struct{ At, Speed [3]float32; _ [2]float32 }",
+			"Go has Speed[0] at byte 12, where the kernel has padding, and the kernel has v[0] at byte 16"},
+		{"struct { float3 p, v; }", "struct{ A, B, C, D, E, F float32; _ [2]float32 }",
+			"the kernel has v[2] (float) at byte 24, where Go has padding"},
+		{"struct { float c[4]; }", "struct{ C [3]float32; _ float32 }",
+			"the kernel has c[3] (float) at byte 12, where Go has padding"},
 		{"struct { int a, b; }", "int64", "the kernel has a (int) at byte 0, where Go has int64 at byte 0"},
 		{"double4", "[8]float32", "the kernel has double at byte 0, where Go has float32 at byte 0"},
 		{"int2", "complex64", "the kernel has int at byte 0, where Go has float32 at byte 0"},
@@ -110,6 +121,21 @@ func TestWhatWouldBeMisreadIsNamedWithBothOffsets(t *testing.T) {
 			assert.ErrorContains(t, err, c[2])
 			assert.ErrorContains(t, err, kernel.GoType())
 		}
+	}
+}
+
+// The structs of CUDA C++ are all partial.
+func TestMisplacedPaddingIsRefusedWhereAGapMayHoldAMember(t *testing.T) {
+	kernel := *declared(t, particle)
+	kernel.Partial = true
+	for spelling, passes := range map[string]bool{
+		"struct{ Q float32; At [4]float32; _ [3]float32 }":           false,
+		"struct{ Q, A, B, C, D float32; Pad [3]float32 }":            false,
+		"struct{ Q float32; _ [12]byte; A, B, C, _ float32 }":        true,
+		"struct{ Q float32; Bits, _, _ int32; Position [4]float32 }": true,
+	} {
+		err := kernel.CheckValue(goType(t, spelling))
+		assert.Equal(t, passes, err == nil, "%s: %v", spelling, err)
 	}
 }
 

@@ -105,6 +105,12 @@ func (s *stretch) isSpareLane(offset int) bool {
 	return s.Kind == Vector && offset == s.offset+s.Len*s.Elem.Size
 }
 
+// mayBeLeftOut reports whether a blank field may stand for the number. It may for a vector's last components, as where
+// a float4 holds a position. A vector of three has none to spare.
+func (s *stretch) mayBeLeftOut() bool {
+	return s.outer == nil || s.outer.Kind == Vector && s.outer.Len != 3
+}
+
 func (s *stretch) holdsSameNumber(given *stretch) bool {
 	return given.isScalar() && !given.isBlank() && s.offset == given.offset && s.readsScalar(given.Type)
 }

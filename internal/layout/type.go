@@ -80,7 +80,8 @@ func (t *Type) isByte() bool { return t.Kind == Integer && t.Size == 1 && t.Unsi
 // plainName is what is left of a field's name once the habits of C and Go are set aside: cell_size is CellSize.
 func (f *Field) plainName() string { return strings.ToLower(strings.ReplaceAll(f.Name, "_", "")) }
 
-var paddingName = regexp.MustCompile(`^(\d*|(pad|padding|unused|reserved|dummy|spare|filler)(\d*|[a-z]))$`)
+// paddingName takes only the first letters for numbers, since pad_x and pad_h are sizes.
+var paddingName = regexp.MustCompile(`^(\d*|(pad|padding|unused|reserved|dummy|spare|filler)(\d*|[abc]))$`)
 
 // isPadding reports whether the field is called _, pad, unused or the like. C has no blank name.
 func (f *Field) isPadding() bool { return f.Name != "" && paddingName.MatchString(f.plainName()) }
