@@ -34,8 +34,8 @@ type KernelText struct {
 type ParamText struct{ Name, Declaration string }
 
 // Translated is how a kernel that was translated from OpenCL C to CUDA C++ must be launched. Beyond its arguments it
-// takes a struct of 24 bytes: the launch's Items, as a uint64 and two uint32, then a uint32 that is not 0 if the second
-// or third dimension has a Surplus, and Dims as a uint32.
+// takes a struct of 24 bytes: the launch's Items, as a uint64 and two uint32, then a uint32 that is not 0 if any
+// dimension has a Surplus, and Dims as a uint32.
 type Translated struct {
 	// Shared is the bytes at the start of dynamic shared memory that hold its local variables.
 	Shared int64

@@ -93,7 +93,8 @@ func (q *queue) Launch(l *backend.Launch) error {
 	if k.translated {
 		items := &request.items
 		items.x, items.y, items.z = C.uint64_t(l.Items(0)), C.uint32_t(l.Items(1)), C.uint32_t(l.Items(2))
-		request.translated, items.uneven, items.dims = 1, C.uint32_t(l.Surplus[1]|l.Surplus[2]), C.uint32_t(l.Dims)
+		items.uneven, items.dims = C.uint32_t(l.Surplus[0]|l.Surplus[1]|l.Surplus[2]), C.uint32_t(l.Dims)
+		request.translated = 1
 	}
 	if l.Cooperative {
 		request.cooperative = 1

@@ -82,7 +82,8 @@ func (a *arguments) bind(q *queue, l *backend.Launch, kinds string) error {
 	}
 	a.values = append(a.values[:0], l.Values...)
 	if kinds != "" {
-		for _, word := range [rangeWords]int{l.Items(0), l.Items(1), l.Items(2), l.Surplus[1] | l.Surplus[2]} {
+		uneven := l.Surplus[0] | l.Surplus[1] | l.Surplus[2]
+		for _, word := range [rangeWords]int{l.Items(0), l.Items(1), l.Items(2), uneven} {
 			a.values = binary.NativeEndian.AppendUint64(a.values, uint64(word))
 		}
 	}

@@ -33,7 +33,7 @@ const (
 )
 
 // entryFormat goes up when a binary's entries would differ from those of an earlier build.
-const entryFormat = 3
+const entryFormat = 4
 
 // NVIDIA's assembler rejects the parameter information of a kernel that has none.
 var noParameters = regexp.MustCompile(`(\b(?:__)?kernel\b[^;{}]*?\w\s*)\(\s*(?:void)?\s*\)(\s*[{;])`)

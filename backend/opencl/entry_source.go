@@ -22,15 +22,15 @@ import (
 var surplusPrelude string
 
 // An entry's last parameter is an array of words. The first four are the size of the range along each dimension, and
-// whether the second or third has a surplus. An offset follows for each global pointer.
+// whether any has a surplus. An offset follows for each global pointer.
 const rangeWords = 4
 
 func launchWord(index int) string { return fmt.Sprintf("%slaunch.%[1]sat[%d]", entryPrefix, index) }
 
-// returnIfSurplus reads an item's second and third ids only if it must, since that would slow a short kernel on a GPU.
-var returnIfSurplus = fmt.Sprintf("if (gpuyard_global_id(0) >= %s) return;\n"+
-	"if (%s && (gpuyard_global_id(1) >= %s || gpuyard_global_id(2) >= %s)) return;\n",
-	launchWord(0), launchWord(3), launchWord(1), launchWord(2))
+// returnIfSurplus is for a kernel that ignores groups. A launch of whole groups pays only for the first test.
+var returnIfSurplus = fmt.Sprintf(
+	"if (%s && (gpuyard_global_id(0) >= %s || gpuyard_global_id(1) >= %s || gpuyard_global_id(2) >= %s)) return;\n",
+	launchWord(3), launchWord(0), launchWord(1), launchWord(2))
 
 // entrySource is the parts of one entry's text. The source before it may have defined any plain word as a macro, so it
 // spells what it can with underscores, and undefines the names that the driver tells, which macros have been through

@@ -171,9 +171,9 @@ GROUP_KERNEL void scan(global T *dst, global const T *src, global const T *offse
     const long tile = get_num_groups(0) - 1 - get_group_id(0);
     T carry = offsets ? offsets[tile] : (T)0;
 #if FLOATING
-    // These say where the zeros at the end of the tile start: of all elements, of the last item's, and of this item's.
-    local int zeros, last_items_zeros;
-    int my_zeros = 0;
+    local int zeros; // where the zeros at the end of the tile start
+    int my_zeros = 0, ends_in_zeros = 0;
+    if (get_local_id(0) == 0) zeros = 0;
 #endif
     for (int done = 0; done < TILE; done += LANES * RUN) {
         const long start = tile * TILE + done;
@@ -183,13 +183,15 @@ GROUP_KERNEL void scan(global T *dst, global const T *src, global const T *offse
             UNROLLED for (int k = 0; k < RUN; k++)
                 x[k] = lane + k * LANES < length ? src[start + lane + k * LANES] : (T)0;
             UNROLLED for (int k = 0; k < RUN; k++) values[PADDED(lane + k * LANES)] = x[k];
-#if FLOATING
-            UNROLLED for (int k = 0; k < RUN; k++)
-                my_zeros = x[k] != 0 ? max(my_zeros, done + lane + k * LANES + 1) : my_zeros;
-            if (lane == LANES - 1) zeros = last_items_zeros = my_zeros;
-#endif
         }
         MEET;
+#if FLOATING
+        ends_in_zeros = get_group_id(0) > 0 && values[PADDED(LANES * RUN - 1)] == 0;
+        if (ends_in_zeros || done + LANES * RUN < TILE) FOR_MY(lane, LANES) {
+            UNROLLED for (int k = 0; k < RUN; k++)
+                if (values[PADDED(lane * RUN) + k] != 0) my_zeros = done + lane * RUN + k + 1;
+        }
+#endif
         FOR_MY(lane, LANES) {
             T sum = 0;
             IN_ORDER for (int k = 0; k < RUN; k++) sum = add(sum, values[PADDED(lane * RUN) + k]);
@@ -229,7 +231,7 @@ GROUP_KERNEL void scan(global T *dst, global const T *src, global const T *offse
         }
     }
 #if FLOATING
-    if (get_group_id(0) > 0 && last_items_zeros < TILE) {
+    if (ends_in_zeros) {
         atomic_max(&zeros, my_zeros);
         MEET;
         // Each item writes only elements that it has written before.

@@ -11,11 +11,11 @@ var launchParam = expr{text: "clc_launch", typ: &ctype{kind: recordKind, record:
 
 const launchDefinition = "struct clc_Launch { unsigned long long x; unsigned y, z, uneven, dims; };\n"
 
-// returnIfSurplus opens a kernel that ignores groups. It reads an item's second and third ids only if it must, since
-// that would slow a short kernel.
-const returnIfSurplus = " if (" + widened + "blockIdx.x * blockDim.x + threadIdx.x >= clc_launch.x) return;" +
-	" if (clc_launch.uneven && (blockIdx.y * blockDim.y + threadIdx.y >= clc_launch.y ||" +
-	" blockIdx.z * blockDim.z + threadIdx.z >= clc_launch.z)) return;"
+// returnIfSurplus opens a kernel that ignores groups. A launch of whole groups pays only for the first test.
+const returnIfSurplus = " if (clc_launch.uneven && (" +
+	"(" + widened + "blockIdx.x * blockDim.x + threadIdx.x >= clc_launch.x) | " +
+	"(blockIdx.y * blockDim.y + threadIdx.y >= clc_launch.y) | " +
+	"(blockIdx.z * blockDim.z + threadIdx.z >= clc_launch.z))) return;"
 
 // alongAxis fills in a formula, in which @ is the axis and # the launch's parameter.
 func alongAxis(formula, launch string, axis int64) string {

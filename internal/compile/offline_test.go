@@ -171,8 +171,8 @@ func TestNVRTCTakesTranslations(t *testing.T) {
 		require.NoError(t, err, ours)
 		twin, err := nvrtc(`struct Range { size_t x; unsigned y, z, uneven, dims; };
 		extern "C" __global__ void k(float4 *__restrict__ y, const float4 *__restrict__ x, float a, int n, Range r) {
-			if ((size_t)blockIdx.x * blockDim.x + threadIdx.x >= r.x || r.uneven &&
-				(blockIdx.y * blockDim.y + threadIdx.y >= r.y || blockIdx.z * blockDim.z + threadIdx.z >= r.z)) return;
+			if (r.uneven && ((size_t)blockIdx.x * blockDim.x + threadIdx.x >= r.x |
+				blockIdx.y * blockDim.y + threadIdx.y >= r.y | blockIdx.z * blockDim.z + threadIdx.z >= r.z)) return;
 			int i = blockIdx.x * blockDim.x + threadIdx.x;
 			if (i >= n) return;
 			float4 p = x[i], q = y[i];
