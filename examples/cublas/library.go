@@ -55,7 +55,8 @@ import (
 	"github.com/gpuyard/gpuyard/devmgr"
 )
 
-// library is cuBLAS and one handle of it. Its methods are for Queue.Do, which makes the device's context current.
+// library is cuBLAS and one handle of it. Its methods are for Queue.Do and Queue.Enqueue, which make the device's
+// context current.
 type library struct{ c C.cublas }
 
 func load(path string) (*library, error) {
@@ -74,7 +75,7 @@ func (l *library) create(devmgr.Native) error { return l.check("cublasCreate", C
 // destroy waits for the whole device.
 func (l *library) destroy(devmgr.Native) error { return l.check("cublasDestroy", C.destroy(&l.c)) }
 
-// sgemm submits c = a b to the queue, where a, b and c are the buffers that were given to Do.
+// sgemm submits c = a b to the queue, where a, b and c are the buffers that were given to Enqueue.
 func (l *library) sgemm(native devmgr.Native, s shape) error {
 	if err := l.check("cublasSetStream", C.set_stream(&l.c, C.uintptr_t(native.Queue))); err != nil {
 		return err

@@ -31,12 +31,13 @@ func multiply(blas *library, q *devmgr.Queue, s shape, a, b []float32) (_ []floa
 	if err := errors.Join(devmgr.Upload(q, deviceA, a), devmgr.Upload(q, deviceB, b)); err != nil {
 		return nil, err
 	}
-	err = q.Do(func(native devmgr.Native) error { return blas.sgemm(native, s) }, deviceA, deviceB, deviceC)
+	err = q.Enqueue("sgemm", func(native devmgr.Native) error { return blas.sgemm(native, s) },
+		deviceA.ReadOnly(), deviceB.ReadOnly(), deviceC)
 	if err != nil {
 		return nil, err
 	}
 
-	// cuBLAS may not even have started, yet its inputs can go: Do told the pool which buffers the work uses. Whoever
+	// cuBLAS may not even have started, yet its inputs can go: Enqueue told the pool which buffers the work uses. Whoever
 	// gets their memory next, on any queue, cannot disturb it.
 	if err := inputs.Free(); err != nil {
 		return nil, err
