@@ -136,7 +136,7 @@ func cudaFlags() ([]string, error) {
 		flags = append(flags, libraryPath(filepath.Join(root, lib))...)
 		flags = append(flags, "-L"+filepath.Join(root, lib, "stubs"))
 	}
-	return append(flags, "-lcuda"), err
+	return append(flags, "-lcuda", "-ldl"), err
 }
 
 // torchFlags finds PyTorch without importing it, which takes seconds.

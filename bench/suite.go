@@ -42,7 +42,7 @@ func run(o options, out io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	contests := s.plan(slices.Concat(experiments, libraryExperiments(o), dataExperiments(), groupExperiments(),
+	contests := s.plan(slices.Concat(experiments, libraryExperiments(o), dataExperiments(), stepExperiments(), groupExperiments(),
 		timelineExperiments()))
 	if len(contests) == 0 {
 		return fmt.Errorf("no row matches %q; --list names them", o.only)

@@ -57,6 +57,13 @@ var verbs = map[string]func(*worker, arguments) (reply, error){
 	"heat":     (*worker).heat,
 	"spin":     (*worker).spin,
 
+	"step":       (*worker).step,
+	"unrepeated": (*worker).unrepeated,
+	"long":       (*worker).long,
+	"parts":      (*worker).parts,
+	"number":     (*worker).number,
+	"pin":        (*worker).pin,
+
 	"sum":  (*worker).sum,
 	"scan": (*worker).scan,
 	"cg":   (*worker).cg,

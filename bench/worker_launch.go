@@ -22,32 +22,43 @@ type floatBuffer = devmgr.Buffer[float32]
 // smallKernels take the same five arguments.
 var smallKernels = [...]string{"axpy", "blend", "damp"}
 
-// smallLaunches gives a function that makes count launches. Each differs from the one before in its kernel, its grid
-// and its arguments, so that nothing is gained by remembering the last.
-func (w *worker) smallLaunches(scope *devmgr.Scope, count int) (func(*devmgr.Queue) error, error) {
-	var kernels [len(smallKernels)]*devmgr.Kernel
-	var err error
-	for i := 0; i < len(kernels) && err == nil; i++ {
-		kernels[i], err = w.kernel(smallKernels[i])
-	}
-	var b [3]floatBuffer
-	for i := 0; i < len(b) && err == nil; i++ {
-		if b[i], err = devmgr.AllocIn[float32](scope, w.queue, axpyGroup); err == nil {
-			err = errors.Join(devmgr.Fill(w.queue, b[i], 1), w.sync())
-		}
-	}
-	grids := [...]devmgr.Grid{
+// smallWork is the small kernels and their buffers.
+type smallWork struct {
+	kernels [len(smallKernels)]*devmgr.Kernel
+	grids   [len(smallKernels)]devmgr.Grid
+	buffers [3]floatBuffer
+}
+
+func (w *worker) newSmallWork(scope *devmgr.Scope) (_ *smallWork, err error) {
+	s := &smallWork{grids: [...]devmgr.Grid{
 		devmgr.Range(axpyGroup).Group(axpyGroup), devmgr.Range(16, 4).Group(8, 4), devmgr.Range(4, 4, 4),
+	}}
+	for i := 0; i < len(s.kernels) && err == nil; i++ {
+		s.kernels[i], err = w.kernel(smallKernels[i])
 	}
-	return func(q *devmgr.Queue) error {
-		for i := range count {
-			k := i % len(kernels)
-			err := q.Launch(kernels[k], grids[k], b[k], b[(k+1)%3], b[(k+2)%3], float32(i), uint32(axpyGroup))
-			if err != nil {
-				return err
-			}
+	for i := 0; i < len(s.buffers) && err == nil; i++ {
+		if s.buffers[i], err = devmgr.AllocIn[float32](scope, w.queue, axpyGroup); err == nil {
+			err = errors.Join(devmgr.Fill(w.queue, s.buffers[i], 1), w.sync())
 		}
-		return nil
+	}
+	return s, err
+}
+
+// launch makes launch i of a series. Each differs from the one before in its kernel, its grid and its arguments, so that
+// nothing is gained by remembering the last.
+func (s *smallWork) launch(q *devmgr.Queue, i int, value float32) error {
+	k, b := i%len(s.kernels), &s.buffers
+	return q.Launch(s.kernels[k], s.grids[k], b[k], b[(k+1)%3], b[(k+2)%3], value, uint32(axpyGroup))
+}
+
+// smallLaunches gives a function that makes count launches.
+func (w *worker) smallLaunches(scope *devmgr.Scope, count int) (func(*devmgr.Queue) error, error) {
+	small, err := w.newSmallWork(scope)
+	return func(q *devmgr.Queue) (err error) {
+		for i := 0; i < count && err == nil; i++ {
+			err = small.launch(q, i, float32(i))
+		}
+		return err
 	}, err
 }
 

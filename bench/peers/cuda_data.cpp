@@ -1,5 +1,7 @@
 // Copies and launches on the CUDA driver.
 
+#include <dlfcn.h>
+
 #include "cuda_context.h"
 #include "data_requests.h"
 
@@ -34,6 +36,22 @@ struct Cuda : bench::CudaContext {
 	void read(Queue queue, void *to, Memory from, size_t offset, size_t size) {
 		MUST(cuMemcpyDtoHAsync(to, from + offset, size, queue));
 		finish(queue);
+	}
+
+	// transform makes one small FFT. cuFFT is loaded at the first, so that the other requests need none.
+	void transform(Queue queue) {
+		enum { width = 256, height = 64, complex_to_complex = 0x29, forward = -1 };
+		static void *const library = dlopen("libcufft.so.12", RTLD_NOW) ?: dlopen("libcufft.so.11", RTLD_NOW);
+		if (!library) bench::fail("cuFFT could not be loaded");
+		static const auto execute = (int (*)(int, Memory, Memory, int))dlsym(library, "cufftExecC2C");
+		static const Memory in = alloc(8 * width * height), out = alloc(8 * width * height);
+		static int plan = -1;
+		if (plan < 0) {
+			MUST(cuMemsetD8Async(in, 0, 8 * width * height, queue));
+			MUST(((int (*)(int *, int, int, int))dlsym(library, "cufftPlan2d"))(&plan, height, width, complex_to_complex));
+			MUST(((int (*)(int, Queue))dlsym(library, "cufftSetStream"))(plan, queue));
+		}
+		MUST(execute(plan, in, out, forward));
 	}
 
 	CUmodule load(const std::string &binary) {

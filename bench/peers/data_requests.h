@@ -1,4 +1,5 @@
-// The requests that worker_copy.go and worker_launch.go answer, written straight on a driver: see cuda_data.cpp.
+// The requests that worker_copy.go, worker_launch.go and worker_step.go answer, written straight on a driver: see
+// cuda_data.cpp.
 #pragma once
 
 #include <array>
@@ -21,8 +22,8 @@ template <class Device> class DataRequests {
 	using Memory = typename Device::Memory;
 	using Kernel = typename Device::Kernel;
 
-	// As in worker_launch.go.
-	static constexpr size_t axpy_group = 64, heat_depth = 16;
+	// As in worker_launch.go and worker_step.go.
+	static constexpr size_t axpy_group = 64, heat_depth = 16, warm_steps = 4;
 	static constexpr float heat_rate = 0.125f;
 
 	Device device;
@@ -82,7 +83,8 @@ template <class Device> class DataRequests {
 		return repeat(count, 1, [&] { device.read(queue, host, memories[0], 0, size); });
 	}
 
-	Reply burst(size_t launches, size_t count) {
+	// with_small_work gives f a function that makes launch i of a series with a value, and the first launch's output.
+	template <class F> Reply with_small_work(F f) {
 		const Kernel small[] = {kernels.at("axpy"), kernels.at("blend"), kernels.at("damp")};
 		const std::vector<float> ones(axpy_group, 1);
 		Memory b[3];
@@ -92,16 +94,51 @@ template <class Device> class DataRequests {
 		}
 		device.finish(queue);
 		const Grid grids[] = {{1, {1, 1, 1}, {axpy_group, 1, 1}}, {2, {2, 1, 1}, {8, 4, 1}}, {3, {1, 1, 1}, {4, 4, 4}}};
-		const Reply reply = repeat(count, launches, [&] {
-			for (size_t i = 0; i < launches; i++) {
-				const size_t k = i % 3;
-				device.launch(queue, small[k], grids[k], b[k], b[(k + 1) % 3], b[(k + 2) % 3], float(i),
-				              uint32_t(axpy_group));
-			}
-			device.finish(queue);
-		});
+		const Reply reply = f([&](size_t i, float value) {
+			const size_t k = i % 3;
+			device.launch(queue, small[k], grids[k], b[k], b[(k + 1) % 3], b[(k + 2) % 3], value, uint32_t(axpy_group));
+		}, b[0]);
 		for (Memory memory : b) device.release(memory);
 		return reply;
+	}
+
+	Reply burst(size_t launches, size_t count) {
+		return with_small_work([&](auto launch, Memory) {
+			return repeat(count, launches, [&] {
+				for (size_t i = 0; i < launches; i++) launch(i, i);
+				device.finish(queue);
+			});
+		});
+	}
+
+	Reply step(size_t launches, size_t one_in, size_t transforms, size_t count) {
+		return with_small_work([&](auto launch, Memory) {
+			float now = 0;
+			const auto once = [&] {
+				now++;
+				for (size_t i = 0; i < launches; i++) {
+					launch(i, i % one_in ? i : now);
+					if ((i + 1) * transforms / launches != i * transforms / launches) device.transform(queue);
+				}
+				device.finish(queue);
+			};
+			repeat(warm_steps, 1, once);
+			return repeat(count, 1, once);
+		});
+	}
+
+	Reply number(size_t count) {
+		return with_small_work([&](auto launch, Memory out) {
+			float result;
+			return repeat(count, 1, [&] {
+				launch(0, 1);
+				device.read(queue, &result, out, 0, sizeof result);
+			});
+		});
+	}
+
+	Reply pin(size_t bytes) {
+		return repeat(1, 1, [&] { host = device.alloc_pinned(queue, bytes); });
 	}
 
 	Reply cube(size_t n) {
@@ -184,6 +221,9 @@ public:
 			{"upload", [this](const Arguments &a) { return upload(a.number(0)); }},
 			{"download", [this](const Arguments &a) { return download(a.number(0)); }},
 			{"burst", [this](const Arguments &a) { return burst(a.number(0), a.number(1)); }},
+			{"step", [this](const Arguments &a) { return step(a.number(1), a.number(2), a.number(3), a.number(4)); }},
+			{"number", [this](const Arguments &a) { return number(a.number(0)); }},
+			{"pin", [this](const Arguments &a) { return pin(a.number(0)); }},
 			{"cube", [this](const Arguments &a) { return cube(a.number(0)); }},
 			{"heat", [this](const Arguments &a) { return heat(a.number(0), a.number(1)); }},
 			{"pipeline", [this](const Arguments &a) { return pipeline(a.number(0), a.number(1), a.number(2)); }},

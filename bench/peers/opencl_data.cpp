@@ -83,6 +83,7 @@ public:
 	void enter() {}
 	Queue new_queue() { return CREATE(clCreateCommandQueue, context, device, 0); }
 	void finish(Queue queue) { MUST(clFinish(queue)); }
+	void transform(Queue) { bench::fail("cuFFT needs CUDA"); }
 
 	Memory alloc(size_t size) { return CREATE(clCreateBuffer, context, read_write, size, nullptr); }
 	void release(Memory memory) { MUST(clReleaseMemObject(memory)); }
