@@ -68,33 +68,43 @@ func TestALibraryCallThatCannotJoinAGraphStillGivesTheRightResult(t *testing.T) 
 		library, b, spare := l.newLibrary(), allocate[uint32](l.lab, l.q, 1), allocate[uint32](l.lab, l.q, 1)
 		mine := errors.New("the library failed")
 		for name, c := range map[string]struct {
-			then func(n devmgr.Native) error
-			err  error
+			then      func(n devmgr.Native) error
+			err       error
+			discarded bool // so that the function is called a second time
 		}{
-			"it waits": {then: func(n devmgr.Native) error { return library.queue.Read(make([]byte, 4), wordAt(n.Buffers[1])) }},
+			"it waits": {discarded: true, then: func(n devmgr.Native) error { return library.queue.Read(make([]byte, 4), wordAt(n.Buffers[1])) }},
 			"it fills": {then: func(n devmgr.Native) error { return library.queue.Fill(wordAt(n.Buffers[1]), 4, []byte{1}) }},
 			"it copies": {then: func(n devmgr.Native) error {
 				return library.queue.Copy(wordAt(n.Buffers[1]), wordAt(n.Buffers[0]), backend.Linear(4))
 			}},
-			"another thread waits for the device": {then: func(devmgr.Native) error {
+			"another thread waits for the device": {discarded: true, then: func(devmgr.Native) error {
 				l.together(1, func(int) error {
 					return l.side.Do(func(devmgr.Native) error { cudaraw.SynchronizeContext(); return nil })
 				})
 				return nil
 			}},
-			"it fails": {func(devmgr.Native) error { return mine }, mine},
+			"it fails": {then: func(devmgr.Native) error { return mine }, err: mine},
+			"it makes many launches": {then: func(n devmgr.Native) (err error) {
+				for range 70 {
+					err = errors.Join(err, library.addTo(n.Buffers[1], 1))
+				}
+				return err
+			}},
 		} {
 			l.ok(devmgr.Fill(l.q, b, 0))
+			calls := 0
 			for range 5 {
 				assert.ErrorIs(l, l.q.Batch(func() error {
 					l.add(l.q, b, b, 1)
 					defer l.add(l.q, b, b, 100)
 					return l.q.Enqueue(name, func(n devmgr.Native) error {
+						calls++
 						return errors.Join(library.addTo(n.Buffers[0], 10), c.then(n))
 					}, b, spare)
 				}), c.err, name)
 			}
 			assert.Equal(l, []uint32{555}, contents(l.lab, l.q, b), name)
+			assert.Equal(l, c.discarded, calls > 5, name)
 		}
 	})
 }
@@ -119,6 +129,14 @@ func TestEnqueuesFunctionMayPanicOrMisuseItsQueue(t *testing.T) {
 			})
 		}
 		refusal(l, err, devmgr.ErrInvalid, "use Do")
+		for range 2 {
+			err = l.q.Batch(func() error {
+				l.add(l.q, b, b, 0)
+				return l.q.Enqueue("waits", func(devmgr.Native) error { return l.side.After(l.q) })
+			})
+		}
+		refusal(l, err, devmgr.ErrInvalid, "use Do")
+		l.sync(l.side)
 		assert.Equal(l, []uint32{4}, contents(l.lab, l.q, b))
 	})
 }

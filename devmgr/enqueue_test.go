@@ -54,3 +54,21 @@ func TestEnqueueIsPartOfBatchesAndCapturesAndHasItsName(t *testing.T) {
 		}
 	})
 }
+
+func TestALibraryThatFailsInAReplayLeavesTheQueueUsableAndInOrder(t *testing.T) {
+	labsOn(t, cpuTargets, func(l *lab) {
+		b, mine := holding(l, l.q, []uint32{0}), errors.New("the library failed")
+		library := func() error { return mine }
+		graph := l.capture(l.q, func(q *devmgr.Queue) error {
+			l.add(q, b, b, 1)
+			defer l.add(q, b, b, 100)
+			return q.Enqueue("fails", func(devmgr.Native) error { return library() })
+		})
+		assert.ErrorIs(l, l.q.Replay(graph), mine)
+		library = func() error { panic("planted") }
+		l.busy(l.q, 5)
+		assert.PanicsWithValue(l, "planted", func() { _ = l.q.Replay(graph) })
+		assert.Equal(l, []uint32{2}, contents(l, l.side, b))
+		l.sync(l.q)
+	})
+}

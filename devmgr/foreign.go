@@ -37,11 +37,12 @@ func (q *Queue) Do(f func(Native) error, uses ...AnyBuffer) error {
 }
 
 // Enqueue is Do for a library call that only enqueues work on Native.Queue, as those of cuFFT and cuBLAS do. It has a
-// name in the timeline, and can be part of a batch or a capture. F must not use gpuyard's queues.
+// name in the timeline, and can be part of a batch or a capture. F must not use gpuyard's queues, or wait for a
+// goroutine that does.
 //
 // In a batch on CUDA, f's launches are captured and held back with the rest. If that fails, because f waits or copies
-// or another thread waits for the whole device, they are discarded and f is called a second time. In a capture, f is not
-// called: the graph keeps it, and calls it at each replay.
+// pageable memory, or another thread waits for the whole device, they are discarded and f is called a second time. In a
+// capture, f is not called: the graph keeps it, and calls it at each replay, which an error from f cuts short.
 func (q *Queue) Enqueue(name string, f func(Native) error, uses ...AnyBuffer) error {
 	return q.wrap("Enqueue", q.callForeign(q.core().CheckCommand(), f, uses,
 		func(call engine.ForeignFunc, views []engine.View) error { return q.core().Enqueue(name, call, views) }))

@@ -248,6 +248,17 @@ func TestWhatAFailedCommandWouldHaveWrittenIsNeverReadInSilence(t *testing.T) {
 	refusal(t, early.Close(), devmgr.ErrQueueFailed, "planted")
 	refusal(t, l.q.Close(), devmgr.ErrQueueFailed, "planted")
 
+	refusal(t, devmgr.Copy(l.side, y, x), devmgr.ErrQueueFailed, "planted")
+	refusal(t, devmgr.Download(l.side, make([]uint32, 2), y), devmgr.ErrQueueFailed, "planted")
+	staged := newLab(t, l.cfg, routed(config.RouteStaged))
+	z := allocate[uint32](staged, staged.q, 1)
+	release = staged.block(staged.q)
+	l.ok(staged.q.Launch(staged.goKernel(func(devmgr.Part) { panic("planted") }), devmgr.Range(1)), devmgr.Fill(staged.q, z, 1))
+	release()
+	refusal(t, staged.q.Close(), devmgr.ErrQueueFailed, "planted")
+	refusal(t, devmgr.Copy(staged.far, allocate[uint32](staged, staged.far, 1), z), devmgr.ErrQueueFailed, "planted")
+	staged.sync(staged.far)
+
 	l.ok(x.SetName("pressure"), devmgr.Fill(l.side, x.Slice(0, 1), 2))
 	refusal(t, devmgr.Download(l.side, make([]uint32, 2), x), devmgr.ErrQueueFailed, "pressure", "planted")
 	assert.Equal(t, []uint32{2}, contents(l, l.side, x.Slice(0, 1)))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/group"
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 	"github.com/gpuyard/gpuyard/timeline"
 )
@@ -244,4 +245,30 @@ func TestCopiesBetweenDevicesAreTrafficOnEitherRoute(t *testing.T) {
 			}
 		}, routed(route))
 	}
+}
+
+func TestAGroupsGraphIsWorkOfEveryDeviceThatItUses(t *testing.T) {
+	labsOn(t, poclTarget, func(l *lab) {
+		g, err := group.All(l.m, "compute")
+		l.ok(err)
+		var buffers []devmgr.Buffer[uint32]
+		for _, q := range g.Queues() {
+			buffers = append(buffers, allocate[uint32](l, q, 1))
+		}
+		graph, err := g.Capture(func(g *group.Group) error {
+			return g.Each(func(i int, q *devmgr.Queue) error { return devmgr.Fill(q, buffers[i], 1) })
+		})
+		l.ok(err)
+		recording := l.recorded(func() {
+			release := l.block(l.q)
+			l.ok(g.Replay(graph))
+			release()
+			l.ok(g.Sync(background), graph.Close())
+		})
+		replayed := map[int]bool{}
+		for _, s := range spansOf(recording, timeline.KindReplay) {
+			replayed[s.Device] = true
+		}
+		assert.Len(l, replayed, len(buffers))
+	}, func(c *config.Config) { c.Devices.List, c.Split = c.Devices.List[:1], 3 })
 }

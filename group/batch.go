@@ -17,5 +17,5 @@ func (g *Group) Batch(f func() error) error {
 		return wrap(call, errNilFunction)
 	}
 	fErr, err := engine.Batch(g.cores, f)
-	return cmp.Or(g.spread(fErr), g.conclude(call, err))
+	return cmp.Or(fErr, g.conclude(call, err))
 }

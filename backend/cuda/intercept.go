@@ -50,18 +50,37 @@ static result discard(result r) {
 	return r.value = 0, r;
 }
 
+static int driver_knows(int type, const void *host, CUdeviceptr device) {
+	unsigned found;
+	const CUdeviceptr address = type == CU_MEMORYTYPE_HOST ? (CUdeviceptr)host : device;
+	return type == CU_MEMORYTYPE_ARRAY ||
+	       gpuyard_cuda.cuPointerGetAttribute(&found, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address) == 0;
+}
+
+// can_run_later is false of a copy to or from pageable memory, which the library may use again once its call returns.
+static int can_run_later(CUgraphNode node) {
+	result r = {0};
+	CUgraphNodeType type;
+	CUDA_MEMCPY3D p = {0};
+	if (!TRY(cuGraphNodeGetType, node, &type)) return 0;
+	return type != CU_GRAPH_NODE_TYPE_MEMCPY ||
+	       (TRY(cuGraphMemcpyNodeGetParams, node, &p) && driver_knows(p.srcMemoryType, p.srcHost, p.srcDevice) &&
+	        driver_knows(p.dstMemoryType, p.dstHost, p.dstDevice));
+}
+
+static inline void free_nodes(CUgraphNode **nodes) { free(*nodes); }
+
 static result end_interception(uintptr_t context, uintptr_t stream, launches *found) {
 	VISIT(context);
-	CUgraphNode nodes[MOST_LAUNCHES + 1];
-	size_t count = MOST_LAUNCHES + 1;
+	size_t count = 0;
 	found->count = -1;
 	if (!ALWAYS(cuStreamEndCapture, (CUstream)stream, (CUgraph *)&r.value)) return r.value = 0, r;
-	if (!TRY(cuGraphGetNodes, (CUgraph)r.value, nodes, &count) || count > MOST_LAUNCHES) return discard(r);
-	for (size_t i = 0; i < count; i++) {
-		// A copy may read memory of the host's that the library was free to reuse once its call had returned.
-		CUgraphNodeType type = CU_GRAPH_NODE_TYPE_MEMCPY;
-		if (gpuyard_cuda.cuGraphNodeGetType(nodes[i], &type), type == CU_GRAPH_NODE_TYPE_MEMCPY) return discard(r);
-	}
+	if (!TRY(cuGraphGetNodes, (CUgraph)r.value, NULL, &count)) return discard(r);
+	__attribute__((cleanup(free_nodes))) CUgraphNode *nodes = calloc(count + 1, sizeof *nodes);
+	if (!nodes || (count && !TRY(cuGraphGetNodes, (CUgraph)r.value, nodes, &count))) return discard(r);
+	for (size_t i = 0; i < count; i++)
+		if (!can_run_later(nodes[i])) return discard(r);
+	if (count > MOST_LAUNCHES) return r;
 	for (size_t i = 0; i < count; i++) {
 		found->nodes[i] = (uintptr_t)nodes[i];
 		if (!(found->kinds[i] = kind_of(nodes[i], i ? nodes[i - 1] : NULL))) return r;

@@ -73,6 +73,7 @@
 	X(cuStreamBeginCapture_v2, CUstream, CUstreamCaptureMode) \
 	X(cuStreamEndCapture, CUstream, CUgraph *) \
 	X(cuGraphGetNodes, CUgraph, CUgraphNode *, size_t *) \
+	X(cuGraphMemcpyNodeGetParams, CUgraphNode, CUDA_MEMCPY3D *) \
 	X(cuGraphNodeGetType, CUgraphNode, CUgraphNodeType *) \
 	X(cuGraphKernelNodeGetAttribute, CUgraphNode, CUkernelNodeAttrID, CUkernelNodeAttrValue *) \
 	X(cuGraphInstantiateWithFlags, CUgraphExec *, CUgraph, unsigned long long) \

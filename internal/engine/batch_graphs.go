@@ -39,11 +39,14 @@ type batchGraph struct {
 // submitHeld hands the driver what is held: as a graph if it can, and otherwise one by one.
 func (b *batch) submitHeld() (err error) {
 	s := b.runner.stream
-	if g := b.graph(); g != nil {
+	g := b.graph()
+	if g != nil {
 		span := s.Timeline().Begin(timeline.Span{Kind: timeline.KindReplay, Name: g.name, Seq: b.held[len(b.held)-1].seq})
 		err = s.Native().Replay(g.native)
 		span.End(err)
-	} else {
+	}
+	if g == nil || errors.Is(err, backend.ErrRefused) {
+		err = nil
 		for i := 0; i < len(b.held) && err == nil; i++ {
 			err = b.issue(&b.held[i])
 		}

@@ -233,8 +233,11 @@ func (c *Copier) copyStaged(q *Queue, p *copyPlan) error {
 			}
 			hop := copyCommand(to, from, box)
 			hop.cause, hop.between = timeline.CauseStaging, p.between
-			if err := submitOnce(s, hop); err != nil && (arrived || errors.Is(err, errclass.ErrQueueFailed)) {
-				return q.sink.fail(err) // part of the destination is written, or a lane is of no more use
+			err := submitOnce(s, hop)
+			if laneFailed := errors.Is(err, errclass.ErrQueueFailed) && (i != 0 || !errors.Is(err, errUnwritten)); laneFailed {
+				return q.sink.fail(err)
+			} else if err != nil && arrived {
+				return q.sink.fail(err) // part of the destination is written
 			} else if err != nil {
 				return err
 			}

@@ -22,14 +22,16 @@ type Graph struct {
 	chunks  *graphChunks
 
 	// These do not change from the end of the capture until the graph is closed, so replays share them with no lock.
-	commands   []*Command // located, and with no operands
-	steps      []step     // what a replay submits
-	runners    []*runner  // that the branches stood in for
-	uses       []Operand  // of all the commands, each once
-	holds      []bufpool.Hold
-	given      []bufpool.Handle // the buffers that the capture did not make, and that must be live at a replay
-	hasForeign bool             // some step is another library's call
-	native     *driver.Graph    // nil if the driver is given the commands one by one
+	commands []*Command // located, and with no operands
+	steps    []step     // what a replay submits
+	runners  []*runner  // that the branches stood in for
+	uses     []Operand  // of all the commands, each once
+	holds    []bufpool.Hold
+	given    []bufpool.Handle // the buffers that the capture did not make, and that must be live at a replay
+	// mergedDevices is those whose commands all run as one command of the first queue, if they do.
+	mergedDevices []*Device
+	hasForeign    bool          // some step is another library's call
+	native        *driver.Graph // nil if the driver is given the commands one by one
 
 	// mu guards replays. No lock is taken under it.
 	mu      sync.Mutex

@@ -28,7 +28,8 @@ func (r *runner) begin(c *Command) error {
 			return err
 		}
 		inherited, conflicts := inheritedRoom[:0], conflictsRoom[:0]
-		for i := range c.Operands {
+		// A copy's destination goes last, so that it does not count as replaced if the source is refused.
+		for i := len(c.Operands) - 1; i >= 0; i-- {
 			var buffer bufpool.Locked
 			if buffer, err = c.Operands[i].lock(); err != nil {
 				break
@@ -86,18 +87,23 @@ func (c *Command) enter(i int, h *order.History, at progress.Mark, conflicts []o
 	case use.Access == 0:
 	case c.op == opAfter: // the work is with the driver already
 		h.Note(at, &use)
+	case len(conflicts) != 0:
+		conflicts = h.Conflicts(at.Clock, &use, conflicts)
 	default:
 		conflicts = h.Admit(at, &use, conflicts)
 	}
 	return conflicts
 }
 
+// errUnwritten refuses a command because of another queue's failure. The command's own queue stays usable.
+var errUnwritten = errors.New("may never have written; fill or replace them first")
+
 // followConflicts makes the stream wait for the latest of the conflicting commands of each other queue.
 func (r *runner) followConflicts(c *Command, conflicts []order.Wait) error {
 	for _, w := range conflicts {
 		if err := stream.Of(w.Clock).FailureAt(w.Seq); w.ForResult && err != nil {
-			return fmt.Errorf("it would read bytes of %s that %s may never have written; fill or replace them first: %w",
-				c.Operands[w.Operand].describe(), *w.Command, err)
+			return fmt.Errorf("it would read bytes of %s that %s %w: %w",
+				c.Operands[w.Operand].describe(), *w.Command, errUnwritten, err)
 		}
 	}
 	for _, w := range latestOfEachQueue(conflicts) {

@@ -35,6 +35,11 @@ func (g *Graph) prepare() error {
 		}
 	}
 	if g.native != nil || !elsewhere && !onHost && !g.hasForeign {
+		for _, s := range g.steps {
+			if d := g.runners[s.branch].device; s.command != nil && !slices.Contains(g.mergedDevices, d) {
+				g.mergedDevices = append(g.mergedDevices, d)
+			}
+		}
 		g.steps, g.runners = []step{{command: g.usingAll(opReplay)}}, g.runners[:1]
 		return nil
 	}

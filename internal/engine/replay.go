@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/stream"
@@ -34,7 +35,25 @@ func ReplayGroup(queues []*Queue, g *Graph) error {
 	first := queues[0]
 	first.replaying.Lock()
 	defer first.replaying.Unlock()
-	return Barrier(queues, func() error { return g.replay(first.runner) })
+	return Barrier(queues, func() error {
+		if err := g.replay(first.runner); err != nil || !first.Stream().Timeline().On() {
+			return err
+		}
+		return g.showOnOtherDevices(queues)
+	})
+}
+
+// showOnOtherDevices has a timeline show a graph that runs as one command as the work of every device that it uses.
+// Their queues wait for that command anyway, and the waits are given its name.
+func (g *Graph) showOnOtherDevices(queues []*Queue) error {
+	for _, q := range queues[1:] {
+		if q.device != g.device && slices.Contains(g.mergedDevices, q.device) {
+			if err := q.Stream().Follow(stream.Wait{For: queues[0].Latest(), Cause: timeline.CauseEvent, IsReplay: true}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // enter admits a replay, which then leaves g.calls.
@@ -57,7 +76,8 @@ func (g *Graph) replay(first *runner) (err error) {
 		first.batch.begin()
 		defer func() { err = cmp.Or(err, first.batch.end()) }()
 	}
-	done := 0
+	done, inLibrary := 0, false
+	defer func() { err = g.endReplay(first, done, inLibrary, err) }()
 	for ; done < len(g.steps) && err == nil; done++ {
 		s, r := &g.steps[done], first
 		if s.branch != 0 {
@@ -67,7 +87,9 @@ func (g *Graph) replay(first *runner) (err error) {
 		case s.command != nil:
 			err = r.submit(s.command)
 		case s.foreign != nil:
+			inLibrary = true // and it stays so if the library fails or panics
 			err = s.foreign.run(r)
+			inLibrary = err != nil
 		default:
 			err = r.follow(g.steps[s.awaits].mark, s.cause)
 		}
@@ -77,7 +99,21 @@ func (g *Graph) replay(first *runner) (err error) {
 			err = r.stream.Record(s.mark.Seq)
 		}
 	}
+	return err
+}
+
+// endReplay follows a replay that has made some or all of its steps. One that stops halfway fails its queues, unless
+// another library's call stopped it. Then, as outside a graph, the earlier work runs and the queues stay usable.
+func (g *Graph) endReplay(first *runner, done int, inLibrary bool, err error) error {
 	halfDone := err != nil && done > firstStep+1 && !errors.Is(err, errclass.ErrClosed)
+	if inLibrary {
+		var joined error
+		for _, r := range g.runners[1:] {
+			joined = cmp.Or(joined, first.follow(r.latest(), timeline.CauseEvent))
+		}
+		joined = cmp.Or(joined, first.submit(g.steps[len(g.steps)-1].command))
+		halfDone, err = joined != nil, cmp.Or(err, joined)
+	}
 	for _, r := range g.runners[1:] {
 		if g.noteReplay(r.stream.Latest()); halfDone {
 			_ = r.fail(err)

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"github.com/gpuyard/gpuyard/backend"
@@ -22,6 +23,8 @@ type Wait struct {
 	// These only label the wait.
 	Cause timeline.Cause
 	Name  string // if it is empty, that of the awaited stream
+	// IsReplay shows the wait as a replay, since the awaited graph does this stream's share of the work too.
+	IsReplay bool
 }
 
 // FollowEarlierUsers holds the stream's later work until the submissions that last used some memory have stopped,
@@ -43,6 +46,9 @@ func (s *Stream) Follow(w Wait) error {
 		return nil
 	}
 	c, err := other.checkpointFor(m.Seq, callerIfSafe)
+	if errors.Is(err, errInsideSubmission) {
+		return err
+	}
 	if c != nil {
 		c.awaitRecording(m.Seq)
 		if w.Cause == timeline.CausePool || w.Cause == timeline.CauseOrder {
@@ -104,9 +110,7 @@ func (s *Stream) submitWait(t task, w Wait) error {
 		t.release()
 		return s.End(err)
 	}
-	span := s.timeline.Begin(timeline.Span{
-		Kind: timeline.KindWait, Name: cmp.Or(w.Name, other.Name()), Cause: w.Cause, Awaited: other.timeline.Point(covered.Seq),
-	})
+	span := s.timeline.Begin(w.describe(covered.Seq))
 	if native {
 		err = s.native.Wait(t.checkpoint.event)
 		if g := t.checkpoint.behind; err == nil && g.number > s.behind.number {
@@ -129,6 +133,17 @@ func (s *Stream) submitWait(t task, w Wait) error {
 	}
 	s.device.waits[w.Cause].Add(1)
 	return s.End(nil)
+}
+
+// describe gives the span of a wait that has been made for the awaited stream's submissions up to seq.
+func (w *Wait) describe(seq uint64) timeline.Span {
+	if w.IsReplay {
+		return timeline.Span{Kind: timeline.KindReplay, Name: "replay"}
+	}
+	other := Of(w.For.Clock)
+	return timeline.Span{
+		Kind: timeline.KindWait, Name: cmp.Or(w.Name, other.Name()), Cause: w.Cause, Awaited: other.timeline.Point(seq),
+	}
 }
 
 // canWaitNatively reports whether the driver's own wait would pass on a failure exactly when it should.

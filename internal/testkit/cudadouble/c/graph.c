@@ -105,6 +105,15 @@ EXPORT int cuGraphNodeGetType(node *n, int *type) {
 	return *type = o->group[0] ? KERNEL : o->src.address ? COPY : o->dst.address ? SET : EMPTY, OK;
 }
 
+EXPORT int cuGraphMemcpyNodeGetParams(node *n, box *b) {
+	CONTEXT;
+	OWN(n, NODE);
+	const op *o = &n->command;
+	REQUIRE(!o->group[0] && o->src.address, INVALID_VALUE);
+	*b = (box){{{.type = 4, .address = o->src.address}, {.type = 4, .address = o->dst.address}}, o->width, o->rows, o->planes};
+	return OK;
+}
+
 EXPORT int cuGraphNodeGetDependencies_v2(node *n, node **after, void *edges, size_t *count) {
 	CONTEXT;
 	OWN(n, NODE);
