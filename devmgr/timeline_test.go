@@ -261,7 +261,7 @@ func TestAGroupsGraphIsWorkOfEveryDeviceThatItUses(t *testing.T) {
 		l.ok(err)
 		recording := l.recorded(func() {
 			release := l.block(l.q)
-			l.ok(g.Replay(graph))
+			l.ok(g.Replay(graph), g.Replay(graph)) // one of the first two runs on one queue
 			release()
 			l.ok(g.Sync(background), graph.Close())
 		})

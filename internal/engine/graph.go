@@ -28,10 +28,13 @@ type Graph struct {
 	uses     []Operand  // of all the commands, each once
 	holds    []bufpool.Hold
 	given    []bufpool.Handle // the buffers that the capture did not make, and that must be live at a replay
-	// mergedDevices is those whose commands all run as one command of the first queue, if they do.
-	mergedDevices []*Device
+	// merged runs all the commands as one command of the first queue. It is nil if they cannot run so.
+	merged        *Command
+	mergedDevices []*Device     // whose commands those are
 	hasForeign    bool          // some step is another library's call
 	native        *driver.Graph // nil if the driver is given the commands one by one
+
+	trial graphTrial
 
 	// mu guards replays. No lock is taken under it.
 	mu      sync.Mutex
@@ -96,11 +99,13 @@ func (g *Graph) Close() (err error) {
 		if err = stream.WaitUntilStopped(context.Background(), g.replays...); g.native != nil {
 			err = errors.Join(err, g.native.Close())
 		}
+		err = errors.Join(err, g.trial.end(g.device))
 		for _, hold := range g.holds {
 			hold.Release()
 		}
 		g.chunks.count(-1)
 		g.commands, g.steps, g.runners, g.uses, g.holds, g.given, g.replays = nil, nil, nil, nil, nil, nil, nil
+		g.merged = nil
 		g.device.graphs.Delete(g)
 	})
 	return err

@@ -12,8 +12,7 @@ import (
 // prepare chooses how a graph whose capture has ended is replayed. From the quickest, the ways are:
 //
 //   - as one graph of the driver, on the first queue;
-//   - command by command on the first queue, if all the branches share a context. They are then one card, which gains
-//     less from running them side by side than it loses to the waits between them;
+//   - command by command on the first queue, if there is one branch, or if a [graphTrial] finds that quicker;
 //   - step by step, each branch on its own queue. Calls of other libraries need this, and then it is done in a batch.
 func (g *Graph) prepare() error {
 	if len(g.commands) == 0 && !g.hasForeign {
@@ -35,13 +34,17 @@ func (g *Graph) prepare() error {
 		}
 	}
 	if g.native != nil || !elsewhere && !onHost && !g.hasForeign {
+		g.merged = g.usingAll(opReplay)
 		for _, s := range g.steps {
 			if d := g.runners[s.branch].device; s.command != nil && !slices.Contains(g.mergedDevices, d) {
 				g.mergedDevices = append(g.mergedDevices, d)
 			}
 		}
-		g.steps, g.runners = []step{{command: g.usingAll(opReplay)}}, g.runners[:1]
-		return nil
+		if g.trial.onOneQueue = g.native != nil || len(g.runners) == 1; g.trial.onOneQueue {
+			g.steps = nil
+			return nil
+		}
+		g.trial.start(g.device)
 	}
 	g.steps[firstStep].command = g.usingAll(opBefore)
 	g.joinBranches()

@@ -17,10 +17,11 @@ func (q *Queue) Replay(g *Graph) error {
 		return err
 	}
 	defer g.calls.Leave()
-	if len(g.steps) > 1 { // replays from other goroutines must not come between the steps
-		g.inTurn.Lock()
-		defer g.inTurn.Unlock()
+	if g.merged != nil {
+		return g.replayMerged(q.runner)
 	}
+	g.inTurn.Lock() // replays from other goroutines must not come between the steps
+	defer g.inTurn.Unlock()
 	return g.replay(q.runner)
 }
 
@@ -36,11 +37,22 @@ func ReplayGroup(queues []*Queue, g *Graph) error {
 	first.replaying.Lock()
 	defer first.replaying.Unlock()
 	return Barrier(queues, func() error {
-		if err := g.replay(first.runner); err != nil || !first.Stream().Timeline().On() {
-			return err
-		}
-		return g.showOnOtherDevices(queues)
+		return g.trial.replay(first.runner, func(onOneQueue bool) error {
+			if !onOneQueue {
+				return g.replay(first.runner)
+			}
+			if err := g.replayMerged(first.runner); err != nil || !first.Stream().Timeline().On() {
+				return err
+			}
+			return g.showOnOtherDevices(queues)
+		})
 	})
+}
+
+func (g *Graph) replayMerged(r *runner) error {
+	err := r.submit(g.merged)
+	g.noteReplay(r.stream.Latest())
+	return err
 }
 
 // showOnOtherDevices has a timeline show a graph that runs as one command as the work of every device that it uses.

@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"math"
+	"time"
+
+	"github.com/gpuyard/gpuyard/backend"
+)
+
+// trialReplays is how many replays are timed, half of them in each way.
+const trialReplays = 6
+
+// graphTrial chooses how a graph runs on the parts of one card, where the driver has no graphs. On one queue it needs no
+// waits between queues, and on the parts' own its kernels run side by side. Which is quicker depends on the kernels, so
+// the first replays are timed in each way by turns. The first queue's replaying guards a trial.
+type graphTrial struct {
+	timers     []backend.Timer // a start and an end for each timed replay; nil once the way is chosen
+	timed      int
+	onOneQueue bool
+}
+
+// start leaves the graph on the parts' own queues if the driver gives no timers.
+func (t *graphTrial) start(d *Device) {
+	for range 2 * trialReplays {
+		timer, err := d.Driver.NewTimer()
+		if err != nil {
+			_ = t.end(d) // if the device has failed, the first replay says so
+			return
+		}
+		t.timers = append(t.timers, timer)
+	}
+}
+
+func (t *graphTrial) end(d *Device) error {
+	timers := t.timers
+	t.timers = nil
+	return d.Driver.ReleaseTimers(timers...)
+}
+
+// replay calls run with the way to take.
+func (t *graphTrial) replay(first *runner, run func(onOneQueue bool) error) error {
+	if t.timers != nil && t.timed == trialReplays {
+		t.choose(first.device)
+	}
+	if t.timers == nil || t.timed == trialReplays {
+		return run(t.onOneQueue)
+	}
+	if err := first.placeTimer(t.timers[2*t.timed]); err != nil {
+		return err
+	}
+	if err := run(t.timed%2 == 1); err != nil {
+		return err
+	}
+	if first.placeTimer(t.timers[2*t.timed+1]) == nil { // a failure sticks to the stream
+		t.timed++
+	}
+	return nil
+}
+
+// choose does nothing until the timed replays are complete.
+func (t *graphTrial) choose(d *Device) {
+	quickest := [2]time.Duration{math.MaxInt64, math.MaxInt64}
+	for i := trialReplays - 1; i >= 0; i-- {
+		end, _, ended, endErr := d.Driver.ReadTimer(t.timers[2*i+1])
+		if endErr == nil && !ended {
+			return
+		}
+		if _, start, started, err := d.Driver.ReadTimer(t.timers[2*i]); started && err == nil && endErr == nil {
+			quickest[i%2] = min(quickest[i%2], end-start)
+		}
+	}
+	t.onOneQueue = quickest[1] < quickest[0]
+	_ = t.end(d) // if the device has failed, the replay says so
+}
+
+// placeTimer has a timer take the time at which the work so far is complete.
+func (r *runner) placeTimer(t backend.Timer) error {
+	if _, err := r.stream.Begin(); err != nil {
+		return err
+	}
+	r.stream.Native().Time(t)
+	return r.stream.EndMarked(nil)
+}
