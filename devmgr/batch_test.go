@@ -270,3 +270,36 @@ func TestARecordingLeavesBatchesOnAndNamesTheirKernels(t *testing.T) {
 		}))
 	})
 }
+
+func TestABatchLearnsWhereAnotherQueueWaitsForIt(t *testing.T) {
+	onCUDA(t, func(l countedLab) {
+		edge, interior, halo := holding(l.lab, l.q, []uint32{0}), holding(l.lab, l.q, []uint32{0}), allocate[uint32](l.lab, l.q, 1)
+		l.eventually(map[string]int64{"Launch": 1, "Replay": 2}, func() {
+			defer l.sync(l.q, l.side)
+			l.add(l.q, edge, edge, 0) // the driver may wait for the device when it first meets a kernel
+			defer l.block(l.q)()
+			l.ok(l.q.Batch(func() error {
+				for _, b := range []devmgr.Buffer[uint32]{edge, edge, edge, interior, interior, interior} {
+					l.add(l.q, b, b, 1)
+				}
+				return devmgr.Copy(l.side, halo, edge)
+			}))
+		})
+	})
+}
+
+func TestDoOnAnyQueueFirstSendsWhatBatchesHold(t *testing.T) {
+	onCUDA(t, func(l countedLab) {
+		b := holding(l.lab, l.q, []uint32{0})
+		for range 3 {
+			l.ok(l.q.Batch(func() error {
+				made := l.during(func() {
+					l.add(l.q, b, b, 1)
+					l.ok(l.side.Do(func(devmgr.Native) error { return nil }))
+				})
+				assert.EqualValues(l, 1, made["Launch"])
+				return nil
+			}))
+		}
+	})
+}

@@ -37,12 +37,18 @@ type batch struct {
 	// The stream's submit lock guards the fields below.
 	position int    // of the next command in its batch
 	prefix   uint64 // a hash of the shapes so far in this window
-	seen     map[uint64]struct{}
-	held     []heldCommand
-	heldHash uint64 // of their position and shapes
-	graphs   batchGraphs
-	calls    interceptedCalls
+	// seen has the prefixes that have come. Its value says that another queue has needed the prefix's last command sooner
+	// than the rest of its window, so that what is held is submitted there.
+	seen      map[uint64]bool
+	isAwaited bool                       // seen's value for the latest command
+	recent    [4 * window]numberedPrefix // by seq, round and round
+	held      []heldCommand
+	heldHash  uint64 // of their position and shapes
+	graphs    batchGraphs
+	calls     interceptedCalls
 }
+
+type numberedPrefix struct{ seq, prefix uint64 }
 
 // shape is what a graph's node keeps when it is updated.
 type shape struct {
@@ -100,13 +106,18 @@ func (b *batch) isPossible() bool {
 func (b *batch) begin() {
 	if b.isPossible() {
 		b.open.Add(1)
+		b.runner.device.Manager.batches.Add(1)
 		b.watch.start(b)
 	}
 }
 
 // end submits what is held, unless another batch is still open.
 func (b *batch) end() error {
-	if !b.isPossible() || b.open.Add(-1) != 0 {
+	if !b.isPossible() {
+		return nil
+	}
+	defer b.runner.device.Manager.batches.Add(-1)
+	if b.open.Add(-1) != 0 {
 		return nil
 	}
 	s := b.runner.stream
@@ -117,6 +128,20 @@ func (b *batch) end() error {
 	}
 	b.position = 0
 	return s.End(nil)
+}
+
+// submitHeldOnCard is for a library's call that may wait for the whole card, as before it frees what its earlier work uses.
+func (d *Device) submitHeldOnCard() {
+	if d.Manager.batches.Load() == 0 {
+		return
+	}
+	for _, other := range d.Manager.Devices {
+		if other.Plan.SameCard(d.Plan.Device) {
+			for _, s := range other.Streams.Streams() {
+				s.SubmitHeldNow()
+			}
+		}
+	}
 }
 
 func (b *batch) mayHold() bool { return b.open.Load() != 0 && b.foreign.Load() == 0 }
@@ -143,7 +168,15 @@ func (b *batch) expects(hash uint64) bool {
 		b.prefix = uint64(b.position)
 	}
 	b.position, b.prefix = (b.position+1)%positions, mix(b.prefix, hash)
-	return b.hasSeen(b.prefix)
+	s := b.runner.stream
+	if seq := s.TakeWanted(); seq != 0 && b.recent[seq%uint64(len(b.recent))].seq == seq {
+		b.seen[b.recent[seq%uint64(len(b.recent))].prefix] = true
+	}
+	seq := s.Latest().Seq + 1
+	b.recent[seq%uint64(len(b.recent))] = numberedPrefix{seq, b.prefix}
+	isAwaited, known := b.seen[b.prefix]
+	b.isAwaited = isAwaited
+	return known || b.hasSeen(b.prefix)
 }
 
 // hasSeen reports whether it has been asked about a hash before.
@@ -152,11 +185,11 @@ func (b *batch) hasSeen(hash uint64) bool {
 		return true
 	}
 	if b.seen == nil {
-		b.seen, b.submit = map[uint64]struct{}{}, b.submitHeld
+		b.seen, b.submit = map[uint64]bool{}, b.submitHeld
 	} else if len(b.seen) >= mostSeen {
 		clear(b.seen)
 	}
-	b.seen[hash] = struct{}{}
+	b.seen[hash] = false
 	return false
 }
 
@@ -202,10 +235,13 @@ func (h *heldCommand) setCommand(c backend.Command) {
 	h.command = c
 }
 
-// endHolding ends the submission in progress, and submits the window if it is full.
+// endHolding ends the submission in progress, and submits the window if it is full or another queue will want it.
 func (b *batch) endHolding() error {
 	s := b.runner.stream
-	if s.Hold(b.submit); b.position%window == 0 {
+	switch s.Hold(b.submit); {
+	case b.isAwaited:
+		return s.EndMarked(s.SubmitHeld())
+	case b.position%window == 0:
 		return s.End(s.SubmitHeld())
 	}
 	s.EndHolding()

@@ -20,6 +20,7 @@ var foreignName = "foreign"
 
 // Do calls f for a real queue and some views, once all that was submitted before is with the driver.
 func (q *Queue) Do(f ForeignFunc, views []View) error {
+	q.device.submitHeldOnCard()
 	return q.callForeign(&foreignName, f, views, false)
 }
 

@@ -23,6 +23,7 @@ type Manager struct {
 	routes   routes
 	captures openCaptures
 	loans    loans
+	batches  atomic.Int64 // calls of Batch in progress, on any queue
 }
 
 // Region is a named stretch of the host's time in a timeline. The zero Region is not being recorded.

@@ -105,6 +105,7 @@ func (s *Stream) submitWait(t task, w Wait) error {
 	}
 	if recorded && t.checkpoint.seq > t.after.Seq && w.Cause == timeline.CauseOrder {
 		other.markNext(marksAfterWideWait)
+		other.wanted.Store(t.after.Seq)
 	}
 	if err := s.noteWaitLocked(covered); err != nil {
 		t.release()

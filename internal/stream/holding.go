@@ -33,6 +33,25 @@ func (s *Stream) SubmitHeld() error {
 	return nil
 }
 
+// SubmitHeldNow is SubmitHeld for a caller that does not hold the submit lock. It does nothing during a function of the
+// program's, which may be waiting for the caller.
+func (s *Stream) SubmitHeldNow() {
+	if s.lentThread.Load() == 0 {
+		s.lock()
+		defer s.submit.Unlock()
+		_ = s.SubmitHeld() // a failure sticks to the stream
+	}
+}
+
+// TakeWanted gives the latest submission for which another stream had to wait for more than it needed, and forgets it. It
+// is 0 if there has been none.
+func (s *Stream) TakeWanted() uint64 {
+	if s.wanted.Load() == 0 {
+		return 0
+	}
+	return s.wanted.Swap(0)
+}
+
 var errInsideSubmission = errclass.Invalidf("the function given to Enqueue may only enqueue work on its Native.Queue, " +
 	"and this call needs that queue; use Do")
 

@@ -32,6 +32,7 @@ type Stream struct {
 	submitHeld func() error  // nil unless a batch holds commands back; likewise
 	lentThread atomic.Int64  // see LendThread
 	markUntil  atomic.Uint64 // the commands before this submission each get a checkpoint; it changes under no lock
+	wanted     atomic.Uint64 // see TakeWanted
 	stopped    atomic.Bool   // changes only under submit
 
 	backlog uint64        // the device's backlogLimit
