@@ -1,8 +1,8 @@
 package engine
 
-// Some drivers can give another library a handle only for a whole slab: see DeviceInfo.WholeHandles. A view that is less
-// than that is lent as a copy in a slab of its own, which is copied back when the loan ends. Meanwhile the copy is where
-// the view's bytes are, so commands that name the view are diverted to the copy.
+// Some drivers can give another library a handle only for a whole slab: see DeviceInfo.WholeHandles. A view that is
+// less than that is lent as a copy in a slab of its own, which is copied back when the loan ends. Meanwhile the copy is
+// where the view's bytes are, so commands that name the view are diverted to the copy.
 
 import (
 	"errors"
