@@ -13,6 +13,22 @@ func (m macros) define(name string, body []token) {
 	m[name] = append(append(m[name], token{}), body...)
 }
 
+// macroBody gives what follows the name and the parameters in a definition. A parameter names nothing in the program,
+// so its uses are made nameless.
+func macroBody(definition []token) []token {
+	if textAt(definition, 1) != "(" || definition[1].at != definition[0].end() {
+		return definition[1:]
+	}
+	end := groupEnd(definition, 1)
+	body := slices.Clone(definition[end:])
+	for i, t := range body {
+		if t.isName() && has(definition[1:end], t.text) {
+			body[i].text = ""
+		}
+	}
+	return body
+}
+
 // leadingTo gives the words, and the macros that may expand to any of them.
 func (m macros) leadingTo(words string) map[string]bool {
 	set := wordSet(words)

@@ -180,6 +180,8 @@ func (p *parser) step(r *reading, t token) bool {
 		if p.at+2 < len(p.tokens) {
 			r.declare(p.tokens[p.at+2])
 		}
+	case t.text == "(" && p.macros[p.text(1)] != nil && p.text(2) == "*" && p.text(4) == ")" && p.text(5) == "(":
+		r.declare(p.tokens[p.at+3]) // a pointer to a function, with a macro for its calling convention
 	case t.text == "(":
 		r.function = p.opensParameters(r)
 	case !r.bases && t.isName() && p.isDeclared(r):

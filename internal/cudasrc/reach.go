@@ -68,7 +68,7 @@ func (r *reach) isNeeded(d *declaration) bool {
 		return !takesNoRoom(d) || len(d.names) == 0 || anyIn(r.mentioned, d.names)
 	case first == "using" && second == "namespace", first == "template" && second != "<", first == "static_assert":
 		return false // these declare no name
-	case d.function && len(d.names) == 0, d.macro && isUnbalanced(d):
+	case d.function && has(d.head, "operator"), d.macro && isUnbalanced(d):
 		return true // a constexpr operator, or a macro that opens or closes a namespace
 	case d.qualified:
 		return anyIn(r.mentioned, d.names)

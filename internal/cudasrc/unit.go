@@ -88,7 +88,7 @@ func (u *Unit) readDirective(f *file, directive []token, dirs []string) {
 	switch word := textAt(directive, 1); {
 	case len(directive) < 3:
 	case word == "define":
-		u.macros.define(directive[2].text, directive[3:])
+		u.macros.define(directive[2].text, macroBody(directive[2:]))
 	case word == "undef":
 		u.undefined[directive[2].text] = true
 	case word == "include":
