@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 )
 
 // cacheRig builds one source through a double, with a disk cache.
@@ -149,6 +150,7 @@ func TestTheCacheEvictsOnlyItsOwnLeastUsedFiles(t *testing.T) {
 
 // The test runs itself as the eight processes.
 func TestEightProcessesShareAColdCache(t *testing.T) {
+	slow.Test(t)
 	const variable = "COMPILE_TEST_CACHE"
 	dir, isChild := os.LookupEnv(variable)
 	if isChild {

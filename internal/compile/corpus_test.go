@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 )
 
 //go:embed testdata/corpus.cl
@@ -167,6 +168,7 @@ func matches(want any, word uint64) (got any, ok bool) {
 }
 
 func TestTheCorpusIsRightOnEveryDevice(t *testing.T) {
+	slow.Test(t)
 	t.Parallel()
 	src, trials := corpus()
 	input := make([]byte, 0, 4*corpusWords)

@@ -59,8 +59,9 @@ func quickProbes() []probe {
 		probe{reals, "shuffle(a, m); shuffle2(a, b, m)", 0, powers},
 		probe{"int", "shuffle(a.lo, m); shuffle2((int16)(a, b), (int16)(c, a), m)", -1, []int{8}},
 		probe{"uint ulong", "nan(a)", 0, nil},
-		// rootn goes first, because lgamma_r overwrites i, and NVIDIA's driver gets that sign wrong.
-		probe{reals, "rootn(fabs(a), i); lgamma_r(fabs(a) + 3, &i)", 32, nil},
+		probe{reals, "lgamma_r(fabs(a) + 3, &i)", 32, nil},
+		probe{"float", "rootn(fabs(a), i)", 32, nil},
+		probe{"double", "rootn(fabs(a), i)", 32, []int{1}}, // PoCL overflows in a vector of doubles.
 	)
 }
 
@@ -68,7 +69,7 @@ func quickProbes() []probe {
 func disputedProbes() []probe {
 	return []probe{
 		{"long", "mad_sat(a, b, c)", -1, nil},
-		{reals, "rootn(a, i)", 32, []int{1}}, // Some versions of PoCL overflow in a vector of doubles.
+		{reals, "rootn(a, i)", 32, []int{1}},
 		{reals, "(lgamma_r(a, &i), i * convert_int$N((a > 0 | a != floor(a)) & isfinite(a) & 1))", -1, nil},
 	}
 }
