@@ -148,6 +148,9 @@ func entriesWithoutOffsets(texts map[string]backend.KernelText) (entries string)
 	for _, name := range slices.Sorted(maps.Keys(texts)) {
 		e := entrySource{kernel: name, ignoresGroups: texts[name].IgnoresGroups}
 		for _, param := range texts[name].Params {
+			if param.Name == name {
+				param = renamed(param, entryPrefix+"namesake") // or it would hide the kernel from the entry
+			}
 			e.kinds = append(e.kinds, otherParam)
 			e.declared, e.passed = append(e.declared, param.Declaration), append(e.passed, param.Name)
 		}
@@ -156,4 +159,10 @@ func entriesWithoutOffsets(texts map[string]backend.KernelText) (entries string)
 		}
 	}
 	return entries
+}
+
+// renamed changes the last word of a declaration that is the parameter's name, since a struct's tag may be the same.
+func renamed(param backend.ParamText, name string) backend.ParamText {
+	last := regexp.MustCompile(`(?s)^(.*)\b` + regexp.QuoteMeta(param.Name) + `\b`)
+	return backend.ParamText{Name: name, Declaration: last.ReplaceAllString(param.Declaration, "${1}"+name)}
 }

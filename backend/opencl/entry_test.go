@@ -71,6 +71,17 @@ func TestAnEntryPassesOnEveryKindOfParameter(t *testing.T) {
 	assert.Zero(t, double.calls("clCreateSubBuffer"))
 }
 
+func TestAParameterMayHaveItsKernelsName(t *testing.T) {
+	r := open(t, chosen(t))
+	for _, p := range r.builtAndLoaded(`
+		struct sum { int all; };
+		kernel void sum(global struct sum *sum) { sum[get_global_id(0)].all = 1; }`) {
+		k, err := p.Kernel("sum")
+		r.ok(err)
+		assert.Equal(t, backend.SkipsSurplus, k.Info().Ranges)
+	}
+}
+
 func TestAFillByKernelTouchesExactlyItsBytes(t *testing.T) {
 	r := open(t, slabDevice(t))
 	const room = 5 << 20
