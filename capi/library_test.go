@@ -22,8 +22,6 @@ import (
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
-const scenarios = "testdata/scenarios.c"
-
 func TestFromC(t *testing.T) {
 	needDrivers := []string{
 		"a_reader_on_a_second_queue_is_safe", "the_host_never_gets_busy_pinned_memory", "queues_come_and_go",
@@ -35,7 +33,7 @@ func TestFromC(t *testing.T) {
 		"debug_finds_an_overrun", "the_cache_changes_no_result", "a_cancelled_thread_finishes_its_calls",
 	}, needDrivers...)
 	on(t, everywhere, func(t *testing.T, variables []string) {
-		program := compile(t, scenarios)
+		program := compileScenarios(t)
 		for _, name := range names {
 			if !slices.Contains(needDrivers, name) || !slices.Contains(variables, "GPUYARD_BACKEND=host") {
 				t.Run(name, func(t *testing.T) { output(t, command(t, variables, program, name)) })
@@ -46,7 +44,7 @@ func TestFromC(t *testing.T) {
 
 func TestBesideCUDAsOwnStreamsAndCaptures(t *testing.T) {
 	on(t, []string{onDouble, testrig.CUDA}, func(t *testing.T, variables []string) {
-		program := compile(t, scenarios)
+		program := compileScenarios(t)
 		watchAll(t)
 		for _, name := range []string{
 			"null_may_be_each_threads_own_stream", "threads_own_streams_do_not_wait_for_each_other",
@@ -63,7 +61,7 @@ func TestBesideCUDAsOwnStreamsAndCaptures(t *testing.T) {
 func TestTopAndTheLogSeeACProgram(t *testing.T) {
 	t.Setenv("XDG_RUNTIME_DIR", t.TempDir())
 	c := command(t, []string{"GPUYARD_BACKEND=host", "GPUYARD_POOL_LOG=log.{device}.csv"},
-		compile(t, scenarios), "is_watched")
+		compileScenarios(t), "is_watched")
 	c.Stderr = t.Output()
 	input, err := c.StdinPipe()
 	require.NoError(t, err)
@@ -93,7 +91,7 @@ func TestTopAndTheLogSeeACProgram(t *testing.T) {
 
 // The job allocates quickly enough for the C side's caches, which the log must not miss.
 func TestTheLogOfAJobThatRanOutOfMemoryIsWholeHoweverItEnds(t *testing.T) {
-	program := compile(t, scenarios)
+	program := compileScenarios(t)
 	for _, ending := range []string{"ends_by_return", "ends_by_abort", "ends_by_close"} {
 		t.Run(ending, func(t *testing.T) {
 			c := command(t, []string{

@@ -91,11 +91,12 @@ func absolute(t *testing.T, path string) string {
 	return path
 }
 
-// compile builds a C program with the library.
-func compile(t *testing.T, source string) string {
+// compileScenarios builds the C program that uses the library.
+func compileScenarios(t *testing.T) string {
 	t.Helper()
 	prefix, program := installed(t), filepath.Join(t.TempDir(), "program")
-	output(t, command(t, nil, "cc", "-Wall", "-Werror", absolute(t, source), "-o", program, "-I"+prefix+"/include",
+	source := absolute(t, "testdata/scenarios.c")
+	output(t, command(t, nil, "cc", "-Wall", "-Werror", source, "-o", program, "-I"+prefix+"/include",
 		"-L"+prefix+"/lib", "-Xlinker", "-rpath="+prefix+"/lib", "-rdynamic", "-lgpuyard", "-ldl", "-pthread"))
 	return program
 }
