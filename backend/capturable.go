@@ -8,7 +8,8 @@ import "unsafe"
 type Capturable interface {
 	// Captured reports whether a capture keeps commands off the queue now. It never waits.
 	Captured() bool
-	// CapturedInC is Captured for a caller that is in C and must not enter Go.
+	// CapturedInC is Captured for a caller that is in C and must not enter Go, and that gives the queue no command.
+	// It is zero if the owner's work can never go into a graph.
 	CapturedInC() CaptureCheck
 	// Graph gives a channel that is closed once the graph that the calling thread's work on the queue goes into has
 	// been destroyed, with all that was made from it, and none of them is running. A capture has one channel. It is nil

@@ -28,7 +28,7 @@ const (
 type queueName struct {
 	handle uintptr
 	thread uint64 // the caller's number, if the handle may mean another stream on each thread
-	// hasCache says that the call found the queue's cache, and so has just seen that it is not being captured.
+	// hasCache says that the call found the queue's cache, and so has just seen that its work goes into no graph.
 	hasCache bool
 }
 

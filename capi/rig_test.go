@@ -19,6 +19,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/internal/testkit/cudadouble"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
@@ -61,6 +62,7 @@ func need(t *testing.T, programs ...string) {
 func installed(t *testing.T) string {
 	t.Helper()
 	if os.Getenv(prefixVariable) == "" {
+		slow.Test(t) // a shared library has every package compiled again, the standard library included
 		need(t, "make")
 	}
 	prefix, err := install()

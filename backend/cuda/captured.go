@@ -76,9 +76,15 @@ type capturable queue
 
 func (q *queue) Capturable() backend.Capturable { return (*capturable)(q) }
 
+// isLegacyAlone reports whether the owner's work goes to the legacy stream, which cannot be captured itself.
+func (q *capturable) isLegacyAlone() bool { return q.stream == legacyStream && !q.perThread }
+
 func (q *capturable) Captured() bool { return C.is_captured(q.context.handle, q.stream) != 0 }
 
 func (q *capturable) CapturedInC() backend.CaptureCheck {
+	if q.isLegacyAlone() {
+		return backend.CaptureCheck{}
+	}
 	return backend.CaptureCheck{
 		Function: C.is_captured_address(), Context: uintptr(q.context.handle), Queue: uintptr(q.stream),
 	}
@@ -88,7 +94,7 @@ func (q *capturable) Graph() (<-chan struct{}, error) {
 	switch {
 	case q.perThread:
 		return foreignGraphs.watch(q.context.handle, perThreadStream)
-	case q.stream == legacyStream: // which cannot be captured itself
+	case q.isLegacyAlone():
 		return nil, nil
 	}
 	return foreignGraphs.watch(q.context.handle, q.stream)

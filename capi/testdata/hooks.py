@@ -52,8 +52,12 @@ class Hooks(unittest.TestCase):
         import torch
 
         gc.collect()
-        torch.cuda.empty_cache()
-        self.assertLess(gpuyard.query(gpuyard.RESERVED_BYTES), LARGE)
+        torch._C._cuda_clearCublasWorkspaces()
+        torch.cuda.synchronize()
+        deadline = time.monotonic() + 5  # the driver tells of a graph's end in its own time
+        while gpuyard.query(gpuyard.RESERVED_BYTES) > 16 * MIB:
+            self.assertLess(time.monotonic(), deadline, "memory is still held")
+            torch.cuda.empty_cache()
 
     def test_both_share_the_pool_and_raise_when_it_is_full(self) -> None:
         import cupy
@@ -120,6 +124,8 @@ class Hooks(unittest.TestCase):
     def test_torch_replays_a_training_step_among_other_tensors(self) -> None:
         import torch
 
+        side = torch.cuda.Stream()
+
         def train(captured: bool) -> list[float]:
             torch.manual_seed(1)
             layers = torch.nn.Linear(256, 256), torch.nn.Tanh(), torch.nn.Linear(256, 1)
@@ -133,7 +139,7 @@ class Hooks(unittest.TestCase):
                 optimiser.step()
                 return loss.detach()
 
-            side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+            graph = torch.cuda.CUDAGraph()
             torch.cuda.synchronize()
             with torch.cuda.stream(side):
                 step()

@@ -47,7 +47,7 @@ func (q *Queue) Captured() (captured bool) {
 	return captured
 }
 
-// CapturedInC is Captured for a caller in C. Its Function is nil if the answer is always no.
+// CapturedInC is [backend.Capturable.CapturedInC].
 func (q *Queue) CapturedInC() (check backend.CaptureCheck) {
 	q.sharing.ask(func(c backend.Capturable) { check = c.CapturedInC() })
 	return check

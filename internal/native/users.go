@@ -20,7 +20,7 @@ type User struct {
 	Stream *stream.Stream
 	// Thread numbers the caller if the stream stands for each thread's own, and is otherwise 0.
 	Thread uint64
-	// Uncaptured says that the caller has just asked the driver, which then need not be asked again.
+	// Uncaptured says that the caller has just seen that its work goes into no graph, so the driver is not asked again.
 	Uncaptured bool
 }
 
@@ -35,12 +35,9 @@ func anyThread(s *stream.Stream) User {
 	return User{Stream: s, Thread: stream.SeveralThreads}
 }
 
-// Captured reports whether a capture keeps commands off the stream.
-func (u User) Captured() bool { return !u.Uncaptured && u.Stream.Native().Captured() }
-
 // Graph gives a channel that tells of the end of the graph that the user's work goes into, or nil if there is none.
 func (u User) Graph() (gone <-chan struct{}, err error) {
-	if !u.Captured() {
+	if u.Uncaptured || !u.Stream.Native().Captured() {
 		return nil, nil
 	}
 	return u.Stream.Native().ForeignGraph()
@@ -112,7 +109,7 @@ type Users struct {
 // when the host has to wait for the memory's earlier owners. Recycled says that the maker may have freed the buffer and
 // taken it again without telling the pool, so that any of its work may be an earlier owner's.
 func (us *Users) Add(h bufpool.Handle, maker, u User, recycled bool) error {
-	if _, err := us.keepIfCaptured(h, u); err != nil {
+	if err := us.keepForGraph(h, u); err != nil {
 		return err
 	}
 	var room [4]progress.Mark
@@ -187,8 +184,7 @@ func (us *Users) Leave(h bufpool.Handle, maker User, named ...User) error {
 // leave records an event at once for a stream other than the maker's. The memory's next owner is likely to be on the
 // maker's again, and should not have to wait for work that comes after this.
 func (us *Users) leave(h bufpool.Handle, u User, record bool) error {
-	captured, err := us.keepIfCaptured(h, u)
-	if err != nil {
+	if err := us.keepForGraph(h, u); err != nil {
 		return err
 	}
 	var room [4]progress.Mark
@@ -198,19 +194,16 @@ func (us *Users) leave(h bufpool.Handle, u User, record bool) error {
 	if u.Thread != 0 {
 		u.Stream.NoteFree(u.Thread)
 	}
-	if record && !captured {
+	if record && !u.Stream.Native().Captured() {
 		_ = u.Stream.Record(u.Stream.Outside().Seq) // a failure sticks to the queue; the memory is freed all the same
 	}
 	return nil
 }
 
-func (us *Users) keepIfCaptured(h bufpool.Handle, u User) (captured bool, err error) {
-	if !u.Captured() {
-		return false, nil
+func (us *Users) keepForGraph(h bufpool.Handle, u User) error {
+	gone, err := u.Graph()
+	if gone == nil {
+		return err
 	}
-	gone, err := u.Stream.Native().ForeignGraph()
-	if gone != nil {
-		err = us.Keep(h, gone)
-	}
-	return true, err
+	return us.Keep(h, gone)
 }
