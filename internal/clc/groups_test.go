@@ -48,6 +48,21 @@ func TestAKernelHeedsGroupsIfAnythingThatItReachesDoes(t *testing.T) {
 	}
 }
 
+func TestASourceThatClaimsARangeFunctionsNameGetsWholeGroups(t *testing.T) {
+	for start, ignores := range map[string]bool{
+		"#define get_global_id(d) ((int)get_global_id(d))":                false,
+		"#undef get_global_size":                                          false,
+		"#if defined(get_global_offset)\n#endif":                          false,
+		"size_t __attribute__((overloadable)) get_global_id(uint);":       false,
+		"#define ID get_global_id(0)":                                     true,
+		"#ifdef __CUDACC__\n#define get_global_id(d) threadIdx.x\n#endif": true,
+	} {
+		kernels, _ := Texts(Input{Text: start + "\nkernel void k(global int *p) { p[get_global_id(0)] = 1; }"})
+		require.Contains(t, kernels, "k", start)
+		assert.Equal(t, ignores, kernels["k"].IgnoresGroups, start)
+	}
+}
+
 func TestAKernelsTextHasTheSourcesMacrosReplacedAndTheDriversLeft(t *testing.T) {
 	kernels, macros := Texts(Input{Defines: map[string]string{"N": "2"}, Text: `#define FENCE CLK_LOCAL_MEM_FENCE
 		#if FLT_RADIX == 2

@@ -19,6 +19,7 @@ type preprocessor struct {
 	guesses   map[string]bool
 	answers   map[string]int64
 	undefined map[string]bool // by #undef, so that a driver's macro of the name is gone too
+	tested    map[string]bool // by a condition
 	// leavesStandard leaves OpenCL's own constants as they stand, unless inDirective.
 	leavesStandard, inDirective bool
 	// pushed holds what #pragma push_macro saved, with nil for a name that was not defined.
@@ -48,6 +49,7 @@ func newPreprocessor(in Input, predefined string) *preprocessor {
 		guesses:   map[string]bool{},
 		answers:   in.Answers,
 		undefined: map[string]bool{},
+		tested:    map[string]bool{},
 		pushed:    map[string][]*macro{},
 	}
 	builtIn := newLexer(&file{name: "<built-in>"}, predefined)

@@ -87,6 +87,7 @@ func mayBeDriversMacro(name string) bool {
 }
 
 func (p *preprocessor) isDefined(name string) bool {
+	p.tested[name] = true
 	m, defined := p.macros[name]
 	unseen := !defined && !p.undefined[name] && (p.missedHeader || mayBeDriversMacro(name))
 	if unseen || defined && m.standard && optionalMacros[name] {

@@ -19,7 +19,7 @@ func Texts(in Input) (kernels map[string]backend.KernelText, macros []string) {
 		if len(source.guesses) > 0 {
 			return
 		}
-		kernels = kernelTexts(spans)
+		kernels = kernelTexts(spans, !source.claimsRangeFunction(spans))
 		for _, name := range slices.Sorted(maps.Keys(source.macros)) {
 			if m := source.macros[name]; !m.standard && m.compute == nil {
 				macros = append(macros, name)
@@ -29,7 +29,16 @@ func Texts(in Input) (kernels map[string]backend.KernelText, macros []string) {
 	return kernels, macros
 }
 
-func kernelTexts(spans []span) map[string]backend.KernelText {
+// claimsRangeFunction reports whether the source defines, undefines, tests or declares one of the functions that the
+// backend replaces with macros to hide a range's surplus. The replacement would then be lost, or change the source.
+func (p *preprocessor) claimsRangeFunction(spans []span) bool {
+	return slices.ContainsFunc([]string{"get_global_id", "get_global_size", "get_global_offset"}, func(name string) bool {
+		declares := func(s span) bool { return slices.ContainsFunc(s.names, func(t token) bool { return t.is(name) }) }
+		return p.macros[name] != nil || p.undefined[name] || p.tested[name] || slices.ContainsFunc(spans, declares)
+	})
+}
+
+func kernelTexts(spans []span, mayIgnoreGroups bool) map[string]backend.KernelText {
 	kernels, users := map[string]backend.KernelText{}, groupUsers(spans)
 	var contraction []token // the pragma that is in force
 	for _, s := range spans {
@@ -45,7 +54,8 @@ func kernelTexts(spans []span) map[string]backend.KernelText {
 		for ; len(body) > 0 && isFloatPragma(body[0]); body = body[1:] {
 			pragmas = append(pragmas, body[0])
 		}
-		text := backend.KernelText{IgnoresGroups: !users[name.text], Pragmas: asText(pragmas), Body: asText(body)}
+		text := backend.KernelText{Pragmas: asText(pragmas), Body: asText(body)}
+		text.IgnoresGroups = mayIgnoreGroups && !users[name.text]
 		for _, param := range splitAtCommas(params) {
 			text.Params = append(text.Params, paramText(param))
 		}
