@@ -10,3 +10,4 @@
 #include "graph.c"
 #include "capture.c"
 #include "per_thread.c"
+#include "programs.c"

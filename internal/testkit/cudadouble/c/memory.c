@@ -15,6 +15,7 @@ typedef struct {
 	uint64_t users; // of a mapping or pinned memory
 	physical *backing;
 	int registered; // pinned memory that stays its caller's
+	uint64_t id;    // of an allocation, and never used again
 } region;
 
 // A table is sorted by address.
@@ -82,6 +83,8 @@ static int allocate(uintptr_t *start, region r) {
 	void *bytes = r.size >= LARGE ? map(0, r.size, PROT_READ | PROT_WRITE) : aligned_alloc(256, (r.size + 255) & ~255);
 	REQUIRE(bytes, OUT_OF_MEMORY);
 	if (r.size < LARGE) memset(bytes, 0xCD, r.size);
+	static uint64_t allocations;
+	r.id = ++allocations;
 	*start = r.start = (uintptr_t)bytes;
 	insert(&regions, r);
 	return OK;
@@ -161,6 +164,7 @@ EXPORT int cuPointerGetAttribute(void *answer, int attribute, uintptr_t address)
 	switch (attribute) {
 	case 1: return *(device **)answer = r->kind == MAPPING ? NULL : r->owner, OK;
 	case 2: return *(unsigned *)answer = r->kind == PINNED ? 1 : 2, OK;
+	case 7: return *(uint64_t *)answer = r->id, OK;
 	case 9: return *(int *)answer = r->owner->ordinal, OK;
 	case 11: return *(uintptr_t *)answer = range->start, OK;
 	case 12: return *(size_t *)answer = range->size, OK;
