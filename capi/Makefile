@@ -1,4 +1,5 @@
 # make -C capi install [PREFIX=folder] builds libgpuyard.so, and installs it with its header and pkg-config file.
+# It also installs the library of devctl run.
 PREFIX ?= $(HOME)/.local
 export PREFIX DESTDIR
 
@@ -9,5 +10,6 @@ install:
 	install -D -t "$$DESTDIR$$PREFIX/lib" "$$work/libgpuyard.so"
 	install -D -m 644 -t "$$DESTDIR$$PREFIX/include" gpuyard.h
 	install -D -m 644 -t "$$DESTDIR$$PREFIX/lib/pkgconfig" gpuyard.pc
+	$(MAKE) -C ../preload install PREFIX="$$(realpath -ms "$$PREFIX")"
 
 .PHONY: install

@@ -26,12 +26,18 @@ func configPath(cmd *cobra.Command) string {
 	return os.Getenv(config.FileVariable)
 }
 
-// loadConfig reads the configuration as a job would, but without the job's recordings, which Open would replace.
-func loadConfig(cmd *cobra.Command) (config.Config, error) {
+// loadJobConfig reads the configuration as a job would.
+func loadJobConfig(cmd *cobra.Command) (config.Config, error) {
 	cfg, err := config.Load(configPath(cmd))
 	if err != nil && configPath(cmd) != "" && !cmd.Flag(configFlag).Changed {
 		err = fmt.Errorf("%w\n(%s names the file)", err, config.FileVariable)
 	}
+	return cfg, err
+}
+
+// loadConfig leaves out the job's recordings, which Open would replace.
+func loadConfig(cmd *cobra.Command) (config.Config, error) {
+	cfg, err := loadJobConfig(cmd)
 	cfg.Pool.Log, cfg.Timeline.File = "", ""
 	return cfg, err
 }

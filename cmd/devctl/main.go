@@ -56,6 +56,7 @@ Results go to standard output; errors and progress go to standard error. The exi
 		newReplayCommand(),
 		newTuneCommand(),
 		newTimelineCommand(),
+		newRunCommand(),
 		newConfigCommand(),
 		newCompletionCommand(),
 		newVersionCommand(),
@@ -87,6 +88,9 @@ func report(cmd *cobra.Command, err error) int {
 	if errors.As(err, &usageError{}) {
 		fmt.Fprintf(os.Stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return exitUsage
+	}
+	if failure, ok := errors.AsType[startError](err); ok {
+		return failure.status()
 	}
 	return exitFailure
 }

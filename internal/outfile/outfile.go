@@ -47,17 +47,27 @@ func Create(n Name, warn func(string)) (file *os.File, rank int, err error) {
 	return file, rank, err
 }
 
-func (n Name) expand(rank int) (stem, extension string) {
-	extension = filepath.Ext(n.Pattern)
-	stem = strings.TrimSuffix(n.Pattern, extension)
-	if rank >= 0 && !strings.Contains(n.Pattern, "{rank}") && !strings.Contains(n.Pattern, "{pid}") {
+// ForRank fills in a pattern's rank, which is -1 outside a parallel job, and leaves its other placeholders.
+func ForRank(pattern string, rank int) string {
+	stem, extension := splitForRank(pattern, rank)
+	return stem + extension
+}
+
+func splitForRank(pattern string, rank int) (stem, extension string) {
+	extension = filepath.Ext(pattern)
+	stem = strings.TrimSuffix(pattern, extension)
+	if rank >= 0 && !strings.Contains(pattern, "{rank}") && !strings.Contains(pattern, "{pid}") {
 		stem += ".rank{rank}"
 	}
+	fill := strings.NewReplacer("{rank}", strconv.Itoa(max(rank, 0)))
+	return fill.Replace(stem), fill.Replace(extension)
+}
+
+func (n Name) expand(rank int) (stem, extension string) {
+	stem, extension = splitForRank(n.Pattern, rank)
 	if n.PerDevice && !strings.Contains(n.Pattern, "{device}") {
 		stem += ".device{device}"
 	}
-	fill := strings.NewReplacer(
-		"{rank}", strconv.Itoa(max(rank, 0)), "{pid}", strconv.Itoa(os.Getpid()), "{device}", n.Device,
-	)
+	fill := strings.NewReplacer("{pid}", strconv.Itoa(os.Getpid()), "{device}", n.Device)
 	return fill.Replace(stem), fill.Replace(extension)
 }

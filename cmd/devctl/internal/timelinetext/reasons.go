@@ -28,7 +28,7 @@ var reasons = map[timeline.Reason]wording{
 	},
 	timeline.ReasonStaging: {
 		"a copy went through a staging buffer", "copies go through a staging buffer",
-		"launching other work before the copy, pinned memory in place of Go slices, or peer access (see devctl topo)",
+		"launching other work before the copy, pinned memory in place of pageable, or peer access (see devctl topo)",
 	},
 	timeline.ReasonHostWait: {
 		"the host waited for a device, so it submitted late", "the device runs dry while the host waits",
