@@ -19,6 +19,9 @@ type contest struct {
 
 // contenders names gpuyard's process for each backend that is entered.
 func (c *contest) contenders() []string {
+	if c.standalone {
+		return nil
+	}
 	if c.contender != "" {
 		return []string{c.contender}
 	}

@@ -40,6 +40,8 @@ const (
 	ofRatio   score = "ratio"   // ours over the best peer's
 	ofExtra   score = "extra"   // ours less the best peer's
 	ofError   score = "error%"  // its distance from the best peer's, either way
+	// ofDistance is how far ours is from the best peer's, either way, in its own unit.
+	ofDistance score = "distance"
 	// ofBeatenBy is how many peers are lower both in it and in the figure beside it.
 	ofBeatenBy score = "peers"
 )
@@ -149,6 +151,8 @@ func (r *row) scoreAgainst(best float64) float64 {
 		})))
 	case r.Target.Of == ofExtra:
 		return ours - best
+	case r.Target.Of == ofDistance:
+		return math.Abs(ours - best)
 	case r.Target.Of == ofError:
 		return 100 * math.Abs(ours/best-1)
 	case r.Target.Of == ofSpeedup && !r.Rate:

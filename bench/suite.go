@@ -24,7 +24,9 @@ type experiment struct {
 	onlyOn string // if it is set, the one backend that it applies to
 	// contender names gpuyard's process, if that is not the backend's worker.
 	contender string
-	run       func(c *contest)
+	// standalone says that it starts programs of its own, and needs no contender.
+	standalone bool
+	run        func(c *contest)
 }
 
 // suite is the state of one run.
@@ -42,8 +44,8 @@ func run(o options, out io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	contests := s.plan(slices.Concat(experiments, libraryExperiments(o), dataExperiments(), stepExperiments(), groupExperiments(),
-		timelineExperiments()))
+	contests := s.plan(slices.Concat(experiments, libraryExperiments(o), dataExperiments(), stepExperiments(),
+		groupExperiments(), timelineExperiments(), uneditedExperiments(o)))
 	if len(contests) == 0 {
 		return fmt.Errorf("no row matches %q; --list names them", o.only)
 	}
