@@ -65,6 +65,8 @@ type DeviceInfo struct {
 	Graphs bool
 	// Intercepts means that Queue.Intercept works.
 	Intercepts bool
+	// CopiesAreVisible says that the host may watch pinned memory for the bytes of a copy that is not known to be complete.
+	CopiesAreVisible bool
 	// AliasesChunks means that Alias works.
 	AliasesChunks bool
 	// OpaqueMemory means that device memory has handles rather than addresses. Expose then takes only a Ref whose

@@ -117,7 +117,7 @@ func TestABatchThatRepeatsIsOneGraphOfWhichOnlyWhatDiffersIsUpdated(t *testing.T
 				return nil
 			}))
 		}
-		l.eventually(map[string]int64{"Replay": 1, "Graph.Update": 4}, batch)
+		l.eventually(map[string]int64{"Replay": 2, "Graph.Update": 4}, batch)
 		assert.Equal(l, []uint32{want}, contents(l.lab, l.q, b))
 	})
 }

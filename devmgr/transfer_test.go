@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/gpuyard/gpuyard/devmgr"
 )
@@ -107,4 +108,16 @@ func TestGoroutinesMayTransferOnOneQueue(t *testing.T) {
 		})
 		same(l, want, got)
 	}, pinnedMax(mib))
+}
+
+func TestASmallDownloadFromABusyQueueGivesEveryValue(t *testing.T) {
+	onCUDA(t, func(l countedLab) {
+		b := allocate[uint32](l.lab, l.q, 8)
+		// Whatever byte marks memory as unwritten, some of these hold it in one place, and some in all.
+		for i := range uint32(256 * 33) {
+			value, n := []uint32{i / 33 * 0x01010101, i / 33 << 8}[i%2], 1+int(i%8)
+			l.ok(devmgr.Fill(l.q, b, value))
+			require.Equal(l, slices.Repeat([]uint32{value}, n), contents(l.lab, l.q, b.Slice(0, n)))
+		}
+	})
 }

@@ -231,6 +231,7 @@ func (d *driver) describe(ordinal int) (*device, C.result) {
 
 		Language:             backend.LanguageCUDA,
 		AliasesChunks:        true,
+		CopiesAreVisible:     true,
 		SharesHardwareQueues: true,
 	}
 	if unit := int64(id.granularity); unit > 0 && get(C.CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0 {

@@ -9,10 +9,11 @@ package cuda
 
 static int can_intercept(void) { return gpuyard_cuda.cuGraphNodeGetDependencies_v2 != NULL; }
 
-// In relaxed mode the capture forbids no thread anything but a wait for the stream or for the whole device.
+// This mode forbids other threads only a wait for the stream or for the whole device. It also forbids the library to free
+// memory, which counts on waiting for launches that are only captured. Either spoils the capture.
 static result begin_interception(uintptr_t stream) {
 	result r = {0};
-	(void)TRY(cuStreamBeginCapture_v2, (CUstream)stream, CU_STREAM_CAPTURE_MODE_RELAXED);
+	(void)TRY(cuStreamBeginCapture_v2, (CUstream)stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
 	return r;
 }
 
@@ -68,25 +69,29 @@ static int can_run_later(CUgraphNode node) {
 	        driver_knows(p.dstMemoryType, p.dstHost, p.dstDevice));
 }
 
-static inline void free_nodes(CUgraphNode **nodes) { free(*nodes); }
+static int all_can_run_later(CUgraph graph) {
+	result r = {0};
+	size_t count = 0;
+	CUgraphNode *nodes = TRY(cuGraphGetNodes, graph, NULL, &count) ? calloc(count, sizeof *nodes) : NULL;
+	int can = nodes && TRY(cuGraphGetNodes, graph, nodes, &count);
+	for (size_t i = 0; can && i < count; i++) can = can_run_later(nodes[i]);
+	free(nodes);
+	return can;
+}
 
 static result end_interception(uintptr_t context, uintptr_t stream, launches *found) {
 	VISIT(context);
-	size_t count = 0;
+	CUgraphNode nodes[MOST_LAUNCHES + 1];
+	size_t count = MOST_LAUNCHES + 1, chained = 0;
 	found->count = -1;
 	if (!ALWAYS(cuStreamEndCapture, (CUstream)stream, (CUgraph *)&r.value)) return r.value = 0, r;
-	if (!TRY(cuGraphGetNodes, (CUgraph)r.value, NULL, &count)) return discard(r);
-	__attribute__((cleanup(free_nodes))) CUgraphNode *nodes = calloc(count + 1, sizeof *nodes);
-	if (!nodes || (count && !TRY(cuGraphGetNodes, (CUgraph)r.value, nodes, &count))) return discard(r);
-	for (size_t i = 0; i < count; i++)
-		if (!can_run_later(nodes[i])) return discard(r);
-	if (count > MOST_LAUNCHES) return r;
-	for (size_t i = 0; i < count; i++) {
-		found->nodes[i] = (uintptr_t)nodes[i];
-		if (!(found->kinds[i] = kind_of(nodes[i], i ? nodes[i - 1] : NULL))) return r;
+	if (!TRY(cuGraphGetNodes, (CUgraph)r.value, nodes, &count)) return discard(r);
+	for (; chained < count && chained < MOST_LAUNCHES; chained++) {
+		found->nodes[chained] = (uintptr_t)nodes[chained];
+		if (!(found->kinds[chained] = kind_of(nodes[chained], chained ? nodes[chained - 1] : NULL))) break;
 	}
-	found->count = count;
-	return r;
+	if (chained == count) found->count = count;
+	return chained == count || all_can_run_later((CUgraph)r.value) ? r : discard(r);
 }
 
 static result place_foreign(command c, uintptr_t node, int clustered) {

@@ -18,10 +18,10 @@ import (
 const (
 	// window is the most commands that are held at once. The device runs one window while the host prepares the next.
 	window = 32
+	// firstWindow is shorter, since the device has nothing to run until it is submitted.
+	firstWindow = 8
 	// positions is how many commands into a batch the same shapes get a graph of their own, which keeps their values.
 	positions = 64 * window
-	// mostSeen bounds the sequences of shapes that a queue remembers.
-	mostSeen = 1 << 15
 	// idleFor is about how long commands stay held while the program submits no other, and does something else.
 	idleFor = time.Millisecond
 )
@@ -35,12 +35,10 @@ type batch struct {
 	watch   idleWatch
 
 	// The stream's submit lock guards the fields below.
-	position int    // of the next command in its batch
-	prefix   uint64 // a hash of the shapes so far in this window
-	// seen has the prefixes that have come. Its value says that another queue has needed the prefix's last command sooner
-	// than the rest of its window, so that what is held is submitted there.
-	seen      map[uint64]bool
-	isAwaited bool                       // seen's value for the latest command
+	position  int                        // of the next command in its batch
+	prefix    uint64                     // a hash of the shapes so far in this window
+	seen      *seenPrefixes              // nil until the first batch
+	isAwaited bool                       // see seenPrefixes
 	recent    [4 * window]numberedPrefix // by seq, round and round
 	held      []heldCommand
 	heldHash  uint64 // of their position and shapes
@@ -127,7 +125,7 @@ func (b *batch) end() error {
 		return err
 	}
 	b.position = 0
-	return s.End(nil)
+	return s.End(b.calls.releaseComplete(b.runner)) // the device is busy with the last window meanwhile
 }
 
 // submitHeldOnCard is for a library's call that may wait for the whole card, as before it frees what its earlier work uses.
@@ -163,34 +161,22 @@ func shapeOf(c *Command) (shape, bool) {
 }
 
 // expects counts a command, and reports whether the shapes so far in its window have come before.
-func (b *batch) expects(hash uint64) bool {
+func (b *batch) expects(hash uint64) (known bool) {
 	if b.position%window == 0 {
 		b.prefix = uint64(b.position)
 	}
 	b.position, b.prefix = (b.position+1)%positions, mix(b.prefix, hash)
+	if b.seen == nil {
+		b.seen, b.submit = new(seenPrefixes), b.submitHeld
+	}
 	s := b.runner.stream
 	if seq := s.TakeWanted(); seq != 0 && b.recent[seq%uint64(len(b.recent))].seq == seq {
-		b.seen[b.recent[seq%uint64(len(b.recent))].prefix] = true
+		b.seen.markAwaited(b.recent[seq%uint64(len(b.recent))].prefix)
 	}
 	seq := s.Latest().Seq + 1
 	b.recent[seq%uint64(len(b.recent))] = numberedPrefix{seq, b.prefix}
-	isAwaited, known := b.seen[b.prefix]
-	b.isAwaited = isAwaited
-	return known || b.hasSeen(b.prefix)
-}
-
-// hasSeen reports whether it has been asked about a hash before.
-func (b *batch) hasSeen(hash uint64) bool {
-	if _, known := b.seen[hash]; known {
-		return true
-	}
-	if b.seen == nil {
-		b.seen, b.submit = map[uint64]bool{}, b.submitHeld
-	} else if len(b.seen) >= mostSeen {
-		clear(b.seen)
-	}
-	b.seen[hash] = false
-	return false
+	known, b.isAwaited = b.seen.add(b.prefix)
+	return known
 }
 
 // hold reports whether it has taken the command of the submission in progress. The caller then calls endHolding.
@@ -241,7 +227,7 @@ func (b *batch) endHolding() error {
 	switch s.Hold(b.submit); {
 	case b.isAwaited:
 		return s.EndMarked(s.SubmitHeld())
-	case b.position%window == 0:
+	case b.position%window == 0 || b.position == firstWindow:
 		return s.End(s.SubmitHeld())
 	}
 	s.EndHolding()

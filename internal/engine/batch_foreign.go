@@ -13,6 +13,9 @@ import (
 // cause may be the library's, and so come again, or another thread's wait for the whole device.
 const directAfterDiscard = 1024
 
+// mostRunning is how much intercepted work is kept for the end of its batch, when releasing it holds up nothing.
+const mostRunning = 256
+
 // interceptedCalls is what a batch keeps of other libraries' calls.
 type interceptedCalls struct {
 	latest backend.Intercepted

@@ -52,7 +52,10 @@ func (b *batch) submitHeld() (err error) {
 		}
 	}
 	b.held = b.held[:0]
-	return errors.Join(err, b.calls.releaseComplete(b.runner))
+	if len(b.calls.running) > mostRunning {
+		err = errors.Join(err, b.calls.releaseComplete(b.runner))
+	}
+	return err
 }
 
 func (b *batch) issue(h *heldCommand) (err error) {
@@ -107,6 +110,10 @@ func (b *batch) graph() *batchGraph {
 	switch {
 	case g == nil:
 		return b.newGraph()
+	case g.commands == nil && cache.wanted-g.used > staleAfter: // whatever the driver refused may have passed
+		_ = g.close() // if the device has failed, the next command says so
+		delete(cache.all, b.heldHash)
+		return nil
 	case !g.update(b.held, b.runner.device.unmaps.Load()):
 		return nil
 	}
@@ -117,7 +124,7 @@ func (b *batch) graph() *batchGraph {
 // newGraph makes a graph the second time that the same commands are held.
 func (b *batch) newGraph() *batchGraph {
 	d, cache := b.runner.device, &b.graphs
-	if !b.hasSeen(^b.heldHash) || len(cache.all) >= mostGraphs && !cache.dropStale() {
+	if known, _ := b.seen.add(^b.heldHash); !known || len(cache.all) >= mostGraphs && !cache.dropStale() {
 		return nil
 	}
 	g := &batchGraph{commands: make([]heldCommand, len(b.held)), used: cache.wanted, unmaps: d.unmaps.Load()}

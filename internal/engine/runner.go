@@ -103,9 +103,11 @@ func (r *runner) submit(c *Command) error {
 		return s.EndOnHost(c.describe(), c.forHost())
 	case opReplay:
 		return s.EndBatch(c.graph.issue(s))
-	default:
-		return s.End(nil)
 	}
+	if s.Idle() && !s.Native().Adopted() {
+		return s.EndComplete(nil) // so that a graph's other branches need not wait for its first step
+	}
+	return s.End(nil)
 }
 
 // issue hands the driver the command of the submission in progress.

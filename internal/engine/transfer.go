@@ -122,6 +122,8 @@ func (t *transfer) run() (err error) {
 	defer c.Close()
 	chunked := chunkedTransfer{transfer: *t}
 	switch err := chunked.prepare(&c.claim, !direct); {
+	case err == nil && direct && t.isWatchable():
+		return t.readBack(chunked.first)
 	case err == nil:
 		if t.op == opWrite {
 			// One piece is left in its chunk at once. With more, the host is held up by the staging itself.

@@ -16,6 +16,8 @@ const (
 	// How long a wait polls without a pause, by the wait setting.
 	autoSpin  = 10 * time.Millisecond
 	sleepSpin = 30 * time.Microsecond
+	// How long a wait for a GPU polls before it first lets other threads run, which costs as much as a poll.
+	tightSpin = 50 * time.Microsecond
 	// After that it naps for one part in napShare of the time so far, so it overshoots by about that share.
 	napShare = 128
 	minNap   = 20 * time.Microsecond
@@ -169,6 +171,7 @@ func (d *Device) spin() time.Duration {
 func (d *Device) pause(waited time.Duration) {
 	length := min(max(waited/napShare, minNap), maxNap)
 	switch {
+	case waited < tightSpin && d.spin() == autoSpin:
 	case waited < d.spin() || d.Wait == config.WaitSpin:
 		yield()
 	case nappingThreads.take():

@@ -33,6 +33,14 @@ func (c *checkpoint) poll(seq uint64) (done bool, err error) {
 	return done, s.FailureAt(seq)
 }
 
+// NoteComplete is for a caller that has seen a submission's result for itself. Commands is the driver's count
+// at the end of that submission.
+func (s *Stream) NoteComplete(seq, commands uint64) {
+	if s.Failure() == nil { // a stream that has failed runs its commands without their waits
+		s.advance(seq, commands)
+	}
+}
+
 // Refresh advances the clock as far as the stream has run. A failure that it finds sticks to the stream.
 func (s *Stream) Refresh() {
 	if s.Idle() || s.Failure() != nil {
