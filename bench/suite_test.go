@@ -63,6 +63,7 @@ func everyRowHasAFigure(t *testing.T, args ...string) {
 }
 
 func TestEveryRowRunsOnTheHost(t *testing.T) {
+	slow.Test(t)
 	traces := t.TempDir()
 	const lifetimes = "id,lower,upper,size\n0,0,2,4096000\n1,1,3,512\n"
 	require.NoError(t, os.WriteFile(filepath.Join(traces, "two buffers.csv"), []byte(lifetimes), 0o600))

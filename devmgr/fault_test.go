@@ -132,7 +132,7 @@ func wholeRun(cfg config.Config, s *saboteur, kernelsRun bool) (solo [2]error, a
 
 func failEachCall(t *testing.T, cfg config.Config, kernelsRun bool, after func()) {
 	others := goleak.IgnoreCurrent()
-	for nth := 1; ; nth += slow.Pick(7, 1) {
+	for nth := 1; ; nth += slow.Pick(23, 1) {
 		s := &saboteur{nth: nth, alive: map[string]int{}}
 		solo, err := wholeRun(cfg, s, kernelsRun)
 		if s.struck == nil {

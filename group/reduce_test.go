@@ -12,6 +12,7 @@ import (
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/group"
 	"github.com/gpuyard/gpuyard/internal/builtin"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 	"github.com/gpuyard/gpuyard/ops"
 )
@@ -61,6 +62,7 @@ func many(t *testing.T, target string) *rig {
 }
 
 func TestReductionsOverManyDevices(t *testing.T) {
+	slow.Test(t)
 	for _, target := range []string{testrig.Host, testrig.CUDA} {
 		t.Run(target, func(t *testing.T) {
 			r := many(t, target)

@@ -97,7 +97,7 @@ func staged(cfg config.Config) config.Config {
 func everywhere(t *testing.T, f func(*rig)) {
 	for _, machine := range machines {
 		t.Run(machine.name, func(t *testing.T) {
-			if machine.name == "host-staged" || strings.HasPrefix(machine.name, "pocl-") {
+			if machine.name == "host-staged" || strings.HasPrefix(machine.name, "pocl") {
 				slow.Test(t)
 			}
 			cfg := machine.config(t)

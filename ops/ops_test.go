@@ -13,6 +13,7 @@ import (
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/internal/builtin"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 	"github.com/gpuyard/gpuyard/ops"
 )
@@ -114,11 +115,13 @@ type celsius float32
 func TestEveryOperationAgreesWithALoopOnEveryType(t *testing.T) {
 	each(t, func(b *bench) {
 		agreesWithALoop(b, func(r *rand.Rand) int32 { return int32(r.Uint32()) })
-		agreesWithALoop(b, (*rand.Rand).Uint32)
-		agreesWithALoop(b, func(r *rand.Rand) int { return int(r.Uint64()) })
-		agreesWithALoop(b, (*rand.Rand).Uint64)
-		agreesWithALoop(b, func(r *rand.Rand) celsius { return celsius(r.IntN(9) - 4) })
-		agreesWithALoop(b, func(r *rand.Rand) float64 { return float64(r.IntN(2001) - 1000) })
+		if slow.Wanted() { // each type has kernels of its own to compile
+			agreesWithALoop(b, (*rand.Rand).Uint32)
+			agreesWithALoop(b, func(r *rand.Rand) int { return int(r.Uint64()) })
+			agreesWithALoop(b, (*rand.Rand).Uint64)
+			agreesWithALoop(b, func(r *rand.Rand) celsius { return celsius(r.IntN(9) - 4) })
+			agreesWithALoop(b, func(r *rand.Rand) float64 { return float64(r.IntN(2001) - 1000) })
+		}
 	})
 }
 

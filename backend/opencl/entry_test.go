@@ -11,6 +11,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/backend/backendtest"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 )
 
 // slabDevice is the chosen device, which is made to name slabs as a stand-in if it does not.
@@ -23,6 +24,7 @@ func slabDevice(t *testing.T) int {
 }
 
 func TestNamingSlabsKeepsTheContract(t *testing.T) {
+	slow.Test(t)
 	if load(t).(*driver).devices[chosen(t)].namesSlabs {
 		t.Skip("the device has shown that")
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/backend/backendtest"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 )
 
 const countSource = `
@@ -21,6 +22,7 @@ kernel void count(volatile global uint *total, uint steps) {
 
 // Where PoCL was built with assertions, the failure is an abort.
 func TestPoCLSurvivesAWiderLaunchOfAKernelThatIsRunning(t *testing.T) {
+	slow.Test(t)
 	ordinal := poclOrdinal(t)
 	if !inOwnProcess(t, "POCL_MAX_PTHREAD_COUNT=8", "POCL_CPU_MAX_CU_COUNT=8") {
 		return
@@ -91,6 +93,7 @@ func TestALaunchBehindAGateKeepsNoOtherWidthWaiting(t *testing.T) {
 }
 
 func TestPoCLSurvivesGivingTheBinaryOfAKernelThatIsRunning(t *testing.T) {
+	slow.Test(t)
 	ordinal := poclOrdinal(t)
 	if !inOwnProcess(t) {
 		return

@@ -86,6 +86,7 @@ func TestPprofNamesTheLineOfALeak(t *testing.T) {
 }
 
 func TestHeapProfilesARunningJob(t *testing.T) {
+	slow.Test(t)
 	isolateJobs(t)
 	path, _ := saveTestHeap(t, startHeatJob(t, "GPUYARD_POOL_SITES=true").Process.Pid)
 	p := readTestHeap(t, path)

@@ -72,6 +72,7 @@ func TestHostDevicesGiveTheSameBitsHoweverTheCubeIsSplit(t *testing.T) {
 }
 
 func TestPoCLDevicesGiveTheSameBitsHoweverTheCubeIsSplit(t *testing.T) {
+	slow.Test(t)
 	heattest.NeedPoCL(t)
 	sameBitsHoweverSplit(t, heattest.TwoPoCLDevices, "17")
 	solved(t, with(heattest.TwoPoCLDevices, "GPUYARD_BACKEND=auto", "GPUYARD_DEVICES=opencl:0,host:0"), "--size", "17")

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gpuyard/gpuyard/examples/internal/heat/heattest"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
@@ -48,6 +49,7 @@ func build(t *testing.T) (heat, heatMPI string) {
 }
 
 func TestUnderOpenMPI(t *testing.T) {
+	slow.Test(t)
 	heat, heatMPI := build(t)
 	onHost := []string{"GPUYARD_BACKEND=host"}
 	sameField := func(t *testing.T, env []string, ranks, size string) heattest.Outcome {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
@@ -34,6 +35,7 @@ func TestTheMessagesHoldEachTileOnce(t *testing.T) {
 
 // A CPU's kernels have groups of one item. This runs the form with barriers on it too, in groups smaller than a GPU's.
 func TestTheSizeOfAGroupDoesNotChangeTheBits(t *testing.T) {
+	slow.Test(t)
 	const planeLen = Tile + 700
 	division, values := Division{Planes: 2, PlaneLen: planeLen, Parts: 2}, make([]float32, 2*planeLen)
 	random := rand.New(rand.NewPCG(2, 2))

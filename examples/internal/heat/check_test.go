@@ -14,6 +14,7 @@ import (
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/group"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 )
 
 // fault gives what arrives in a halo, from what was sent in this step and in the one before.
@@ -48,6 +49,7 @@ func solve(t *testing.T, p Problem, arrives fault) error {
 }
 
 func TestTheCheckPassesOnlyIfTheHalosArrive(t *testing.T) {
+	slow.Test(t)
 	for _, p := range []Problem{NewProblem(32, 2), NewProblem(21, 40), NewProblem(16, 200), NewProblem(5, 500)} {
 		t.Run(fmt.Sprintf("size %d, %d steps", p.Size, p.Steps), func(t *testing.T) {
 			once := func(value float32) fault {
