@@ -55,7 +55,7 @@ linters:
           files: ["**/{devmgr,group,ops}/*.go", "**/internal/{engine,order,record,stream}/*.go", "!$test"]
           deny:
             - {pkg: github.com/gpuyard/gpuyard/backend/, desc: "ask a device what it can do, through internal/driver"}
-        public-only:
+        c-library:
           files: ["**/capi/*.go", "!$test"]
           list-mode: strict
           allow:
@@ -64,6 +64,8 @@ linters:
             - github.com/gpuyard/gpuyard/config$
             - github.com/gpuyard/gpuyard/devmgr$
             - github.com/gpuyard/gpuyard/inspect$
+            - github.com/gpuyard/gpuyard/internal/engine$
+            - github.com/gpuyard/gpuyard/internal/native$
         cli-only:
           files: ["$all", "!**/cmd/**"]
           deny:
