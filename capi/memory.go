@@ -34,12 +34,12 @@ func (d *device) alloc(bytes int, n queueName, pinned bool) (uintptr, error) {
 	}
 
 	var a allocation
-	a.buffer, err = q.core.AllocNative(int64(max(bytes, classSize)), pinned, q.user(n))
-	if mayCache && errors.Is(err, devmgr.ErrOutOfMemory) {
+	err = q.core.AllocNative(&a.buffer, int64(max(bytes, classSize)), pinned, q.user(n))
+	if err != nil && mayCache && errors.Is(err, devmgr.ErrOutOfMemory) {
 		// The caches may have held what was lacking, even if another thread has closed them since.
 		d.closeCaches()
 		classSize = 0
-		a.buffer, err = q.core.AllocNative(int64(bytes), pinned, q.user(n))
+		err = q.core.AllocNative(&a.buffer, int64(bytes), pinned, q.user(n))
 	}
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", d.Device, err)
@@ -56,20 +56,21 @@ func (d *device) alloc(bytes int, n queueName, pinned bool) (uintptr, error) {
 	return memory, nil
 }
 
-// claimLocked finds memory that the caller holds. From then on no cache knows the memory.
-func (d *device) claimLocked(memory uintptr) (allocation, bool) {
-	a, known := d.allocations[memory]
-	return a, known && (!a.cachedFor.hasCache || d.caches.remove(a.cachedFor, memory))
+// uncacheLocked sees that no cache knows the memory. It reports false if it lies idle in one, and so has been freed.
+func (d *device) uncacheLocked(a *allocation, memory uintptr) bool {
+	return !a.cachedFor.hasCache || d.caches.remove(a.cachedFor, memory)
 }
 
 func (d *device) unknownMemory(memory uintptr) error {
 	return fmt.Errorf("memory %#x on %s: %w", memory, d.Device, errUnknownMemory)
 }
 
+// claim finds memory that the caller holds.
 func (d *device) claim(memory uintptr) (allocation, bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.claimLocked(memory)
+	a, known := d.allocations[memory]
+	return a, known && d.uncacheLocked(&a, memory)
 }
 
 func (d *device) usedOn(memory uintptr, n queueName) error {
@@ -105,8 +106,8 @@ func (d *device) free(memory uintptr, n queueName) (err error) {
 	}
 	d.mu.Lock()
 	q := d.knownLocked(n)
-	a, held := d.claimLocked(memory)
-	if held {
+	a, held := d.allocations[memory]
+	if held = held && d.uncacheLocked(&a, memory); held {
 		delete(d.allocations, memory)
 	}
 	d.mu.Unlock()

@@ -31,7 +31,7 @@ func (q *Queue) allocNative(bytes int, pinned bool) (b NativeBuffer, err error) 
 	case bytes <= 0:
 		err = checkCount(bytes, nil)
 	default:
-		b.core, err = q.core().AllocNative(int64(bytes), pinned, q.caller())
+		err = q.core().AllocNative(&b.core, int64(bytes), pinned, q.caller())
 	}
 	return b, q.wrap(allocOp(pinned), err)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/native"
@@ -20,13 +21,14 @@ type NativeBuffer struct {
 	hide   func() // ends the driver's name for it; nil if there is none
 }
 
-// AllocNative takes a positive number of bytes for a user of this queue's stream. The caller frees them.
-func (q *Queue) AllocNative(size int64, pinned bool, maker native.User) (NativeBuffer, error) {
+// AllocNative makes b a buffer of a positive number of bytes, for a user of this queue's stream. The caller frees it.
+// A call from C is quick enough for copies of a buffer to show, so this and its methods take its address.
+func (q *Queue) AllocNative(b *NativeBuffer, size int64, pinned bool, maker native.User) error {
 	if err := q.CheckReal(); err != nil {
-		return NativeBuffer{}, err
+		return err
 	}
 	v, place, err := q.takeNative(size, pinned, maker)
-	b := NativeBuffer{view: v, thread: maker.Thread}
+	b.view, b.thread = v, maker.Thread
 	switch {
 	case err != nil:
 	case pinned || q.device.Plan.Info.OpaqueMemory:
@@ -34,12 +36,15 @@ func (q *Queue) AllocNative(size int64, pinned bool, maker native.User) (NativeB
 			b.hide = sync.OnceFunc(b.hide)
 		}
 	default:
-		b.handle = v.Ref(place).Address()
+		var ref backend.Ref
+		v.setRef(&ref, &place)
+		b.handle = ref.Address()
 	}
 	if err != nil {
-		return NativeBuffer{}, errors.Join(err, q.device.Owner.Free(v))
+		*b = NativeBuffer{}
+		return errors.Join(err, q.device.Owner.Free(v))
 	}
-	return b, nil
+	return nil
 }
 
 // takeNative gives memory that the maker may use at once. The caller frees the view, even after an error.
@@ -66,7 +71,7 @@ func (q *Queue) takeNative(size int64, pinned bool, maker native.User) (v View, 
 	} else {
 		place, err = native.Admit(v.handle, maker)
 	}
-	if errors.Is(err, stream.ErrCaptured) {
+	if err != nil && errors.Is(err, stream.ErrCaptured) {
 		if err := q.device.Owner.Free(v); err != nil {
 			return View{}, place, err
 		}
@@ -89,21 +94,21 @@ func (q *Queue) takeIdle(size int64, pinned bool) (v View, place bufpool.Place, 
 }
 
 // Handle is the memory's address, or for device memory on OpenCL a cl_mem.
-func (b NativeBuffer) Handle() uintptr { return b.handle }
+func (b *NativeBuffer) Handle() uintptr { return b.handle }
 
 // View is all the memory, and cannot be freed.
-func (b NativeBuffer) View() View { return b.view.Part(0, b.view.size) }
+func (b *NativeBuffer) View() View { return b.view.Part(0, b.view.size) }
 
 // Device is the device whose pool the memory is from.
-func (b NativeBuffer) Device() *Device { return b.view.Device() }
+func (b *NativeBuffer) Device() *Device { return b.view.Device() }
 
 // Maker is the user that allocated the buffer.
-func (b NativeBuffer) Maker() native.User {
+func (b *NativeBuffer) Maker() native.User {
 	return native.User{Stream: b.view.Maker(), Thread: b.thread}
 }
 
 // checkUser refuses a stream whose work could not reach the memory.
-func (b NativeBuffer) checkUser(u native.User) error {
+func (b *NativeBuffer) checkUser(u native.User) error {
 	owner, user := b.Device(), u.Stream.Device().Owner.(*Device)
 	switch {
 	case user == owner:
@@ -118,7 +123,7 @@ func (b NativeBuffer) checkUser(u native.User) error {
 
 // UseOn lets a user's later work use the memory, and has Free allow for it. Recycled says that the maker may have freed
 // the buffer and taken it again without telling the pool.
-func (b NativeBuffer) UseOn(u native.User, recycled bool) error {
+func (b *NativeBuffer) UseOn(u native.User, recycled bool) error {
 	if err := b.checkUser(u); err != nil {
 		return err
 	}
@@ -127,14 +132,17 @@ func (b NativeBuffer) UseOn(u native.User, recycled bool) error {
 
 // Free gives the memory back. Work that uses it may be in flight for its maker, for the users that UseOn was given, and
 // for those that are named. After an error the buffer is as it was, unless the error tells of an overrun.
-func (b NativeBuffer) Free(named ...native.User) error {
-	for _, u := range named {
-		if err := b.checkUser(u); err != nil {
+func (b *NativeBuffer) Free(named ...native.User) error {
+	maker := b.Maker()
+	for i := range named {
+		if named[i].Stream == maker.Stream {
+			continue
+		} else if err := b.checkUser(named[i]); err != nil {
 			return err
 		}
 	}
-	d := b.Device()
-	if err := d.nativeUsers.Leave(b.view.handle, b.Maker(), named...); err != nil {
+	d := maker.Stream.Device().Owner.(*Device)
+	if err := d.nativeUsers.Leave(b.view.handle, maker, named...); err != nil {
 		return err
 	}
 	if b.hide != nil {

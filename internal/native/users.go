@@ -72,7 +72,7 @@ func Admit(h bufpool.Handle, maker User) (bufpool.Place, error) {
 	var room [4]progress.Mark
 	place, owners, err := maker.stamp(h, room[:0])
 	switch {
-	case err != nil:
+	case err != nil || len(owners) == 0 && maker.Thread == 0:
 		return place, err
 	case slices.ContainsFunc(owners, isCaptured):
 		return place, stream.ErrCaptured
@@ -161,6 +161,9 @@ func (us *Users) take(h bufpool.Handle, users []User) []User {
 // Leave comes before a buffer is freed. It notes the work of its maker, of those that Add was given, and of those that
 // are named now. If it fails, the buffer is as safe to free later as it was.
 func (us *Users) Leave(h bufpool.Handle, maker User, named ...User) error {
+	if len(named) == 1 && named[0].Stream == maker.Stream && named[0].Thread == maker.Thread && !us.any.Load() {
+		return us.leave(h, named[0], false) // most buffers stay with their maker
+	}
 	var room [4]User
 	users := append(room[:0], named...)
 	if !slices.ContainsFunc(named, func(u User) bool { return u.Stream == maker.Stream && u.Thread == maker.Thread }) {
