@@ -42,7 +42,7 @@ type ForeignLaunch struct {
 // Intercepted is the outcome of Queue.Intercept.
 type Intercepted struct {
 	// Work is 0 if all of it was discarded. That happens if the library made a call that cannot be put off, such as a
-	// copy or a wait, or if any thread waited for the whole device meanwhile.
+	// wait, a free or a copy of pageable memory, or if any thread waited for the whole device meanwhile.
 	Work ForeignWork
 	// Launches is the work in order, if it is a few launches and nothing else. Otherwise it is nil. It is valid until the
 	// queue's next call.

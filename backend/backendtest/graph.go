@@ -17,6 +17,10 @@ var graphPromises = []promise{
 	{name: "AGraphSpansDevices", check: graphSpansDevices, lacks: func(s *subject) string {
 		return cmp.Or(lacksGraphs(s), lacksUnity(s), lacksPeer(s))
 	}},
+	{name: "AnUpdateHoldsForTheReplaysThatFollow", check: updateHoldsForLaterReplays, lacks: lacksGraphs},
+	{name: "InterceptedWorkRunsOnlyWhenItIsAskedTo", check: interceptedWorkWaits, lacks: func(s *subject) string {
+		return unless(s.info.Intercepts, "the device intercepts nothing")
+	}},
 	{name: "ABadNodeIsRefused", lacks: lacksGraphs, check: func(r *rig) {
 		data := r.device(4)
 		sound, tooLarge := Add(r.kernel("add"), data, data, 1), Add(r.kernel("add"), data, data, 1)
@@ -128,4 +132,31 @@ func graphSpansDevices(r *rig) {
 	r.ok(here.Replay(graph))
 	r.expect(here, ours, words(6, 6))
 	r.expect(there, theirs, want)
+}
+
+func updateHoldsForLaterReplays(r *rig) {
+	q, add := r.queue(), r.kernel("add")
+	sum, first, second := r.holding(q, words(0)), r.holding(q, words(0)), r.holding(q, words(0))
+	graph := r.graph(r.node(backend.Command{Launch: Add(add, sum, sum, 1)}), r.node(copyOf(first, sum), 0))
+	r.ok(q.Replay(graph))
+	r.ok(graph.Update(0, &backend.Command{Launch: Add(add, sum, sum, 10)}))
+	r.ok(graph.Update(1, new(copyOf(second, sum))))
+	r.ok(q.Replay(graph))
+	r.expect(q, first, words(1))
+	r.expect(q, second, words(11))
+}
+
+func interceptedWorkWaits(r *rig) {
+	q := r.queue()
+	sum := r.holding(q, words(0))
+	l := Add(r.kernel("add"), sum, sum, 1)
+	var got backend.Intercepted
+	r.ok(q.Intercept(func(backend.Native) error { return q.Launch(l) }, &got))
+	require.Len(r, got.Launches, 1)
+	r.later(func() error { return r.ctx.ReleaseForeign(got.Work) })
+	graph := r.graph(r.node(backend.Command{Foreign: got.Launches[0]}))
+	r.expect(q, sum, words(0))
+	r.ok(q.RunForeign(got.Work))
+	r.ok(q.Replay(graph))
+	r.expect(q, sum, words(2))
 }
