@@ -47,6 +47,7 @@ func (g *Graph) prepare() error {
 		g.trial.start(g.device)
 	}
 	g.steps[firstStep].command = g.usingAll(opBefore)
+	g.dropLastWaits()
 	g.joinBranches()
 	g.addStep(step{command: g.usingAll(opAfter)})
 	return nil
@@ -55,6 +56,23 @@ func (g *Graph) prepare() error {
 // usingAll makes a command whose operands are those of all the graph's.
 func (g *Graph) usingAll(op operation) *Command {
 	return &Command{op: op, Name: &operationNames[opReplay], Operands: g.uses, graph: g}
+}
+
+// dropLastWaits takes out the waits with which the other branches end, as after a captured barrier. Their queues wait for
+// the whole replay anyway.
+func (g *Graph) dropLastWaits() {
+	continues, awaited := make([]bool, len(g.runners)), make([]bool, len(g.steps))
+	for i := len(g.steps) - 1; i > firstStep; i-- {
+		s := &g.steps[i]
+		isWait := s.command == nil && s.foreign == nil
+		if s.awaited = awaited[i]; isWait && s.branch != 0 && !continues[s.branch] && !s.awaited {
+			*s = step{awaits: firstStep} // a branch that waits for itself does nothing
+			continue
+		}
+		if continues[s.branch] = true; isWait {
+			awaited[s.awaits] = true
+		}
+	}
 }
 
 // joinBranches has the first branch wait for the last step of each other, unless some branch does so already.
