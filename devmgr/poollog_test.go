@@ -66,9 +66,9 @@ func TestTheLogOfAJobThatDiesOfOutOfMemoryIsWhole(t *testing.T) {
 func TestEveryRequestThatGetsNoDeviceMemoryIsLogged(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "run.csv")
 	labsOn(t, hostTarget, func(l *lab) {
-		l.outOfMemory(errorOf(devmgr.Alloc[float64](l.q, 16*mib)))
-		l.outOfMemory(errorOf(devmgr.AllocNative(l.q, 65*mib)))
-		l.outOfMemory(errorOf(devmgr.Alloc[byte](l.q, 1<<50)))
+		_ = l.outOfMemory(errorOf(devmgr.Alloc[float64](l.q, 16*mib)))
+		_ = l.outOfMemory(errorOf(devmgr.AllocNative(l.q, 65*mib)))
+		_ = l.outOfMemory(errorOf(devmgr.Alloc[byte](l.q, 1<<50)))
 		l.ok(l.d.Seal())
 		refusal(l, errorOf(devmgr.Alloc[byte](l.q, 5)), devmgr.ErrSealed)
 		refusal(l, errorOf(devmgr.AllocPinned[byte](l.q, 6)), devmgr.ErrSealed)

@@ -51,11 +51,11 @@ type graph struct {
 
 	mu                 sync.Mutex // the driver does not lock graphs
 	handle, executable C.uintptr_t
-	ends []C.uintptr_t // the last of the driver's nodes for each of ours
+	ends               []C.uintptr_t // the last of the driver's nodes for each of ours
 	// builder is a queue that has the chain in place of a stream. The chain is in C's memory, since commands name it by
 	// an integer.
 	builder queue
-	chain *C.node_chain
+	chain   *C.node_chain
 }
 
 func (c *context) NewGraph(nodes []backend.Node) (backend.Graph, error) {

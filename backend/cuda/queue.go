@@ -40,8 +40,8 @@ type queue struct {
 	perThread bool          // stream is the legacy one, in place of each thread's default stream
 	timer     backend.Timer // for the next command
 	endOnly   C.int
-	arguments []argument // Launch's scratch
-	foreign []backend.ForeignLaunch // Intercept's
+	arguments []argument              // Launch's scratch
+	foreign   []backend.ForeignLaunch // Intercept's
 	gate      gate
 }
 
