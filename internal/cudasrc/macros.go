@@ -97,6 +97,8 @@ type vocabulary struct {
 	virtual        map[string]bool
 	unevaluated    map[string]bool // its operand may name host code
 	pragma         map[string]bool
+	attribute      map[string]bool
+	layout         map[string]bool // an attribute that has it changes a layout
 }
 
 func (m macros) vocabulary() *vocabulary {
@@ -114,6 +116,8 @@ func (m macros) vocabulary() *vocabulary {
 		virtual:        m.leadingTo("virtual override"),
 		unevaluated:    m.leadingTo("sizeof decltype typeof __typeof__ noexcept alignof __alignof__ requires"),
 		pragma:         m.leadingTo("_Pragma"),
+		attribute:      m.leadingTo("__attribute__ __align__"),
+		layout:         m.leadingTo("packed __packed__ aligned __aligned__ __align__"),
 	}
 }
 

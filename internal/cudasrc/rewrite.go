@@ -53,7 +53,7 @@ func (f *file) standalone(text string) string {
 
 func (r *rewriting) apply(index int, changes []change) rewritten {
 	f := r.Unit.files[index]
-	edits := slices.Clone(f.answers)
+	edits := append(r.movedAttributes(f, changes), f.answers...)
 	for _, c := range changes {
 		edits = append(edits, r.blank(c)...)
 	}
@@ -92,7 +92,7 @@ func (r *rewriting) blank(c change) (edits []edit) {
 				continue
 			}
 		}
-		edits = append(edits, edit{t.at, t.end(), " " + strings.Repeat("\n", strings.Count(t.text, "\n"))})
+		edits = append(edits, blanked(t))
 	}
 	// The text follows the last token that is not in a dead branch of a condition.
 	last := len(c.tokens) - 1
@@ -100,6 +100,11 @@ func (r *rewriting) blank(c change) (edits []edit) {
 		last--
 	}
 	return append(edits, edit{c.tokens[last].end(), c.tokens[last].end(), c.text})
+}
+
+// blanked leaves out a token, and keeps its line ends.
+func blanked(t token) edit {
+	return edit{t.at, t.end(), " " + strings.Repeat("\n", strings.Count(t.text, "\n"))}
 }
 
 // directivesOf names a header that has a file's directives and none of its code.
