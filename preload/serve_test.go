@@ -46,7 +46,7 @@ func TestAProgramIsServedAndSeesNoDifference(t *testing.T) {
 		if gpu {
 			checkScenarios(t, client, nil, scenario{"created", "3/6 3/6"})
 		} else {
-			checkScenarios(t, client, nil, scenario{"devices", "1/3 0/0"})
+			checkScenarios(t, client, nil, scenario{"devices", "1/3 0/0"}, scenario{"interrupted", ""})
 		}
 
 		t.Run("a free waits", func(t *testing.T) {

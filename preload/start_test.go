@@ -56,6 +56,26 @@ func TestAProgramWithoutCUDAFindsNone(t *testing.T) {
 	assert.Empty(t, o.stderr)
 }
 
+func TestALibraryMayLoadTheDriverAtItsFirstCall(t *testing.T) {
+	if !onDouble(t) {
+		return
+	}
+	j := newJob(t)
+	loader := j.compile("lazy_loader.c", "loader.so", "-DLIBRARY", "-shared", "-fPIC", "-ldl")
+	assert.Equal(t, "cuInit gave 0\n", j.alike(j.compile("lazy_loader.c", "program", loader)).stdout)
+}
+
+func TestATimelineWithoutItsNameReplacesNoProgram(t *testing.T) {
+	j := newJob(t)
+	require.NoError(t, os.WriteFile(j.path("wrapper"), []byte(`exec "$@"`), 0o700))
+	for _, next := range []string{"./wrapper", "--", "--zero"} {
+		o := j.finish(j.command(j.devctlRun("--timeline", next, "true")...))
+		assert.Contains(t, o.stderr, "--timeline needs a file to write")
+		assert.Equal(t, 1, o.state.ExitCode())
+	}
+	assert.Equal(t, "whole\n", j.succeed(j.devctlRun("./wrapper", "echo", "whole")...).stdout)
+}
+
 func TestAScriptNeedsNoInterpreterLine(t *testing.T) {
 	j := newJob(t)
 	require.NoError(t, os.WriteFile(j.path("script"), []byte(`echo "$1"`), 0o700))

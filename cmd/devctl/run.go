@@ -59,6 +59,9 @@ cannot be started.`,
 			return err
 		}
 		if cmd.Flags().Changed("timeline") {
+			if lacksItsFile(*timeline) {
+				return fmt.Errorf("--timeline needs a file to write, such as run.json, and got %q", *timeline)
+			}
 			cfg.Timeline.File = *timeline
 		}
 		library, err := findPreloadedLibrary()
@@ -78,6 +81,14 @@ cannot be started.`,
 		return startError{fmt.Errorf("cannot run %s: %w", args[0], err)}
 	}
 	return cmd
+}
+
+// lacksItsFile tells whether --timeline has taken the word after a forgotten name, which may be a program that the
+// timeline would replace. A timeline can look like a program on a file system where every file may be run.
+func lacksItsFile(name string) bool {
+	info, err := os.Stat(name)
+	isProgram := err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 && filepath.Ext(name) != ".json"
+	return isProgram || strings.HasPrefix(name, "--")
 }
 
 // findPreloadedLibrary prefers the library that was installed with this devctl.

@@ -142,7 +142,7 @@ void activity_flush(void) {
 }
 
 static void finish(void) {
-	if (!serving) return;
+	if (!serving || hooks_entered) return;
 	pthread_mutex_lock(&flushing);
 	recording = false;
 	collect(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);

@@ -6,7 +6,7 @@ atomic_int captures;
 #define BEGIN_CAPTURE(name, parameters, arguments) \
 	CUresult name parameters { \
 		NEED(name); \
-		if (!serving) return driver.name arguments; \
+		if (!serves_this_call()) return driver.name arguments; \
 		pthread_rwlock_wrlock(&contexts_lock); \
 		captures++; \
 		pthread_rwlock_unlock(&contexts_lock); \
@@ -24,7 +24,7 @@ static bool is_capturing(CUstream stream) {
 // The result does not tell whether the capture has ended: a spoilt one ends with an error, and the wrong stream or
 // thread gets an error too. A capture whose end is missed only leaves the rest of the run to the driver.
 static CUresult end_capture(CUresult (*end)(CUstream, CUgraph *), CUstream stream, CUgraph *graph) {
-	const bool was_capturing = serving && is_capturing(stream);
+	const bool was_capturing = serves_this_call() && is_capturing(stream);
 	const CUresult result = end(stream, graph);
 	if (was_capturing && !is_capturing(stream)) captures--;
 	return result;

@@ -23,12 +23,12 @@ static struct context *find(CUcontext handle) {
 
 struct context *current_context(void) {
 	CUcontext handle;
-	return serving && driver.cuCtxGetCurrent(&handle) == CUDA_SUCCESS && handle ? find(handle) : NULL;
+	return serves_this_call() && driver.cuCtxGetCurrent(&handle) == CUDA_SUCCESS && handle ? find(handle) : NULL;
 }
 
 // use_device prepares to serve a device on which the program wants a context. Its questions open nothing.
 static bool use_device(CUdevice device) {
-	if (!serving || device < 0 || device >= MAX_DEVICES) return false;
+	if (!serves_this_call() || device < 0 || device >= MAX_DEVICES) return false;
 	if (devices_used & bit(device)) return true;
 	size_t total;
 	CUuuid uuid;
@@ -83,7 +83,7 @@ static void forget(struct context *context) {
 
 // A release ends a primary context only if it is the last, and the driver's state tells.
 static CUresult end_primary(CUresult (*end)(CUdevice), CUdevice device) {
-	if (!serving) return end(device);
+	if (!serves_this_call()) return end(device);
 	pthread_rwlock_wrlock(&contexts_lock);
 	const CUresult result = end(device);
 	unsigned flags;
@@ -96,7 +96,7 @@ static CUresult end_primary(CUresult (*end)(CUdevice), CUdevice device) {
 }
 
 static CUresult end_created(CUresult (*end)(CUcontext), CUcontext handle) {
-	if (!serving || !handle) return end(handle);
+	if (!serves_this_call() || !handle) return end(handle);
 	pthread_rwlock_wrlock(&contexts_lock);
 	const CUresult result = end(handle);
 	struct context *context = find(handle);

@@ -89,7 +89,7 @@ CUresult cuMemHostAlloc(void **start, size_t size, unsigned flags) {
 // withdraw takes out of the books the live block that starts at an address, or gives null. A block that has been freed
 // already goes back to the driver, which can then refuse the second free.
 static struct block *withdraw(uintptr_t start) {
-	if (!serving) return NULL;
+	if (!serves_this_call()) return NULL;
 	pthread_mutex_lock(&books_lock);
 	struct block *block = books_find(start);
 	const bool kept = block && block->kept;

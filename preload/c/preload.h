@@ -26,12 +26,20 @@ extern struct driver {
 	HELPER_CALLS(DECLARE_POINTER) ALL_HOOKS(DECLARE_POINTER)
 } driver;
 
-// find_driver fills in the functions, if the program has loaded the driver. It never loads the driver itself.
-bool find_driver(void);
+// load_driver fills in the functions. A hook can be called before the program has loaded the driver, in place of a
+// library's own function of that name, which would have loaded it.
+bool load_driver(void);
+
+// hooks_entered counts the hooks that this thread is in. It enters a second if a signal's handler calls exit, and the
+// first may then hold any of the locks.
+extern __thread int hooks_entered __attribute__((tls_model("initial-exec")));
+
+static inline void leave_hook(const int *depth) { hooks_entered = *depth; }
 
 // Each hook begins with NEED, since a program can link to a hook that its driver has no function for.
 #define NEED(name) \
-	if (!find_driver() || !driver.name) return CUDA_ERROR_NOT_FOUND
+	__attribute__((cleanup(leave_hook))) const int depth = hooks_entered++; \
+	if (!load_driver() || !driver.name) return CUDA_ERROR_NOT_FOUND
 
 // ---- process.c: the settings, and the start and end of a process.
 
@@ -52,6 +60,9 @@ extern struct settings {
 
 // serving is false until cuInit, and again in a child forked after that, whose calls the driver refuses.
 extern atomic_bool serving;
+
+// serves_this_call is false if a hook must leave its call to the driver, and take no lock.
+static inline bool serves_this_call(void) { return serving && hooks_entered == 1; }
 
 // say prints a line on the standard error that the process started with, if it still has it.
 __attribute__((format(printf, 1, 2))) void say(const char *format, ...);

@@ -118,7 +118,7 @@ CUresult cuInit(unsigned flags) {
 }
 
 __attribute__((destructor)) static void report(void) {
-	if (!serving || !devices_used) return;
+	if (!serving || hooks_entered || !devices_used) return;
 	log_flush();
 	struct store devices = {0};
 	pthread_mutex_lock(&books_lock);

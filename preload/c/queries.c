@@ -4,7 +4,7 @@
 // look_at prepares for a question about an address. If the program has freed it, the driver must learn of that first.
 // It gives the size that the program asked for if the driver knows a larger one, and otherwise 0.
 static size_t look_at(uintptr_t address, bool identifies) {
-	if (!serving) return 0;
+	if (!serves_this_call()) return 0;
 	pthread_mutex_lock(&books_lock);
 	struct block *block = books_find(address);
 	if (block && identifies) block->identified = true;

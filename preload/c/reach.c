@@ -6,6 +6,7 @@
 #include "preload.h"
 
 struct driver driver;
+__thread int hooks_entered;
 
 static const struct hook {
 	const char *name;
@@ -30,10 +31,10 @@ static lookup *system_dlsym(void) {
 
 // Threads may race here, and write the same values. A lock could deadlock with the dynamic linker's, which a library's
 // constructor holds while it calls CUDA.
-bool find_driver(void) {
+static bool find_driver(int flags) {
 	static atomic_bool found;
 	if (found) return true;
-	void *library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+	void *library = dlopen("libcuda.so.1", RTLD_LAZY | flags);
 	if (library) {
 #define FIND(name, ...) driver.name = system_dlsym()(library, #name);
 		HELPER_CALLS(FIND) ALL_HOOKS(FIND)
@@ -42,6 +43,8 @@ bool find_driver(void) {
 	dlerror(); // our failures are not the program's to find
 	return found;
 }
+
+bool load_driver(void) { return find_driver(0); }
 
 // Going by the address leaves it to the driver to say which version of a function a name means.
 static void *replace(void *function) {
@@ -60,7 +63,7 @@ static const struct hook *hook_named(const char *name) {
 EXPORT void *dlsym(void *library, const char *name) {
 	const struct hook *hook = hook_named(name);
 	if (hook) {
-		const bool exists = find_driver() && *hook->original;
+		const bool exists = find_driver(RTLD_NOLOAD) && *hook->original;
 		if (library != RTLD_DEFAULT && library != RTLD_NEXT) {
 			void *function = system_dlsym()(library, name);
 			if (function != hook->replacement || exists) return replace(function);

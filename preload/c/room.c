@@ -80,7 +80,7 @@ void give_back_at(uintptr_t address) { give_back(kept_at, (void *)address); }
 void give_back_all(void) { give_back(any_kept, NULL); }
 
 bool make_room(struct attempt *attempt) {
-	if (!serving || ++attempt->failures > MAX_FAILURES) return false;
+	if (!serves_this_call() || ++attempt->failures > MAX_FAILURES) return false;
 	give_back_all();
 	const uint64_t before = attempt->given_back;
 	attempt->given_back = given_back;

@@ -2,6 +2,7 @@
 // what it sees.
 #include <dlfcn.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -90,6 +91,7 @@ int main(int argc, char **argv) {
 		CASE(linked) CASE(dlsym) CASE(proc_address) CASE(threads) CASE(child) CASE(fork) CASE(devices) CASE(created)
 		CASE(reset) CASE(release) CASE(capture) CASE(killed) CASE(sizes) CASE(pinned) CASE(wait) CASE(misuse)
 		CASE(identity) CASE(zero) CASE(info) CASE(bound) CASE(full) CASE(neighbour) CASE(take_all) CASE(many)
+		CASE(interrupted)
 	};
 	self = argv[0];
 	CHECK(cuInit(0));

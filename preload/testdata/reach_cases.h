@@ -142,3 +142,20 @@ static void killed_case(void) {
 	fflush(stdout);
 	pause();
 }
+
+static void release_at_exit(void) { SHOW(cuDevicePrimaryCtxRelease_v2(1)); }
+
+static void exit_at_signal(int number) { exit(0); }
+
+// A signal's handler calls exit while a free waits, and a context is then released, as CUDA's runtime does at exit.
+static void interrupted_case(void) {
+	CHECK(cuDevicePrimaryCtxRetain(&(CUcontext){0}, 1));
+	uint32_t *gate = pin(4, 2);
+	const CUdeviceptr start = allocate(MiB);
+	*gate = 0;
+	CHECK(cuStreamWaitValue32_v2(stream, (CUdeviceptr)gate, 1, 0));
+	atexit(release_at_exit);
+	signal(SIGALRM, exit_at_signal);
+	ualarm(200000, 0);
+	SHOW(cuMemFree_v2(start));
+}
