@@ -13,6 +13,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/testkit/cudadouble"
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 	"github.com/gpuyard/gpuyard/timeline"
@@ -301,5 +302,21 @@ func TestDoOnAnyQueueFirstSendsWhatBatchesHold(t *testing.T) {
 				return nil
 			}))
 		}
+	})
+}
+
+func TestWhatABatchHoldsNeverRunsOnceItsQueueHasFailed(t *testing.T) {
+	onCUDA(t, func(l countedLab) {
+		q, b := l.newQueue("doomed"), holding(l.lab, l.q, []uint32{0})
+		step := func() error { l.add(q, b, b, 1); return nil }
+		l.ok(q.Batch(step))
+		refusal(l, q.Batch(func() error {
+			l.ok(step())
+			engine.Of(q).Fail(errors.New("planted"))
+			engine.Of(q).Stream().DrainAgain() // from here on the pool may give b's memory to another
+			assert.Zero(l, l.during(func() { l.ok(l.side.Do(func(devmgr.Native) error { return nil })) })["Launch"])
+			return nil
+		}), devmgr.ErrQueueFailed, "planted")
+		refusal(l, q.Close(), devmgr.ErrQueueFailed, "planted")
 	})
 }

@@ -27,6 +27,9 @@ func (s *Stream) SubmitHeld() error {
 		return nil
 	}
 	s.submitHeld = nil
+	if err := s.Failure(); err != nil {
+		return err // the stream may have been drained, and the commands' memory reused
+	}
 	if err := submit(); err != nil {
 		return s.Fail(err)
 	}
