@@ -250,6 +250,11 @@ func TestWhatAFailedCommandWouldHaveWrittenIsNeverReadInSilence(t *testing.T) {
 
 	refusal(t, devmgr.Copy(l.side, y, x), devmgr.ErrQueueFailed, "planted")
 	refusal(t, devmgr.Download(l.side, make([]uint32, 2), y), devmgr.ErrQueueFailed, "planted")
+	readAndReplace, err := l.side.Capture(func(q *devmgr.Queue) error {
+		return errors.Join(devmgr.Copy(q, y, x), devmgr.Fill(q, x, 0))
+	})
+	refusal(t, l.side.Replay(readAndReplace), devmgr.ErrQueueFailed, "planted")
+	l.ok(err, readAndReplace.Close())
 	staged := newLab(t, l.cfg, routed(config.RouteStaged))
 	z := allocate[uint32](staged, staged.q, 1)
 	release = staged.block(staged.q)

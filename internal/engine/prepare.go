@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/internal/order"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
@@ -19,6 +21,8 @@ func (g *Graph) prepare() error {
 		g.steps = nil
 		return nil
 	}
+	// Operands are entered last to first. So no bytes count as replaced before all that the graph reads has been checked.
+	slices.SortStableFunc(g.uses, func(a, b Operand) int { return cmp.Compare(a.Access&order.Read, b.Access&order.Read) })
 	first := g.device.Driver
 	elsewhere := slices.ContainsFunc(g.runners, func(r *runner) bool { return !r.device.Driver.SharesMemory(first) })
 	otherDriver := slices.ContainsFunc(g.runners, func(r *runner) bool { return !r.device.Driver.SharesEvents(first) })
