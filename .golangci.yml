@@ -1,6 +1,4 @@
 version: "2"
-run:
-  build-tags: [mpi]
 linters:
   default: standard
   enable: [depguard, errorlint, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars]
@@ -31,7 +29,7 @@ linters:
         backends:
           files: ["**/backend/*/*.go", "**/backend/internal/**/*.go", "!$test"]
           list-mode: lax
-          allow: [github.com/gpuyard/gpuyard/backend]
+          allow: [github.com/gpuyard/gpuyard/backend, github.com/gpuyard/gpuyard/internal/dl]
           deny:
             - {pkg: github.com/gpuyard/gpuyard, desc: "a backend imports only the backend contract"}
         library:
@@ -40,7 +38,7 @@ linters:
             - {pkg: github.com/gpuyard/gpuyard/inspect, desc: "imports point downwards"}
             - {pkg: github.com/prometheus, desc: "programs that import devmgr must stay light"}
         beneath-devmgr:
-          files: ["**/internal/{driver,engine,errclass,geometry,order,outfile,progress,record,selection,stream}/*.go", "!$test"]
+          files: ["**/internal/{driver,engine,errclass,geometry,job,mpi,order,outfile,progress,record,selection,stream}/*.go", "!$test"]
           deny:
             - {pkg: github.com/gpuyard/gpuyard/devmgr, desc: "devmgr is built from this package"}
         beneath-stream:

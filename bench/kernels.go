@@ -89,6 +89,9 @@ func (w *worker) kernel(name string) (*devmgr.Kernel, error) {
 // export NAME writes NAME.kernel, so that the C baseline runs the same code: a line with the kernel's symbol, and then
 // the source on OpenCL or the binary on CUDA. It is the one request that reaches below the public API.
 func (w *worker) export(a arguments) (_ reply, err error) {
+	if w.rank != 0 {
+		return nil, nil // the first rank writes the file
+	}
 	src := w.sources()[a[0]]
 	symbol, code := a[0], []byte(src.OpenCL)
 	if w.backend == config.BackendCUDA {

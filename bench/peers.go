@@ -51,6 +51,7 @@ func peerCommands(work string) map[string]command {
 		peerTorch:      {program: torch, env: []string{setting + "False"}},
 		peerExpandable: {program: torch, env: []string{setting + "True"}},
 		peerCUB:        {program: program("cub", cubFlags)},
+		peerMPI:        {program: program("cuda_mpi", mpiFlags), onTwoRanks: true},
 		peerGraph:      {program: program("cuda_graph", cudaFlags)},
 
 		config.BackendCUDA + baselineSuffix:   {program: program("cuda_data", cudaFlags)},

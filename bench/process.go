@@ -25,8 +25,9 @@ const greeting = "ready "
 const maxHangs = 2
 
 type command struct {
-	program   func() (string, error) // may compile it
-	args, env []string
+	program    func() (string, error) // may compile it
+	args, env  []string
+	onTwoRanks bool
 }
 
 // A process is a contender's child process. It is not safe across goroutines.
@@ -60,6 +61,9 @@ func (p *process) launch() error {
 		return err
 	}
 	child := exec.Command(path, p.args...)
+	if p.onTwoRanks {
+		child = exec.Command("sh", append([]string{"-c", twoRanks, "sh"}, child.Args...)...)
+	}
 	p.stderr.Reset()
 	child.Dir, child.Env, child.Stderr = p.dir, append(os.Environ(), p.env...), &p.stderr
 	if p.input, err = child.StdinPipe(); err != nil {

@@ -45,7 +45,7 @@ func run(o options, out io.Writer) (err error) {
 		return err
 	}
 	contests := s.plan(slices.Concat(experiments, libraryExperiments(o), dataExperiments(), stepExperiments(),
-		groupExperiments(), timelineExperiments(), uneditedExperiments(o)))
+		groupExperiments(), rankExperiments(), timelineExperiments(), uneditedExperiments(o)))
 	if len(contests) == 0 {
 		return fmt.Errorf("no row matches %q; --list names them", o.only)
 	}
@@ -107,6 +107,7 @@ func (e experiment) name(backend, row string) string { return e.group + "/" + ba
 func (s *suite) enrol(contests []*contest) {
 	commands := peerCommands(s.work)
 	commands[fromC] = libraryCommand(s.options)
+	commands[oursOnRanks] = command{program: os.Executable, args: []string{"--worker", "cuda"}, onTwoRanks: true}
 	for _, backend := range s.backends {
 		args := []string{"--worker", backend}
 		commands[backend+twinSuffix] = command{program: os.Executable, args: args}

@@ -137,7 +137,7 @@ func TestHeatIsTheExamplesKernel(t *testing.T) {
 	if _, err := os.Stat("kernels"); err != nil {
 		t.Skip("needs the source tree")
 	}
-	example, err := os.ReadFile("../examples/internal/heat/heat.cl")
+	example, err := os.ReadFile("../examples/heat/heat.cl")
 	require.NoError(t, err)
 	assert.Equal(t, string(example), heatText, "copy it to bench/kernels, and check heatDepth and the launches")
 }

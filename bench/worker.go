@@ -29,6 +29,7 @@ type worker struct {
 	held    held
 	scope   devmgr.Scope // owns held's buffers
 	field   floatBuffer  // of heat
+	rank    int          // after join
 	heap    uint64       // at the last mark-heap
 }
 
@@ -67,6 +68,10 @@ var verbs = map[string]func(*worker, arguments) (reply, error){
 	"sum":  (*worker).sum,
 	"scan": (*worker).scan,
 	"cg":   (*worker).cg,
+
+	"join":       (*worker).join,
+	"ranks-heat": (*worker).ranksHeat,
+	"ranks-cg":   (*worker).ranksCG,
 
 	"record":         (*worker).record,
 	"stop-recording": (*worker).stopRecording,

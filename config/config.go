@@ -66,6 +66,9 @@ type Config struct {
 	// it is 0, the ranks of a parallel job find out, and any other process takes 1.
 	RanksPerDevice int `json:"ranks_per_device" yaml:"ranks_per_device"`
 
+	// DevicesPerRank is how many devices a rank takes when Devices.LocalRank is set. If it is 0, the rank takes one.
+	DevicesPerRank int `json:"devices_per_rank" yaml:"devices_per_rank"`
+
 	Queues   []string `json:"queues"   yaml:"queues,flow"` // queues made on every device
 	Wait     string   `json:"wait"     yaml:"wait"`        // one of the Wait constants
 	Debug    bool     `json:"debug"    yaml:"debug"`       // check for overruns and unwritten memory, at a cost in speed
@@ -75,6 +78,16 @@ type Config struct {
 	Copy     Copy     `json:"copy"     yaml:"copy"`
 	Kernels  Kernels  `json:"kernels"  yaml:"kernels"`
 	Timeline Timeline `json:"timeline" yaml:"timeline"`
+	MPI      MPI      `json:"mpi"      yaml:"mpi"`
+}
+
+// MPI configures the job that group.World spans.
+type MPI struct {
+	// Library is the name or the path of MPI's shared library. If it is empty, the launcher tells which to load.
+	Library string `json:"library" yaml:"library"`
+	// Timeout is the seconds for which a rank that another waits for may give no sign of life; 10 if it is 0. A rank
+	// that is only slow or busy gives signs of life.
+	Timeout int `json:"timeout" yaml:"timeout"`
 }
 
 // Pool configures each device's pool of device memory. A share is of that device's memory.

@@ -16,7 +16,7 @@ const (
 
 // Devices says which devices to open. The zero value selects all of them. At most one field may be set.
 type Devices struct {
-	LocalRank bool       // the one device that belongs to this process's rank on its node; see [DetectRank]
+	LocalRank bool       // the devices that belong to this process's rank on its node; see [DetectRank]
 	List      []Selector // these devices, in this order
 }
 

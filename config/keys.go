@@ -13,6 +13,7 @@ const (
 	maxListLength     = MaxQueues // the same for every list
 	maxSpans          = 1 << 24
 	maxRanksPerDevice = 4096
+	maxTimeout        = 24 * 60 * 60
 )
 
 // key ties a name in the file to a field of one Config.
@@ -30,6 +31,7 @@ func keysOf(c *Config) []key {
 		listField("devices", &c.Devices, readDevices, Devices.check),
 		field("split", &c.Split, readInt, between(1, MaxSplit)),
 		field("ranks_per_device", &c.RanksPerDevice, readIntOrAuto, between(0, maxRanksPerDevice)),
+		field("devices_per_rank", &c.DevicesPerRank, readIntOrAuto, between(0, MaxHostDevices)),
 		listField("queues", &c.Queues, readEach(readText), checkQueues),
 		keyword("wait", &c.Wait, WaitAuto, WaitSpin, WaitSleep),
 		field("debug", &c.Debug, readBool, nil),
@@ -48,6 +50,8 @@ func keysOf(c *Config) []key {
 		listField("kernels.include", &c.Kernels.Include, readEach(readPath), checkInclude),
 		field("timeline.file", &c.Timeline.File, readOutputFile, checkOutputFile),
 		field("timeline.spans", &c.Timeline.Spans, readInt, between(1, maxSpans)),
+		field("mpi.library", &c.MPI.Library, readPath, func(name string) error { return checkText(name, maxTextBytes) }),
+		field("mpi.timeout", &c.MPI.Timeout, readIntOrAuto, between(0, maxTimeout)),
 	}
 }
 

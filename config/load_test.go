@@ -128,6 +128,7 @@ func TestJSONHasTheFilesKeysWithBytesAsNumbers(t *testing.T) {
 	require.NoError(t, err)
 	assert.JSONEq(t, `{
 		"backend": "cuda", "devices": [1, "opencl:0", "GPU-8f3a1c2e", "0000:3b:00.0"], "split": 2, "ranks_per_device": 0,
+		"devices_per_rank": 0, "mpi": {"library": "", "timeout": 0},
 		"queues": ["compute", "Halo"], "wait": "sleep", "debug": true,
 		"pool": {"initial": 1610612736, "max": "80%", "growth": "slabs", "log": "alloc-{rank}-{device}.csv",
 			"sites": true},

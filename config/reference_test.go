@@ -83,8 +83,8 @@ func TestTheReferencesLimitsAreRight(t *testing.T) {
 		listed = append(listed, row[1])
 	}
 	assert.Equal(t, strings.Fields(fmt.Sprintln(Bytes(MaxFileBytes), MaxNesting, maxNodes, MaxSplit,
-		maxRanksPerDevice, MaxQueues,
-		maxListLength, MaxHostDevices, maxSpans, maxNameBytes, maxTextBytes)), listed)
+		maxRanksPerDevice, MaxHostDevices, MaxQueues,
+		maxListLength, MaxHostDevices, maxSpans, maxTimeout, maxNameBytes, maxTextBytes)), listed)
 }
 
 func TestTheReferencesExamplesWork(t *testing.T) {

@@ -6,6 +6,7 @@ backend: auto            # auto | cuda | opencl | host
 devices: all             # all | local-rank | a list of indexes, UUIDs or PCI addresses
 split: 1                 # logical devices for each selected one, to try multi-GPU code; they divide pool.max
 ranks_per_device: auto   # processes that share each device and divide a percentage pool.max; auto finds out
+devices_per_rank: auto   # with local-rank: how many devices each rank takes; auto is one
 queues: [compute, copy]  # made once on every device
 wait: auto               # auto | spin | sleep: how long the host spins when it waits for a GPU
 debug: false             # look for overruns and unwritten memory; slow
@@ -40,3 +41,8 @@ kernels:
 timeline:
   file: ""               # a file that records what ran when, for devctl timeline and Perfetto
   spans: 65536           # the most spans in flight; further ones are dropped and counted
+
+# The job that group.World spans.
+mpi:
+  library: ""            # MPI's shared library, such as libmpi.so.12, where the launcher does not tell
+  timeout: auto          # seconds without a sign of life before a rank counts as dead; auto is 10

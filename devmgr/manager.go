@@ -103,8 +103,8 @@ func (m *Manager) warn(message string) {
 
 // Close refuses new calls, waits for those in progress and for all queued work, and releases everything. It reports
 // failed queues, and as a [*LeakError] the buffers that were never freed and the graphs that were never closed. Leaked
-// pinned memory and unreleased exports stay mapped, because pointers to them may still be in use. Later calls return
-// nil.
+// pinned memory and unreleased exports stay mapped, because pointers to them may still be in use. After group.World
+// it also waits for the other ranks to close theirs. Later calls return nil.
 func (m *Manager) Close() (err error) {
 	if m == nil || m.done == nil {
 		return nil
@@ -117,6 +117,7 @@ func (m *Manager) Close() (err error) {
 			inParallel(m.devices, func(d *Device) error { d.core().DetachQueues(); return nil }),
 			inParallel(m.devices, (*Device).checkLeakedGuards),
 			inParallel(m.devices, (*Device).closeQueues),
+			wrap("Close", m.core().CloseJob()),
 		)
 		_, timelineErr := m.core().Timeline.Stop()
 		err = errors.Join(err, wrap("Close", timelineErr),

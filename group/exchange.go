@@ -1,14 +1,15 @@
 package group
 
 import (
-	"cmp"
 	"errors"
+	"sort"
 
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/builtin"
 	"github.com/gpuyard/gpuyard/internal/engine"
 )
 
-const callExchange = "group.Exchange"
+var callExchange, callExchangeDuring builtin.Call = "group.Exchange", "group.ExchangeDuring"
 
 // Exchange fills the ghosts of every part with the planes that lie there. A queue waits only for those of its own card,
 // and of the parts that it exchanges planes with.
@@ -16,10 +17,7 @@ func Exchange[T any](g *Group, a *Array[T]) error {
 	defer g.region(callExchange).End()
 	err := a.check(g)
 	if err == nil {
-		err = a.startExchange(g, g.queues)
-	}
-	if err == nil {
-		err = a.awaitGhosts(g, g.queues)
+		err = a.exchange.run(g, &callExchange)
 	}
 	return g.conclude(callExchange, err)
 }
@@ -28,7 +26,7 @@ func Exchange[T any](g *Group, a *Array[T]) error {
 // runs beside the copies unless it touches the ghosts, or writes the planes that are copied to them: then it waits for
 // them. Work submitted after the call sees the new ghosts, even if work returns an error.
 func ExchangeDuring[T any](g *Group, a *Array[T], work func() error) (err error) {
-	const call = "group.ExchangeDuring"
+	call := callExchangeDuring
 	if err := a.check(g); err != nil {
 		return g.conclude(call, err)
 	}
@@ -37,18 +35,18 @@ func ExchangeDuring[T any](g *Group, a *Array[T], work func() error) (err error)
 	}
 	sides := append(make([]*devmgr.Queue, 0, usualSize), g.queues...)
 	for i := range sides {
-		if len(a.duties[i].parts) != 0 {
+		if len(a.exchange.duties[i].parts) != 0 {
 			if sides[i], err = g.side(i); err != nil {
 				return g.conclude(call, err)
 			}
 		}
 	}
 	region := g.region(call)
-	err = a.startExchange(g, sides)
+	err = a.exchange.start(g, &callExchangeDuring, sides)
 	if region.End(); err != nil {
 		return g.conclude(call, err)
 	}
-	defer func() { err = errors.Join(err, g.conclude(call, a.awaitGhosts(g, sides))) }()
+	defer func() { err = errors.Join(err, g.conclude(call, a.exchange.await(g, sides))) }()
 	return work()
 }
 
@@ -63,63 +61,34 @@ func (g *Group) side(i int) (*devmgr.Queue, error) {
 	return g.sides[i].Load(), nil
 }
 
-// startExchange has a queue of each device do its duty, once the group's queues are done with the parts concerned.
-func (a *Array[T]) startExchange(g *Group, workers []*devmgr.Queue) (err error) {
-	c := newCopies[T]()
-	defer c.Close()
-	for i := range a.duties {
-		for _, m := range a.duties[i].copies {
-			err = cmp.Or(err, c.add(workers[i], m.dst, m.src))
+// ghostParcels cuts each part's ghosts into runs of planes that lie together in one part, and gives those with an end
+// on this rank. Ghosts may reach past thin and empty neighbours, and several times round a periodic array.
+func (a *Array[T]) ghostParcels(g *Group) (parcels []parcel) {
+	l := a.layout
+	planesOf := func(part, from, to int) (b devmgr.Buffer[byte]) {
+		if i, own := g.local(part); own {
+			b = devmgr.Cast[byte](a.planes(i, from, to))
 		}
+		return b
 	}
-	if err == nil {
-		err = c.begin(g)
-	}
-	if err == nil {
-		err = a.link(workers, g.queues, func(d *duty[T]) []int { return d.parts })
-	}
-	for i := 0; i < len(workers) && err == nil; i++ {
-		err = g.failHalfDone(a.duties[i].do(workers[i], c))
-	}
-	return err
-}
-
-// link holds each device's queue among waiters until those of some parts among awaited are through. The ordering of
-// buffers would keep the array right without it, but a group's calls also follow what it cannot see, such as the work
-// that the owner of an adopted queue submits.
-//
-// All the events are recorded before any queue waits. Otherwise each would also stand for the waits before it, and the
-// devices would go one by one.
-func (a *Array[T]) link(waiters, awaited []*devmgr.Queue, parts func(*duty[T]) []int) (err error) {
-	events := append(make([]devmgr.Event, 0, usualSize), make([]devmgr.Event, len(awaited))...)
-	for i := range a.duties {
-		for _, part := range parts(&a.duties[i]) {
-			if err == nil && events[part] == (devmgr.Event{}) && waiters[i] != awaited[part] {
-				events[part], err = awaited[part].Record()
+	for to := 0; to < len(a.starts)-1 && l.Planes != 0; to++ {
+		lo, hi := a.starts[to], a.starts[to+1]
+		for _, side := range [][2]int{{lo - l.Ghosts, lo}, {hi, hi + l.Ghosts}} {
+			at, end := side[0], side[1]
+			if !l.Periodic {
+				at, end = max(at, 0), min(end, l.Planes)
+			}
+			for at < end {
+				plane := (at%l.Planes + l.Planes) % l.Planes
+				from := sort.SearchInts(a.starts, plane+1) - 1
+				n := min(end-at, a.starts[from+1]-plane)
+				p := parcel{to: to, from: from, dst: planesOf(to, at, at+n), src: planesOf(from, plane, plane+n)}
+				if p.dst.Len()+p.src.Len() != 0 {
+					parcels = append(parcels, p)
+				}
+				at += n
 			}
 		}
 	}
-	for i := range a.duties {
-		for _, part := range parts(&a.duties[i]) {
-			if err == nil {
-				err = waiters[i].Wait(events[part])
-			}
-		}
-	}
-	return err
-}
-
-// awaitGhosts holds each of the group's queues until its ghosts have been written, so that its Sync takes them in.
-func (a *Array[T]) awaitGhosts(g *Group, workers []*devmgr.Queue) error {
-	return a.link(g.queues, workers, func(d *duty[T]) []int { return d.fillers })
-}
-
-func (d *duty[T]) do(q *devmgr.Queue, c copies[T]) (err error) {
-	for i := 0; i < len(d.batches) && err == nil; i++ {
-		err = d.mover.Move(q, &d.batches[i])
-	}
-	for i := 0; i < len(d.copies) && err == nil; i++ {
-		err = c.copy(q, d.copies[i].dst, d.copies[i].src)
-	}
-	return err
+	return parcels
 }

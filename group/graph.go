@@ -33,7 +33,8 @@ func (g *Group) Capture(f func(*Group) error) (*Graph, error) {
 		return nil, wrap(call, errNilFunction)
 	}
 	graph, err := engine.CaptureGroup(g.cores, func(standIns []*engine.Queue) error {
-		inner := &Group{cores: standIns, card: g.card, sides: make([]atomic.Pointer[devmgr.Queue], len(standIns))}
+		inner := &Group{cores: standIns, card: g.card, world: g.world}
+		inner.sides = make([]atomic.Pointer[devmgr.Queue], len(standIns))
 		for i, standIn := range standIns {
 			inner.queues = append(inner.queues, engine.With(g.queues[i], standIn))
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/gpuyard/gpuyard/internal/builtin"
 	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/errclass"
+	"github.com/gpuyard/gpuyard/internal/job"
 )
 
 // usualSize is how many devices a call keeps track of without a Go allocation.
@@ -27,6 +28,7 @@ type Group struct {
 	card []int
 	// sides has the second queue of each device, once an exchange has needed it.
 	sides []atomic.Pointer[devmgr.Queue]
+	world *world // nil unless other ranks have devices of the group too
 }
 
 // New makes a group of queues, each on a different device of one manager. The first also does the group's serial work.
@@ -66,14 +68,19 @@ func (g *Group) admit(i int) error {
 
 // All is New for the queue with this name on every device of a manager.
 func All(m *devmgr.Manager, queue string) (*Group, error) {
+	g, err := all(m, queue)
+	return g, wrap("group.All", err)
+}
+
+func all(m *devmgr.Manager, queue string) (*Group, error) {
 	if m == nil {
-		return nil, wrap("group.All", errclass.Invalidf("the manager is nil"))
+		return nil, errclass.Invalidf("the manager is nil")
 	}
 	var queues []*devmgr.Queue
 	for _, d := range m.Devices() {
 		q, err := d.Queue(queue)
 		if err != nil {
-			return nil, wrap("group.All", err)
+			return nil, err
 		}
 		queues = append(queues, q)
 	}
@@ -119,16 +126,29 @@ func (g *Group) BuildKernel(src devmgr.Source, name string) ([]*devmgr.Kernel, e
 	return kernels, nil
 }
 
-// Barrier holds the later work of every queue until the work submitted so far to all of them is complete. The caller
-// does not wait.
+var callBarrier builtin.Call = "group.Barrier"
+
+// Barrier holds the later work of every queue until the work submitted so far to all of them is complete, on every
+// rank. The caller does not wait.
 func (g *Group) Barrier() error {
-	const call = "group.Barrier"
-	defer g.region(call).End()
+	defer g.region(callBarrier).End()
 	err := g.check()
-	if err == nil {
+	switch {
+	case err != nil:
+	case g.world == nil:
 		err = g.barrier(nil)
+	default:
+		if err = g.cores[0].CheckCommand(); err == nil {
+			err = g.barrier(g.meetRanks)
+		}
 	}
-	return g.conclude(call, err)
+	return g.conclude(callBarrier, err)
+}
+
+func (g *Group) meetRanks() error {
+	return g.message(g.queues[0], messaging{
+		call: &callBarrier, run: func(t *job.Turn, _, _ [][]byte) error { return t.Barrier() },
+	})
 }
 
 // barrier has between, unless it is nil, submit the first queue's work that lies between the earlier work of all the
@@ -137,8 +157,8 @@ func (g *Group) barrier(between func() error) error {
 	return named(g.queues[0], "After", engine.Barrier(g.cores, between))
 }
 
-// Sync blocks until the work submitted so far to every queue is complete, or ctx ends. It reports every queue that has
-// failed. Cancelling leaves the work running.
+// Sync blocks until the work submitted so far to each of this rank's queues is complete, or ctx ends. It reports every queue
+// that has failed. Cancelling leaves the work running.
 func (g *Group) Sync(ctx context.Context) error {
 	if g == nil || len(g.queues) == 0 {
 		return wrap("group.Sync", errNilGroup)
@@ -146,10 +166,12 @@ func (g *Group) Sync(ctx context.Context) error {
 	var failures error
 	for _, q := range g.queues {
 		err := q.Sync(ctx)
-		if failures = errors.Join(failures, err); err != nil && !errors.Is(err, devmgr.ErrQueueFailed) {
+		failures = errors.Join(failures, err)
+		if err != nil && (g.world != nil || !errors.Is(err, devmgr.ErrQueueFailed)) {
 			break // the other queues would say the same
 		}
 	}
+	g.tellRanks(failures)
 	return wrap("group.Sync", failures)
 }
 
@@ -211,6 +233,7 @@ func (g *Group) check() error {
 func (g *Group) failHalfDone(err error) error {
 	if err != nil && !errors.Is(err, devmgr.ErrClosed) && !errors.Is(err, devmgr.ErrFreed) {
 		g.fail(err)
+		g.tellRanks(g.cores[0].Stream().Failure())
 	}
 	return err
 }
@@ -245,6 +268,7 @@ func (g *Group) spread(err error) error {
 	if errors.Is(err, devmgr.ErrQueueFailed) {
 		g.fail(err)
 	}
+	g.tellRanks(err)
 	return err
 }
 

@@ -1,11 +1,8 @@
 package group
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"unsafe"
 
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/internal/builtin"
@@ -23,20 +20,31 @@ const (
 	OpMax = Op(builtin.Max)
 )
 
-// sharedBytes is the size from which every device reduces a share of an all-reduce, so that every link carries some.
-const sharedBytes = 1 << 20
-
-var callSum, callDot, callAllReduce builtin.Call = "group.Sum", "group.Dot", "group.AllReduce"
+var callSum, callDot, callMin, callMax builtin.Call = "group.Sum", "group.Dot", "group.Min", "group.Max"
 
 // Sum sets each, which has one element on every device, to the sum of an array without its ghosts. The bits are those
-// that [ops.Sum] gives for the whole array on one device of that kind, however many devices there are.
+// that [ops.Sum] gives for the whole array on one device of that kind, however many devices and ranks there are.
 func Sum[T ops.Number](g *Group, each []devmgr.Buffer[T], a *Array[T]) error {
-	defer g.region(callSum).End()
+	return reduceArray(g, &callSum, builtin.Sum, each, a)
+}
+
+// Min is Sum for the least element, and gives what [ops.Min] does.
+func Min[T ops.Number](g *Group, each []devmgr.Buffer[T], a *Array[T]) error {
+	return reduceArray(g, &callMin, builtin.Min, each, a)
+}
+
+// Max is Sum for the greatest element, and gives what [ops.Max] does.
+func Max[T ops.Number](g *Group, each []devmgr.Buffer[T], a *Array[T]) error {
+	return reduceArray(g, &callMax, builtin.Max, each, a)
+}
+
+func reduceArray[T ops.Number](g *Group, call *builtin.Call, op builtin.Op, each []devmgr.Buffer[T], a *Array[T]) error {
+	defer g.region(*call).End()
 	err := a.check(g)
 	if err == nil {
-		err = sum(g, &callSum, each, a, nil)
+		err = reduction[T]{call: call, op: op, a: a}.run(g, each)
 	}
-	return g.conclude(callSum, err)
+	return g.conclude(*call, err)
 }
 
 // Dot is Sum for the products of two arrays with the same layout, and gives the bits of [ops.Dot].
@@ -50,50 +58,84 @@ func Dot[T ops.Number](g *Group, each []devmgr.Buffer[T], a, b *Array[T]) error 
 		err = errclass.Invalidf("the arrays have different layouts: %+v and %+v", a.layout, b.layout)
 	}
 	if err == nil {
-		err = sum(g, &callDot, each, a, b)
+		err = reduction[T]{call: &callDot, op: builtin.Sum, a: a, b: b}.run(g, each)
 	}
 	return g.conclude(callDot, err)
 }
 
-// sum has every part send its message to the first device, which finishes the sum and hands it out. B may be nil.
-func sum[T ops.Number](g *Group, call *builtin.Call, each []devmgr.Buffer[T], a, b *Array[T]) (err error) {
+// sumPlan is how the tiles of an array lie among its parts and its ranks.
+type sumPlan struct {
+	parts, ranks builtin.Division
+	// own is the length of the messages of this rank's parts.
+	own int
+	// cutTiles has the CutTiles of parts, on the first device. Over several ranks it is empty, since the CPU has reduced
+	// those by the time that a device finishes the sum.
+	cutTiles devmgr.Buffer[int32]
+}
+
+func (s *sumPlan) plan(g *Group, starts []int, planeLen int) (err error) {
+	for _, plane := range starts {
+		s.parts = append(s.parts, plane*planeLen)
+	}
+	first, _ := g.Parts()
+	for i := range g.queues {
+		s.own += s.parts.Message(first + i).Len()
+	}
+	if g.world != nil {
+		for _, part := range g.world.firstParts {
+			s.ranks = append(s.ranks, s.parts[part])
+		}
+		return nil
+	}
+	cut := s.parts.CutTiles()
+	s.cutTiles, err = devmgr.Alloc[int32](g.queues[0], len(cut))
+	for i := 0; i < len(cut) && err == nil; i++ {
+		err = devmgr.Fill(g.queues[0], s.cutTiles.Slice(i, i+1), cut[i]) // unlike an upload, a fill can be captured
+	}
+	return err
+}
+
+// reduction is one call that reduces the elements of a, or their products with those of b unless that is nil.
+type reduction[T ops.Number] struct {
+	call *builtin.Call
+	op   builtin.Op
+	a, b *Array[T]
+}
+
+// run has every part send its message to the rank's first device, which finishes the reduction and hands it out.
+func (r reduction[T]) run(g *Group, each []devmgr.Buffer[T]) (err error) {
 	if err := checkEach(g, each, 1); err != nil {
 		return err
 	}
-	kernels, err := kernelsOf(make([]*builtin.Kernels[T], 0, usualSize), g, call)
+	kernels, err := kernelsOf(make([]*builtin.Kernels[T], 0, usualSize), g, r.call)
 	if err != nil {
 		return err
 	}
-	division := a.division()
-	board, err := devmgr.Alloc[T](g.queues[0], 1+division.Len())
+	plan := &r.a.sums
+	board, err := newBoard[T](g, plan)
+	defer func() { err = errors.Join(err, board.free()) }()
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, board.Free()) }()
-	result, messages := board.Slice(0, 1), board.Slice(1, board.Len())
 
-	at := 0
+	room := board.messages
 	for i, k := range kernels {
-		var factors devmgr.Buffer[T]
-		if b != nil {
-			factors = b.Interior(i)
-		}
-		m := division.Message(i)
-		if err := send(g, i, k, m, messages.Slice(at, at+m.Len()), a.Interior(i), factors); err != nil {
+		m := plan.parts.Message(r.a.first + i)
+		if err := r.send(g, i, k, m, room.Slice(0, m.Len())); err != nil {
 			return err
 		}
-		at += m.Len()
+		room = room.Slice(m.Len(), room.Len())
 	}
 
 	// The kernel writes to as many devices as it can. The others fetch the result, which nothing overwrites.
-	written, fetchers := append(make([]devmgr.Buffer[T], 0, builtin.Fan), result), make([]int, 0, usualSize)
+	written, fetchers := append(make([]devmgr.Buffer[T], 0, builtin.Fan), board.result), make([]int, 0, usualSize)
 	c := newCopies[T]()
 	defer c.Close()
 	for i := range each {
 		if g.card[i] == g.card[0] && len(written) < builtin.Fan {
 			written = append(written, each[i])
 		} else if fetchers = append(fetchers, i); err == nil {
-			err = c.add(g.queues[i], each[i], result)
+			err = c.add(g.queues[i], each[i], board.result)
 		}
 	}
 	if err == nil {
@@ -101,166 +143,47 @@ func sum[T ops.Number](g *Group, call *builtin.Call, each []devmgr.Buffer[T], a,
 	}
 	if err == nil {
 		err = g.barrier(func() error {
-			return kernels[0].Finish(g.queues[0], builtin.Sum, division, messages,
+			if g.world != nil {
+				if err := r.crossRanks(g, board); err != nil {
+					return err
+				}
+			}
+			err := kernels[0].Finish(g.queues[0], r.op, plan.parts.Elements(), plan.cutTiles, board.tiles,
 				(*[builtin.Fan]devmgr.Buffer[T])(written[:builtin.Fan]))
+			if g.world != nil {
+				err = g.failHalfDone(err) // the other ranks have their result
+			}
+			return err
 		})
 	}
 	for _, i := range fetchers {
 		if err == nil {
-			err = g.failHalfDone(c.copy(g.queues[i], each[i], result))
+			err = g.failHalfDone(c.copy(g.queues[i], each[i], board.result))
 		}
 	}
 	return err
 }
 
-// send has device i write its message to a place on the first device.
-func send[T ops.Number](g *Group, i int, k *builtin.Kernels[T], m builtin.Message, place, a, b devmgr.Buffer[T]) error {
-	q := g.queues[i]
+// send has device i write its message to a place of the first device's.
+func (r reduction[T]) send(g *Group, i int, k *builtin.Kernels[T], m builtin.Message, place devmgr.Buffer[T]) error {
+	q, a, b := g.queues[i], r.a.Interior(i), devmgr.Buffer[T]{}
+	if r.b != nil {
+		b = r.b.Interior(i)
+	}
 	switch {
 	case m.Len() == 0:
 		return nil
 	case g.card[i] == g.card[0]:
-		return k.Tiles(q, builtin.Sum, m, place, a, b)
+		return k.Tiles(q, r.op, m, place, a, b)
 	}
 	message, err := devmgr.Alloc[T](q, m.Len())
 	if err == nil {
-		err = k.Tiles(q, builtin.Sum, m, message, a, b)
+		err = k.Tiles(q, r.op, m, message, a, b)
 	}
 	if err == nil {
 		err = devmgr.Copy(q, place, message)
 	}
 	return errors.Join(err, message.Free())
-}
-
-// AllReduce replaces each element of the buffers, one on every device and all of one length, with the reduction of that
-// element of them all. They are taken in the order of the devices, so every device gets the same bits every time.
-func AllReduce[T ops.Number](g *Group, op Op, each []devmgr.Buffer[T]) error {
-	defer g.region(callAllReduce).End()
-	return g.conclude(callAllReduce, allReduce(g, op, each))
-}
-
-func allReduce[T ops.Number](g *Group, op Op, each []devmgr.Buffer[T]) (err error) {
-	if err := g.check(); err != nil {
-		return err
-	}
-	if op < OpSum || op > OpMax {
-		return errclass.Invalidf("%d is not OpSum, OpMin or OpMax", op)
-	}
-	n := 0
-	if len(each) != 0 {
-		n = each[0].Len()
-	}
-	if err := checkEach(g, each, n); err != nil || n == 0 || len(each) == 1 {
-		return err
-	}
-	kernels, err := kernelsOf(make([]*builtin.Kernels[T], 0, usualSize), g, &callAllReduce)
-	if err != nil {
-		return err
-	}
-	owners := 1
-	if uintptr(n)*unsafe.Sizeof(T(0)) >= sharedBytes && g.strangers(0) != 0 {
-		owners = len(each)
-	}
-
-	// All the memory is taken first, so that running out of it changes nothing.
-	scratch := slices.Grow(make(Buffers[T], 0, usualSize), owners)[:owners]
-	defer func() { err = errors.Join(err, scratch.Free()) }()
-	c := newCopies[T]()
-	defer c.Close()
-	shareOf := func(owner int) share[T] {
-		lo, hi := devmgr.Divide(n, owner, owners)
-		return share[T]{group: g, copies: c, each: each, owner: owner, lo: lo, hi: hi}
-	}
-	for owner := range scratch {
-		if scratch[owner], err = shareOf(owner).prepare(); err != nil {
-			return err
-		}
-	}
-	if err := c.begin(g); err != nil {
-		return err
-	}
-	reduce := func() (err error) {
-		for owner := 0; owner < owners && err == nil; owner++ {
-			err = shareOf(owner).reduce(kernels[owner], builtin.Op(op), scratch[owner])
-		}
-		return g.failHalfDone(err)
-	}
-	if owners == 1 {
-		return g.barrier(reduce)
-	}
-	if err := g.barrier(nil); err != nil {
-		return err
-	}
-	return cmp.Or(reduce(), g.barrier(nil))
-}
-
-// share is the elements from lo up to hi of an all-reduce, and the device that reduces them.
-type share[T ops.Number] struct {
-	group         *Group
-	copies        copies[T]
-	each          []devmgr.Buffer[T]
-	owner, lo, hi int
-}
-
-func (s share[T]) of(i int) devmgr.Buffer[T] { return s.each[i].Slice(s.lo, s.hi) }
-
-// prepare tells the copier of the share's copies between cards, and takes the room that they land in.
-func (s share[T]) prepare() (devmgr.Buffer[T], error) {
-	g, q, own := s.group, s.group.queues[s.owner], s.of(s.owner)
-	for i := range s.each {
-		if g.card[i] == g.card[s.owner] {
-			continue
-		}
-		if err := cmp.Or(s.copies.add(q, own, s.of(i)), s.copies.add(q, s.of(i), own)); err != nil {
-			return devmgr.Buffer[T]{}, err
-		}
-	}
-	return devmgr.Alloc[T](q, g.strangers(s.owner)*(s.hi-s.lo))
-}
-
-// reduce fetches into room what the owner's kernels cannot reach, and sends the result to all that they did not write.
-func (s share[T]) reduce(k *builtin.Kernels[T], op builtin.Op, room devmgr.Buffer[T]) error {
-	g, q, n := s.group, s.group.queues[s.owner], s.hi-s.lo
-	var operands [builtin.Fan]devmgr.Buffer[T]
-	filled, lastRound := 0, 0
-	for i := range s.each {
-		if filled == builtin.Fan {
-			// The first operand carries the result so far into the next round.
-			if err := k.Combine(q, op, &operands); err != nil {
-				return err
-			}
-			clear(operands[1:])
-			filled, lastRound = 1, i
-		}
-		if operands[filled] = s.of(i); g.card[i] != g.card[s.owner] {
-			operands[filled], room = room.Slice(0, n), room.Slice(n, room.Len())
-			if err := s.copies.copy(q, operands[filled], s.of(i)); err != nil {
-				return err
-			}
-		}
-		filled++
-	}
-	err := k.Combine(q, op, &operands)
-	stale := func(i int) bool { return g.card[i] != g.card[s.owner] || i != 0 && i < lastRound }
-	if err == nil && stale(s.owner) {
-		err = s.copies.copy(q, s.of(s.owner), operands[0])
-	}
-	for i := 0; i < len(s.each) && err == nil; i++ {
-		if i != s.owner && stale(i) {
-			err = s.copies.copy(q, s.of(i), s.of(s.owner))
-		}
-	}
-	return err
-}
-
-// strangers counts the devices whose memory the kernels of device i cannot use.
-func (g *Group) strangers(i int) (n int) {
-	for _, card := range g.card {
-		if card != g.card[i] {
-			n++
-		}
-	}
-	return n
 }
 
 // checkEach refuses anything but n usable elements on each device.

@@ -75,7 +75,7 @@ func reduce[T Number](q *devmgr.Queue, call *builtin.Call, op builtin.Op, dst, a
 		err = k.Tiles(q, op, whole.Message(0), results, a, b)
 	}
 	if err == nil {
-		err = k.Finish(q, op, whole, results, &[builtin.Fan]devmgr.Buffer[T]{dst})
+		err = k.Finish(q, op, a.Len(), devmgr.Buffer[int32]{}, results, &[builtin.Fan]devmgr.Buffer[T]{dst})
 	}
 	return errors.Join(err, results.Free())
 }

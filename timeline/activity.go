@@ -45,12 +45,18 @@ type losses struct{ exposed, idle reasonSet }
 // hostIndex arranges what the host of one process did, for any of its devices.
 type hostIndex struct {
 	occupied       *reasonSet
+	messaging      *reasonSet      // whether its messages were in MPI, or waiting for another rank
 	spans, regions []*Span         // by start; spans has the waits and the growth
 	calls          []time.Duration // when it submitted work, or began or ended one of spans; sorted before use
 }
 
 // add takes the device's spans in order of their start.
 func (d *deviceIndex) add(s *Span) {
+	if isMessaging(s) {
+		d.host.messaging.of(hostReason(s)).add(s.Start, s.End)
+		d.host.spans = append(d.host.spans, s)
+		return
+	}
 	if s.Kind.timedOnHost() {
 		d.host.occupied.of(hostReason(s)).add(s.Start, s.End)
 		d.host.spans, d.host.calls = append(d.host.spans, s), append(d.host.calls, s.Start, s.End)
@@ -63,7 +69,8 @@ func (d *deviceIndex) add(s *Span) {
 		return
 	}
 	if d.queues[s.Queue] == nil {
-		d.queues[s.Queue] = newReasonSet(ReasonSameQueue, ReasonPoolWait, ReasonStaging, ReasonEventWait, ReasonOrderWait)
+		d.queues[s.Queue] = newReasonSet(ReasonSameQueue, ReasonPoolWait, ReasonStaging, ReasonEventWait, ReasonOrderWait,
+			ReasonMPI)
 	}
 	d.queues[s.Queue].of(queueReason(s)).add(s.Start, s.End)
 	if s.Submitted > 0 {

@@ -27,6 +27,7 @@ func Analyze(traces ...*Trace) *Report {
 	r.Kernels, r.Regions = a.kernels.sorted(), a.regions.sorted()
 	r.Copies, r.Slowest = compare(a.whole)
 	r.Breakdown = breakDown(a.windows)
+	r.SlowestRank = slowestRank(a.windows)
 
 	slices.SortStableFunc(r.Steps, func(x, y StepReport) int { return cmp.Compare(x.Start, y.Start) })
 	for i := range r.Steps {
@@ -68,7 +69,10 @@ func (a *analysis) addTrace(t *Trace) {
 	r.Dropped += t.Dropped
 	r.Truncated = r.Truncated || t.Truncated
 
-	host := &hostIndex{occupied: newReasonSet(ReasonPoolGrowth, ReasonPoolWait, ReasonStaging, ReasonHostWait)}
+	host := &hostIndex{
+		occupied:  newReasonSet(ReasonPoolGrowth, ReasonPoolWait, ReasonStaging, ReasonHostWait),
+		messaging: newReasonSet(ReasonRankWait, ReasonMPI),
+	}
 	devices := map[int]*deviceIndex{}
 	device := func(id int) *deviceIndex {
 		if devices[id] == nil {
@@ -110,6 +114,8 @@ func (a *analysis) addTrace(t *Trace) {
 		}
 	}
 	slices.Sort(host.calls)
+	r.Sources[source].InMPI = host.messaging.of(ReasonMPI).length()
+	r.Sources[source].RankWait = host.messaging.of(ReasonRankWait).length()
 	var indexes []*deviceIndex
 	for _, id := range slices.Sorted(maps.Keys(devices)) {
 		a.addDevice(devices[id], steps)

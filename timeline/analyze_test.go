@@ -155,7 +155,7 @@ func TestAnEmptyReportHasListsAndNoOverlap(t *testing.T) {
 	require.NoError(t, err)
 	assert.JSONEq(t, `{"sources":[],"spans":0,"dropped":0,"truncated":false,"start_ns":0,"end_ns":0,"copy_ns":0,
 		"hidden_ns":0,"exposed_ns":0,"overlap":null,"slowest":null,"devices":[],"steps":[],"kernels":[],"regions":[],
-		"traffic":[],"breakdown":null}`, string(got))
+		"traffic":[],"breakdown":null,"slowest_rank":null}`, string(got))
 }
 
 func TestCheckOverlapPassesOnlyOnEvidence(t *testing.T) {

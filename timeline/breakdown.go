@@ -134,7 +134,7 @@ func (p part) shares(slowest part) Shares {
 func (p part) blameSlowest(lost stalls, slowest part) {
 	reasons := []Reason{ReasonNoKernel, ReasonEventWait, ReasonOrderWait, ReasonHostWait, ReasonStaging}
 	if p.window != slowest.window {
-		reasons = append(reasons, ReasonHostBusy) // one rank waits for another in a call that is not recorded
+		reasons = append(reasons, ReasonHostBusy) // a program's own MPI calls are not recorded
 	}
 	excess, working := slowest.busyTime-p.busyTime, slowest.busy.intersect(&p.window.timeSet)
 	for _, reason := range reasons {

@@ -69,6 +69,8 @@ func (p part) suspects(reason Reason) []*Span {
 	switch reason {
 	case ReasonHostBusy:
 		return p.host.innermostRegions()
+	case ReasonMPI:
+		return having(p.host.spans, hostReason) // the queues' waits are for the same messages
 	case ReasonSameQueue:
 		return slices.DeleteFunc(slices.Clone(p.work), func(s *Span) bool { return !isCopy(s) })
 	}

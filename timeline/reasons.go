@@ -33,6 +33,10 @@ func hostReason(s *Span) Reason {
 		return ReasonStaging
 	case s.Cause == CausePool:
 		return ReasonPoolWait
+	case s.Cause == CauseMPI:
+		return ReasonMPI
+	case s.Cause == CauseRank:
+		return ReasonRankWait
 	}
 	return ReasonHostWait
 }
@@ -48,6 +52,8 @@ func queueReason(s *Span) Reason {
 		return ReasonPoolWait
 	case s.Cause == CauseOrder:
 		return ReasonOrderWait
+	case s.Cause == CauseMPI:
+		return ReasonMPI
 	}
 	return ReasonEventWait
 }
@@ -82,6 +88,11 @@ func (d *deviceIndex) readyAt(s *Span, t time.Duration) time.Duration {
 
 // heldBy returns why s had not started at t, and until when that holds.
 func (d *deviceIndex) heldBy(s *Span, t time.Duration) (Reason, time.Duration) {
+	reason, limit := d.heldOnRankBy(s, t)
+	return d.host.behindMessages(reason, t, limit)
+}
+
+func (d *deviceIndex) heldOnRankBy(s *Span, t time.Duration) (Reason, time.Duration) {
 	reason, limit := d.queues[s.Queue].at(t)
 	if reason != "" {
 		return reason, limit

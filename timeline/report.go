@@ -21,6 +21,8 @@ type Report struct {
 	Copies
 	Slowest *Slowest `json:"slowest"`
 
+	SlowestRank *SlowestRank `json:"slowest_rank"`
+
 	Breakdown *Breakdown `json:"breakdown"` // nil if no device had work
 
 	Devices []DeviceReport `json:"devices"` // over the whole recording, in steps or not
@@ -39,6 +41,10 @@ type Source struct {
 	Spans     int64  `json:"spans"`
 	Dropped   int64  `json:"dropped"`
 	Truncated bool   `json:"truncated"`
+	// InMPI is the time in which MPI moved the messages of a group, and RankWait that in which they had yet to be sent by
+	// another rank.
+	InMPI    time.Duration `json:"mpi_ns"`
+	RankWait time.Duration `json:"rank_wait_ns"`
 }
 
 // DeviceRef identifies a device among those of several traces.
@@ -164,6 +170,8 @@ const (
 	ReasonHostWait   Reason = "host_wait"   // the host was blocked on a queue and had not submitted the work
 	ReasonPoolGrowth Reason = "pool_growth" // the host was growing a pool and had not submitted the work
 	ReasonHostBusy   Reason = "host_busy"   // the host was doing something else and had not submitted the work
+	ReasonMPI        Reason = "mpi"         // the work waited for messages that were on their way
+	ReasonRankWait   Reason = "rank_wait"   // the work waited for messages that another rank had yet to send
 	ReasonNoKernel   Reason = "no_kernel"   // the device had no further kernel to run
 	ReasonUnknown    Reason = "unknown"     // nothing recorded explains it
 

@@ -64,10 +64,15 @@ const (
 	CausePool                 // the pool added the wait, to reuse a block safely
 	CauseStaging              // the span is part of a copy that goes through a staging buffer
 	CauseOrder                // the wait was added because two commands use the same bytes, and one writes them
+	// A queue's wait with CauseMPI is for its messages to and from other ranks. The host's spans with these two causes
+	// divide that time, and that of the calls that block for messages.
+	CauseMPI  // MPI was moving messages
+	CauseRank // another rank had yet to send its message
 )
 
 var causeNames = [...]string{
 	CauseNone: "none", CauseEvent: "event", CausePool: "pool", CauseStaging: "staging", CauseOrder: "order",
+	CauseMPI: "mpi", CauseRank: "rank",
 }
 
 // String returns the name that the cause has in a file.
@@ -78,7 +83,7 @@ func (c Cause) String() string {
 	return causeNames[c]
 }
 
-func (c Cause) valid() bool { return c <= CauseOrder }
+func (c Cause) valid() bool { return c <= CauseRank }
 
 // Span is one interval of work or waiting. Its times are on one monotonic clock, whose zero is Header.Origin.
 type Span struct {

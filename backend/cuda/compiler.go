@@ -49,7 +49,7 @@ import (
 	"unsafe"
 
 	"github.com/gpuyard/gpuyard/backend"
-	"github.com/gpuyard/gpuyard/backend/internal/dl"
+	"github.com/gpuyard/gpuyard/internal/dl"
 )
 
 // target prefers a cubin, which a driver of an earlier minor release can load too. For a device newer than NVRTC it

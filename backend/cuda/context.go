@@ -45,7 +45,7 @@ import (
 	"sync"
 
 	"github.com/gpuyard/gpuyard/backend"
-	"github.com/gpuyard/gpuyard/backend/internal/dl"
+	"github.com/gpuyard/gpuyard/internal/dl"
 )
 
 type context struct {

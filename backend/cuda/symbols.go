@@ -23,7 +23,7 @@ import (
 	"cmp"
 	"unsafe"
 
-	"github.com/gpuyard/gpuyard/backend/internal/dl"
+	"github.com/gpuyard/gpuyard/internal/dl"
 )
 
 func bindDriver(library *dl.Library) error {

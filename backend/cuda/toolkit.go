@@ -32,7 +32,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gpuyard/gpuyard/backend/internal/dl"
+	"github.com/gpuyard/gpuyard/internal/dl"
 )
 
 const loadingCompiler = "loading NVRTC"

@@ -22,7 +22,7 @@ import (
 	"strings"
 
 	"github.com/gpuyard/gpuyard/backend"
-	"github.com/gpuyard/gpuyard/backend/internal/dl"
+	"github.com/gpuyard/gpuyard/internal/dl"
 )
 
 // Our binary is this heading, a line of notes, and then the driver's own binary.

@@ -20,7 +20,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/backend"
-	"github.com/gpuyard/gpuyard/backend/internal/dl"
+	"github.com/gpuyard/gpuyard/internal/dl"
 )
 
 type context struct {

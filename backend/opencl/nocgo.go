@@ -4,7 +4,7 @@ package opencl
 
 import (
 	"github.com/gpuyard/gpuyard/backend"
-	"github.com/gpuyard/gpuyard/backend/internal/dl"
+	"github.com/gpuyard/gpuyard/internal/dl"
 )
 
 // Load reports that this build cannot use OpenCL. Its error matches backend.ErrUnavailable.

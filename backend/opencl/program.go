@@ -26,7 +26,7 @@ import (
 	"unsafe"
 
 	"github.com/gpuyard/gpuyard/backend"
-	"github.com/gpuyard/gpuyard/backend/internal/dl"
+	"github.com/gpuyard/gpuyard/internal/dl"
 )
 
 type program struct {

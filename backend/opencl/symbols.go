@@ -25,7 +25,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/gpuyard/gpuyard/backend/internal/dl"
+	"github.com/gpuyard/gpuyard/internal/dl"
 )
 
 // queuesWithProperties is the one function that a loader for OpenCL 1.2 lacks.

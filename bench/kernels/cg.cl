@@ -9,7 +9,8 @@ kernel void multiply(int cells, global double *ap, IN p, int n) {
 kernel void advance(int cells, global double *u, global double *r, global double *old, IN p, IN ap, IN rr, IN pap) {
     CELL;
     const double alpha = *rr / fmax(*pap, DBL_MIN);
-    u[i] += alpha * p[i], r[i] -= alpha * ap[i];
+    u[i] += alpha * p[i];
+    r[i] -= alpha * ap[i];
     if (i == 0) *old = *rr;
 }
 kernel void turn(int cells, global double *p, IN r, IN rr, IN old) {

@@ -28,7 +28,7 @@ class Solver {
 	const int64_t plane = n * n, cells = plane * n / parts;
 	std::vector<CUstream> streams;
 	std::vector<Address> memories, u, r, p, ap, rr, pap, old; // the arrays start after their first ghost plane
-	Address board;
+	Address board, cut_tiles; // only the first tile is ever cut
 	CUevent event;
 
 	Address alloc(size_t ghosts, size_t length, double value) {
@@ -73,8 +73,8 @@ class Solver {
 
 	// Parts that are smaller than a tile send their elements; see internal/builtin/tiles.go.
 	void dot(std::vector<Address> each, std::vector<Address> &a, std::vector<Address> &b) {
-		int zero = 0, count = parts;
-		int64_t length = cells, all = cells * parts, planes = n / parts, plane_length = plane;
+		int zero = 0, cuts = cells < tile;
+		int64_t length = cells, all = cells * parts;
 		for (int i = 0; i < parts; i++) {
 			int head = cells < tile && i > 0 ? cells : 0, tail = cells < tile && i == 0 ? cells : 0;
 			Address message = board + 8 * i * (cells < tile ? cells : cells / tile);
@@ -82,7 +82,7 @@ class Solver {
 			       {&message, &a[i], &b[i], &length, &head, &tail, &zero});
 		}
 		join();
-		std::vector<void *> arguments{&board, &all, &planes, &plane_length, &zero, &count, &zero};
+		std::vector<void *> arguments{&board, &all, &cut_tiles, &cuts, &zero};
 		each.resize(fan);
 		for (Address &result : each) arguments.push_back(&result);
 		launch(0, "reduce", "finish", lanes, arguments);
@@ -115,6 +115,7 @@ public:
 			for (auto *scalar : {&rr, &pap, &old}) scalar->push_back(alloc(0, 1, cells * parts));
 		}
 		board = alloc(0, tile + cells * parts / tile, 0);
+		cut_tiles = alloc(0, 1, 0);
 		MUST(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
 		MUST(cuCtxSynchronize());
 	}

@@ -4,6 +4,9 @@ import "github.com/gpuyard/gpuyard/devmgr"
 
 type in = devmgr.Const[float64]
 
+// leastNormal is DBL_MIN. It keeps a residual of 0 from being divided by.
+const leastNormal = 0x1p-1022
+
 // The kernels work on one device's cells, in planes of n by n. Beyond the cube the field is 0, as p's ghosts are there.
 var kernels = devmgr.Source{OpenCL: `
 #define CELL const int i = get_global_id(0); if (i >= cells) return
@@ -17,7 +20,8 @@ kernel void multiply(int cells, global double *ap, IN p, int n) {
 kernel void advance(int cells, global double *u, global double *r, global double *old, IN p, IN ap, IN rr, IN pap) {
     CELL;
     const double alpha = *rr / fmax(*pap, DBL_MIN);
-    u[i] += alpha * p[i], r[i] -= alpha * ap[i];
+    u[i] += alpha * p[i];
+    r[i] -= alpha * ap[i];
     if (i == 0) *old = *rr;
 }
 kernel void turn(int cells, global double *p, IN r, IN rr, IN old) {
@@ -25,20 +29,25 @@ kernel void turn(int cells, global double *p, IN r, IN rr, IN old) {
     p[i] = r[i] + *rr / fmax(*old, DBL_MIN) * p[i];
 }`, Go: map[string]devmgr.GoKernel{
 	"multiply": devmgr.GoFunc(func(w devmgr.Part, cells int32, ap []float64, p in, n int32) {
+		near := func(room, at int32) float64 { return float64(min(room, 1)) * p[at] } // 0 where there is no room
 		for i := int32(w.Lo[0]); i < min(int32(w.Hi[0]), cells); i++ {
-			x, y, c, near := i%n, i/n%n, i+n*n, func(room, at int32) float64 { return float64(min(room, 1)) * p[at] }
+			x, y, c := i%n, i/n%n, i+n*n
 			ap[i] = 6*p[c] - near(x, c-1) - near(n-1-x, c+1) - near(y, c-n) - near(n-1-y, c+n) - p[c-n*n] - p[c+n*n]
 		}
 	}),
 	"advance": devmgr.GoFunc(func(w devmgr.Part, cells int32, u, r, old []float64, p, ap, rr, pap in) {
-		for i, alpha := w.Lo[0], rr[0]/max(pap[0], 0x1p-1022); i < min(w.Hi[0], int(cells)); i++ {
-			if u[i], r[i] = u[i]+alpha*p[i], r[i]-alpha*ap[i]; i == 0 {
+		alpha := rr[0] / max(pap[0], leastNormal)
+		for i := w.Lo[0]; i < min(w.Hi[0], int(cells)); i++ {
+			u[i] += alpha * p[i]
+			r[i] -= alpha * ap[i]
+			if i == 0 {
 				old[0] = rr[0]
 			}
 		}
 	}),
 	"turn": devmgr.GoFunc(func(w devmgr.Part, cells int32, p []float64, r, rr, old in) {
-		for i, beta := w.Lo[0], rr[0]/max(old[0], 0x1p-1022); i < min(w.Hi[0], int(cells)); i++ {
+		beta := rr[0] / max(old[0], leastNormal)
+		for i := w.Lo[0]; i < min(w.Hi[0], int(cells)); i++ {
 			p[i] = r[i] + beta*p[i]
 		}
 	}),

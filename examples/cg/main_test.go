@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gpuyard/gpuyard/examples/internal/heat/heattest"
+	"github.com/gpuyard/gpuyard/examples/internal/exampletest"
 	"github.com/gpuyard/gpuyard/internal/testkit/slow"
 )
 
@@ -38,13 +38,17 @@ func with(env []string, more ...string) []string { return slices.Concat(env, mor
 func command(t *testing.T, env []string, args ...string) *exec.Cmd {
 	self, err := os.Executable()
 	require.NoError(t, err)
-	return heattest.Command(t, with(env, asExample+"=1"), self, args...)
+	return exampletest.Command(t, with(env, asExample+"=1"), self, args...)
 }
 
 // solved requires a run that is right and says nothing else. It gives the iterations and the hash.
 func solved(t *testing.T, env []string, args ...string) string {
 	t.Helper()
-	outcome := heattest.Run(t, command(t, env, args...))
+	return resultOf(t, exampletest.Run(t, command(t, env, args...)))
+}
+
+func resultOf(t *testing.T, outcome exampletest.Outcome) string {
+	t.Helper()
 	require.Zero(t, outcome.Status, "%s%s", outcome.Stdout, outcome.Stderr)
 	require.Empty(t, outcome.Stderr)
 	result := regexp.MustCompile(`after \d+ iterations\nsolution hash: [0-9a-f]{16}\n`).FindString(outcome.Stdout)
@@ -73,9 +77,9 @@ func TestHostDevicesGiveTheSameBitsHoweverTheCubeIsSplit(t *testing.T) {
 
 func TestPoCLDevicesGiveTheSameBitsHoweverTheCubeIsSplit(t *testing.T) {
 	slow.Test(t)
-	heattest.NeedPoCL(t)
-	sameBitsHoweverSplit(t, heattest.TwoPoCLDevices, "17")
-	solved(t, with(heattest.TwoPoCLDevices, "GPUYARD_BACKEND=auto", "GPUYARD_DEVICES=opencl:0,host:0"), "--size", "17")
+	exampletest.NeedPoCL(t)
+	sameBitsHoweverSplit(t, exampletest.TwoPoCLDevices, "17")
+	solved(t, with(exampletest.TwoPoCLDevices, "GPUYARD_BACKEND=auto", "GPUYARD_DEVICES=opencl:0,host:0"), "--size", "17")
 }
 
 func TestGPUsGiveTheSameBitsHoweverTheCubeIsSplit(t *testing.T) {
@@ -120,7 +124,7 @@ func TestARestartOnOtherDevicesGivesTheSameBits(t *testing.T) {
 	require.Contains(t, stderr, "cg: interrupted at iteration")
 	assert.Equal(t, solved(t, onHost, args...), solved(t, with(onHost, "GPUYARD_SPLIT=3"), with(args, "--restart")...))
 
-	outcome := heattest.Run(t, command(t, onHost, with(args, "--restart", "--size", "47")...))
+	outcome := exampletest.Run(t, command(t, onHost, with(args, "--restart", "--size", "47")...))
 	assert.Equal(t, 1, outcome.Status)
 	assert.Contains(t, outcome.Stderr, "the slice has 110592 elements")
 }
@@ -132,7 +136,7 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 		"--config absent.yaml":          "absent.yaml",
 		"--restart --checkpoint absent": "absent",
 	} {
-		outcome := heattest.Run(t, command(t, onHost, strings.Fields(args)...))
+		outcome := exampletest.Run(t, command(t, onHost, strings.Fields(args)...))
 		assert.Equal(t, 1, outcome.Status, args)
 		assert.Contains(t, outcome.Stderr, want)
 	}

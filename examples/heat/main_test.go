@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gpuyard/gpuyard/examples/internal/heat/heattest"
+	"github.com/gpuyard/gpuyard/examples/internal/exampletest"
 )
 
 // The tests run their own binary as the example, since drivers read the environment once in a process.
@@ -37,12 +37,12 @@ func TestMain(m *testing.M) {
 func command(t *testing.T, env []string, args ...string) *exec.Cmd {
 	self, err := os.Executable()
 	require.NoError(t, err)
-	return heattest.Command(t, with(env, asExample+"=1"), self, args...)
+	return exampletest.Command(t, with(env, asExample+"=1"), self, args...)
 }
 
-func example(t *testing.T, env []string, args ...string) heattest.Outcome {
+func example(t *testing.T, env []string, args ...string) exampletest.Outcome {
 	t.Helper()
-	return heattest.Run(t, command(t, env, args...))
+	return exampletest.Run(t, command(t, env, args...))
 }
 
 func with(env []string, more ...string) []string { return slices.Concat(env, more) }
@@ -74,14 +74,14 @@ func TestHostDevicesGiveTheSameFieldHoweverItIsSplit(t *testing.T) {
 }
 
 func TestPoCLDevicesGiveTheSameFieldHoweverItIsSplit(t *testing.T) {
-	heattest.NeedPoCL(t)
-	assert.Contains(t, example(t, heattest.TwoPoCLDevices, small...).Stdout, "device 1 (opencl:1 ")
-	sameFieldHoweverSplit(t, heattest.TwoPoCLDevices, small...)
+	exampletest.NeedPoCL(t)
+	assert.Contains(t, example(t, exampletest.TwoPoCLDevices, small...).Stdout, "device 1 (opencl:1 ")
+	sameFieldHoweverSplit(t, exampletest.TwoPoCLDevices, small...)
 }
 
 func TestPoCLAndHostDevicesShareACube(t *testing.T) {
-	heattest.NeedPoCL(t)
-	example(t, with(heattest.TwoPoCLDevices, "GPUYARD_BACKEND=auto", "GPUYARD_DEVICES=opencl:0,host:0"),
+	exampletest.NeedPoCL(t)
+	example(t, with(exampletest.TwoPoCLDevices, "GPUYARD_BACKEND=auto", "GPUYARD_DEVICES=opencl:0,host:0"),
 		small...).Passed(t)
 }
 

@@ -137,11 +137,13 @@ func (k *Kernels[T]) Tiles(q *devmgr.Queue, op Op, m Message, dst, a, b devmgr.B
 	return q.Launch(k.tiles, k.groups(max(m.tiles, 1)), dst, a, b, int64(a.Len()), int32(m.head), int32(m.tail), op)
 }
 
-// Finish reduces the messages of all the parts, and writes the result to each of x that is not empty.
-func (k *Kernels[T]) Finish(q *devmgr.Queue, op Op, d Division, messages devmgr.Buffer[T], x *[Fan]devmgr.Buffer[T],
+// Finish reduces the messages of all the parts of n elements, and writes the result to each of x that is not empty. Cut
+// holds the division's CutTiles.
+func (k *Kernels[T]) Finish(q *devmgr.Queue, op Op, n int, cut devmgr.Buffer[int32], messages devmgr.Buffer[T],
+	x *[Fan]devmgr.Buffer[T],
 ) error {
-	return q.Launch(k.finish, k.groups(1), messages, int64(d.Planes*d.PlaneLen), int64(d.Planes/d.Parts),
-		int64(d.PlaneLen), int32(d.Planes%d.Parts), int32(d.Parts), op, x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7])
+	return q.Launch(k.finish, k.groups(1), messages, int64(n), cut, int32(cut.Len()), op,
+		x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7])
 }
 
 // Combine reduces those of x that are not empty, element by element and in order, and writes the results to them all.

@@ -20,16 +20,19 @@ func TestTheMessagesHoldEachTileOnce(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 2000 {
 		planeLen := 1 + random.IntN(1<<random.IntN(14))
-		d := Division{Planes: random.IntN(40), PlaneLen: planeLen, Parts: 1 + random.IntN(12)}
-		n := d.Planes * d.PlaneLen
+		d := Division{0}
+		for range 1 + random.IntN(12) {
+			d = append(d, d.Elements()+random.IntN(5)*planeLen)
+		}
+		n := d.Elements()
 		want, cut := tilesOf(n), map[int]bool{}
-		for part := range d.Parts {
-			lo, _ := devmgr.Divide(d.Planes, part, d.Parts)
-			if at := lo * d.PlaneLen; at%Tile != 0 && at != n && !cut[at/Tile] {
+		for _, at := range d {
+			if at%Tile != 0 && at != n && !cut[at/Tile] {
 				want, cut[at/Tile] = want+min(Tile, n-at/Tile*Tile)-1, true
 			}
 		}
 		require.Equal(t, want, d.Len(), "%+v", d)
+		require.Len(t, d.CutTiles(), len(cut), "%+v", d)
 	}
 }
 
@@ -37,7 +40,7 @@ func TestTheMessagesHoldEachTileOnce(t *testing.T) {
 func TestTheSizeOfAGroupDoesNotChangeTheBits(t *testing.T) {
 	slow.Test(t)
 	const planeLen = Tile + 700
-	division, values := Division{Planes: 2, PlaneLen: planeLen, Parts: 2}, make([]float32, 2*planeLen)
+	division, values := Division{0, planeLen, 2 * planeLen}, make([]float32, 2*planeLen)
 	random := rand.New(rand.NewPCG(2, 2))
 	for i := range values {
 		values[i] = float32(random.NormFloat64())
@@ -48,7 +51,8 @@ func TestTheSizeOfAGroupDoesNotChangeTheBits(t *testing.T) {
 	require.NoError(t, err)
 	x, xErr := devmgr.Alloc[float32](q, len(values))
 	messages, messagesErr := devmgr.Alloc[float32](q, division.Len())
-	require.NoError(t, errors.Join(xErr, messagesErr))
+	cutTiles, cutErr := devmgr.Alloc[int32](q, 1)
+	require.NoError(t, errors.Join(xErr, messagesErr, cutErr, devmgr.Upload(q, cutTiles, division.CutTiles())))
 
 	var results [2][]float32
 	for i, group := range []int{1, 64} {
@@ -60,10 +64,10 @@ func TestTheSizeOfAGroupDoesNotChangeTheBits(t *testing.T) {
 			k.Tiles(q, Sum, division.Message(0), messages.Slice(0, cut), first, first),
 			k.Tiles(q, Sum, division.Message(1), messages.Slice(cut, messages.Len()), second, second),
 			k.Scan(q, x, x, messages.Slice(0, 3)),
-			k.Finish(q, Sum, division, messages, &[Fan]devmgr.Buffer[float32]{x.Slice(0, 1)}),
+			k.Finish(q, Sum, len(values), cutTiles, messages, &[Fan]devmgr.Buffer[float32]{x.Slice(0, 1)}),
 			devmgr.Download(q, results[i], x)))
 	}
 	assert.InEpsilon(t, len(values), results[0][0], 0.1, "the sum of the squares")
 	assert.True(t, slices.Equal(results[0], results[1]))
-	require.NoError(t, errors.Join(x.Free(), messages.Free()))
+	require.NoError(t, errors.Join(x.Free(), messages.Free(), cutTiles.Free()))
 }

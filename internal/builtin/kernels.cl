@@ -104,17 +104,16 @@ GROUP_KERNEL void tiles(global T *message, global const T *a, global const T *b,
 #define EACH_OF_EIGHT(f) f(x0) f(x1) f(x2) f(x3) f(x4) f(x5) f(x6) f(x7)
 #define PARAMETER(x) , global T *x
 
-// finish reduces the messages of all the parts of n elements, and writes the result to each x that is not NULL. Part p
-// starts at element (p * each + min(p, extra)) * plane. It runs as one group.
-GROUP_KERNEL void finish(global const T *messages, long n, long each, long plane, int extra, int parts, int op
+// finish reduces the messages of all the parts of n elements, and writes the result to each x that is not NULL. The
+// boundaries between parts cut the tiles in cut_tiles. It runs as one group.
+GROUP_KERNEL void finish(global const T *messages, long n, global const int *cut_tiles, int cuts, int op
                          EACH_OF_EIGHT(PARAMETER)) {
     local T lanes[LANES], pieces[LANES];
     global const T *none = 0;
     FOR_MY(lane, LANES) lanes[lane] = identity(op);
     long next = 0; // the tile that messages starts with
-    for (int p = 1; p <= parts; p++) {
-        const long start = (p * each + min(p, extra)) * plane, cut = p < parts ? start / TILE : (n + TILE - 1) / TILE;
-        if (p < parts && (start % TILE == 0 || start == n || cut < next)) continue;
+    for (int c = 0; c <= cuts; c++) {
+        const long cut = c < cuts ? cut_tiles[c] : (n + TILE - 1) / TILE;
 
         // The tiles up to the cut have their results already. Tile t belongs to lane t % LANES.
         for (long t = next; t < cut; t += TILE) {
@@ -122,7 +121,7 @@ GROUP_KERNEL void finish(global const T *messages, long n, long each, long plane
             FOR_MY(lane, LANES)
                 lanes[lane] = take(op, lanes[lane], messages + (t - next), none, (int)(lane - t) & (LANES - 1), length);
         }
-        if (p == parts) break;
+        if (c == cuts) break;
 
         // The tile that is cut has come as its elements.
         messages += cut - next;

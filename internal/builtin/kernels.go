@@ -27,8 +27,8 @@ func identity[T Number](op Op) T {
 	return [...]T{Sum: zero, Min: highest, Max: lowest}[op]
 }
 
-// applyEach applies each of x to the element of v in the same place.
-func applyEach[T Number](op Op, v, x []T) {
+// ApplyEach applies each of x to the element of v in the same place.
+func ApplyEach[T Number](op Op, v, x []T) {
 	switch v = v[:len(x)]; op {
 	case Sum:
 		for i := range x {
@@ -66,17 +66,17 @@ func (r *reduction[T]) take(x []T) {
 	for len(x) > 0 {
 		lane := r.taken % lanes
 		n := min(len(x), lanes-lane)
-		applyEach(r.op, r.lanes[lane:], x[:n])
+		ApplyEach(r.op, r.lanes[lane:], x[:n])
 		x, r.taken = x[n:], r.taken+n
 	}
 }
 
 func (r *reduction[T]) fold() T {
 	for k := row; k < lanes; k += row {
-		applyEach(r.op, r.lanes[:], r.lanes[k:k+row])
+		ApplyEach(r.op, r.lanes[:], r.lanes[k:k+row])
 	}
 	for k := 1; k < row; k++ {
-		applyEach(r.op, r.lanes[:], r.lanes[k:k+1])
+		ApplyEach(r.op, r.lanes[:], r.lanes[k:k+1])
 	}
 	return r.lanes[0]
 }
@@ -112,18 +112,15 @@ func tiles[T Number](p devmgr.Part, message []T, a, b devmgr.Const[T], n int64, 
 	}
 }
 
-func finish[T Number](_ devmgr.Part, messages devmgr.Const[T], n, each, plane int64, extra, parts int32, op Op,
+func finish[T Number](_ devmgr.Part, messages devmgr.Const[T], n int64, cutTiles devmgr.Const[int32], _ int32, op Op,
 	x0, x1, x2, x3, x4, x5, x6, x7 []T,
 ) {
 	r := newReduction[T](op)
-	for p := int32(1); p < parts; p++ {
-		start := int((int64(p)*each + int64(min(p, extra))) * plane)
-		if cut := start / Tile; start%Tile != 0 && start != int(n) && cut >= r.taken {
-			whole, length := cut-r.taken, min(int(n)-cut*Tile, Tile)
-			r.take(messages[:whole])
-			r.take([]T{reduceTile(op, messages[whole:whole+length])})
-			messages = messages[whole+length:]
-		}
+	for _, cut := range cutTiles {
+		whole, length := int(cut)-r.taken, min(int(n)-int(cut)*Tile, Tile)
+		r.take(messages[:whole])
+		r.take([]T{reduceTile(op, messages[whole:whole+length])})
+		messages = messages[whole+length:]
 	}
 	r.take(messages)
 	result := []T{r.fold()}
@@ -137,7 +134,7 @@ func combine[T Number](p devmgr.Part, n int64, op Op, x0, x1, x2, x3, x4, x5, x6
 	others := [...][]T{x1, x2, x3, x4, x5, x6, x7}
 	for _, x := range others {
 		if x != nil {
-			applyEach(op, x0[lo:hi], x[lo:hi])
+			ApplyEach(op, x0[lo:hi], x[lo:hi])
 		}
 	}
 	for _, x := range others {

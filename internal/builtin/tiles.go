@@ -1,6 +1,6 @@
 package builtin
 
-import "github.com/gpuyard/gpuyard/devmgr"
+import "slices"
 
 // The order of a reduction depends on nothing but the elements' places in the whole array, so its bits are the same
 // however the array is divided.
@@ -21,11 +21,17 @@ const (
 	Fan = 8
 )
 
-// Division is how an array is shared out by planes, as devmgr.Divide does.
-type Division struct{ Planes, PlaneLen, Parts int }
+// Division is how an array is shared out. It has the first element of each part, and then the length of the array.
+type Division []int
 
 // Whole is the division of n elements into one part.
-func Whole(n int) Division { return Division{Planes: n, PlaneLen: 1, Parts: 1} }
+func Whole(n int) Division { return Division{0, n} }
+
+// Parts is the number of parts.
+func (d Division) Parts() int { return len(d) - 1 }
+
+// Elements is the length of the array.
+func (d Division) Elements() int { return d[d.Parts()] }
 
 // Message is the shape of one part's message.
 type Message struct{ head, tiles, tail int }
@@ -35,10 +41,9 @@ func (m Message) Len() int { return m.head + m.tiles + m.tail }
 
 // Message gives the shape of a part's message.
 func (d Division) Message(part int) (m Message) {
-	lo, hi := devmgr.Divide(d.Planes, part, d.Parts)
-	start, end := lo*d.PlaneLen, hi*d.PlaneLen
+	start, end := d[part], d[part+1]
 	m.head = min(end, tilesOf(start)*Tile) - start
-	if hi < d.Planes {
+	if end < d.Elements() {
 		m.tail = min(end%Tile, end-start-m.head)
 	}
 	m.tiles = tilesOf(end - start - m.head - m.tail)
@@ -47,10 +52,20 @@ func (d Division) Message(part int) (m Message) {
 
 // Len is the number of elements in all the parts' messages.
 func (d Division) Len() (n int) {
-	for part := range d.Parts {
+	for part := range d.Parts() {
 		n += d.Message(part).Len()
 	}
 	return n
+}
+
+// CutTiles lists the tiles that a boundary between parts cuts, in order.
+func (d Division) CutTiles() (cut []int32) {
+	for _, start := range d {
+		if start%Tile != 0 && start != d.Elements() {
+			cut = append(cut, int32(start/Tile))
+		}
+	}
+	return slices.Compact(cut)
 }
 
 func tilesOf(n int) int { return (n + Tile - 1) / Tile }

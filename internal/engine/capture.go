@@ -174,7 +174,7 @@ func (b *branch) submit(command *Command) error {
 	}
 	return b.admit(command, func() step {
 		kept := command.clone()
-		if kept.op.onHost() {
+		if kept.op.onHost() && kept.op != opHostCall {
 			kept.hostWork = kept.forHost()
 		}
 		b.capture.graph.commands = append(b.capture.graph.commands, kept)

@@ -25,6 +25,7 @@ const (
 	// The CPU does these on pinned memory, in their turn on the queue.
 	opHostCopy
 	opHostFill
+	opHostCall
 	// opReplay is all the commands of a graph, on one queue.
 	opReplay
 	// These give the driver nothing. They come before and after work that uses their operands but cannot name them
@@ -41,7 +42,7 @@ var operationNames = [...]string{
 	opHostFill: "host fill", opReplay: "replay",
 }
 
-func (op operation) onHost() bool { return op == opHostCopy || op == opHostFill }
+func (op operation) onHost() bool { return op >= opHostCopy && op <= opHostCall }
 
 // Kernel is what the engine knows of a kernel. It never changes.
 type Kernel struct {
@@ -69,9 +70,10 @@ type Command struct {
 	extents  [2]geometry.Extent // the operands' boxes
 	box      backend.Box        // a single row, unless the command is a copy
 	pattern  []byte
-	host     []byte // of opWrite or opRead
-	hostWork func() // of a graph's command that the CPU does
-	graph    *Graph // of opReplay
+	host     []byte    // of opWrite or opRead
+	hostWork func()    // of a graph's command that the CPU does
+	graph    *Graph    // of opReplay
+	call     *hostCall // of opHostCall
 }
 
 var idleCommands = sync.Pool{New: func() any { return new(Command) }}
@@ -139,6 +141,8 @@ func (c *Command) locate(i int, place *bufpool.Place) {
 	case o.Arg < 0:
 	case c.op == opLaunch:
 		o.setRef(&c.Launch.Args[o.Arg].Ref, place)
+	case c.op == opHostCall:
+		c.call.memory[o.Arg] = o.Ref(*place).Bytes(o.size)
 	case c.op < opReplay:
 		if o.setRef(&c.refs[i], place); o.withGuards {
 			c.refs[i].Offset = o.Offset()

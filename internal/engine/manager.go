@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"io"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,10 +22,23 @@ type Manager struct {
 	Timeline record.Switch
 	Steps    atomic.Int64 // that the program has begun
 
+	// Job is the manager's place among the ranks of a parallel job, for package group. JobMu guards it, and is held while
+	// a group joins. The manager closes it once its queues have stopped.
+	JobMu sync.Mutex
+	Job   io.Closer
+
 	routes   routes
 	captures openCaptures
 	loans    loans
 	batches  atomic.Int64 // calls of Batch in progress, on any queue
+}
+
+// CloseJob is for a manager that takes no more calls.
+func (m *Manager) CloseJob() error {
+	if m.Job == nil {
+		return nil
+	}
+	return m.Job.Close()
 }
 
 // Region is a named stretch of the host's time in a timeline. The zero Region is not being recorded.

@@ -101,6 +101,8 @@ func (r *runner) submit(c *Command) error {
 		return s.EndMarked(r.issue(c))
 	case opHostCopy, opHostFill:
 		return s.EndOnHost(c.describe(), c.forHost())
+	case opHostCall:
+		return c.call.end(s)
 	case opReplay:
 		return s.EndBatch(c.graph.issue(s))
 	}

@@ -20,6 +20,7 @@ type launcher struct {
 	marker string   // must be set too, where others also set the local rank's variable
 	rank   []string // in the whole job; the first that is set counts
 	local  string   // the rank on this node
+	size   []string // of the whole job; likewise
 	job    []string // together, tell the job from others that run at the same time
 	// localSize gives the number of ranks on this node. Where no variable does, countLocal works it out, or gives 0.
 	localSize  string
@@ -27,11 +28,13 @@ type launcher struct {
 	// guessLocal estimates that number, for a launcher that never tells it.
 	guessLocal func() int
 	// binding knows how the launcher gives devices to ranks. Without it, all of a node's ranks see the same devices.
-	binding func(job Job, visible int) (Sharing, bool)
+	binding func(job Job, visible, each int) (Sharing, bool)
 	// starts is the local rank's variable of a launcher that this one starts, with one process on each node.
 	starts string
 	// withoutMPI means that the launcher cannot start an MPI job.
 	withoutMPI bool
+	// libraries are the names of the MPI that goes with the launcher, if only one does.
+	libraries []string
 }
 
 const (
@@ -43,38 +46,42 @@ const (
 // launchers has the innermost first, since a rank inherits the variables of every launcher above it.
 var launchers = []launcher{
 	{
-		name: "torchrun", marker: "TORCHELASTIC_RUN_ID", rank: []string{"RANK"},
+		name: "torchrun", marker: "TORCHELASTIC_RUN_ID", rank: []string{"RANK"}, size: []string{"WORLD_SIZE"},
 		job:   []string{"MASTER_ADDR", "MASTER_PORT"},
 		local: "LOCAL_RANK", localSize: "LOCAL_WORLD_SIZE", withoutMPI: true,
 	},
 	{
 		name: "Open MPI", rank: []string{"OMPI_COMM_WORLD_RANK"}, job: []string{"PMIX_NAMESPACE"},
+		size: []string{"OMPI_COMM_WORLD_SIZE"}, libraries: openMPILibraries,
 		local: "OMPI_COMM_WORLD_LOCAL_RANK", localSize: "OMPI_COMM_WORLD_LOCAL_SIZE", starts: fluxLocal,
 	},
 	{
 		name: "MVAPICH", rank: []string{"MV2_COMM_WORLD_RANK", "PMI_RANK"},
+		size: []string{"MV2_COMM_WORLD_SIZE", "PMI_SIZE"}, libraries: mpichLibraries,
 		local: "MV2_COMM_WORLD_LOCAL_RANK", localSize: "MV2_COMM_WORLD_LOCAL_SIZE", starts: fluxLocal,
 	},
 	{
 		name: "MPICH or Intel MPI", rank: []string{"PMI_RANK", "PMI_ID", "PMIX_RANK"},
+		size: []string{"PMI_SIZE"}, libraries: mpichLibraries,
 		local: "MPI_LOCALRANKID", localSize: "MPI_LOCALNRANKS", starts: fluxLocal,
 	},
 	{
-		name: "Flux", rank: []string{"FLUX_TASK_RANK"}, job: []string{"FLUX_JOB_ID"},
+		name: "Flux", rank: []string{"FLUX_TASK_RANK"}, size: []string{"FLUX_JOB_SIZE"}, job: []string{"FLUX_JOB_ID"},
 		local: fluxLocal, guessLocal: fluxLocalSize, binding: fluxBinding,
 	},
 	// On a Cray, srun sets PALS's ranks too, but not its size. So PALS without a size comes after Slurm.
 	{
 		name: "Cray PALS", marker: "PALS_LOCAL_SIZE", rank: []string{"PALS_RANKID"}, job: []string{"PALS_APID"},
-		local: palsLocal, localSize: "PALS_LOCAL_SIZE",
+		local: palsLocal, localSize: "PALS_LOCAL_SIZE", size: []string{"PMI_SIZE"}, libraries: crayLibraries,
 	},
 	{
 		name: "Slurm", rank: []string{"SLURM_PROCID"}, job: []string{"SLURM_JOB_ID", "SLURM_STEP_ID"},
+		size:  []string{"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"},
 		local: slurmLocal, countLocal: slurmLocalSize, binding: slurmBinding,
 	},
 	{
 		name: "Cray PALS", rank: []string{"PALS_RANKID"}, job: []string{"PALS_APID"},
-		local: palsLocal, localSize: "PMI_LOCAL_SIZE",
+		local: palsLocal, localSize: "PMI_LOCAL_SIZE", size: []string{"PMI_SIZE"}, libraries: crayLibraries,
 	},
 }
 

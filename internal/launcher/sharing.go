@@ -21,17 +21,17 @@ var masks = []string{
 // mask names a variable that hides devices from this process, or is empty.
 func mask() string { return firstSet(masks...) }
 
-// Device is the index of this rank's device among the visible ones, which are dealt out to the ranks in turn.
+// Device is the index of this rank's device, or run of devices, among so many that are dealt out to the ranks in turn.
 func (j Job) Device(visible int) int { return j.Local % visible }
 
-// Sharing tells how many ranks use [Job.Device], which is a GPU, as far as the variables show.
-func (j Job) Sharing(visible int) Sharing {
+// Sharing tells how many ranks use this rank's GPUs, if each takes so many, as far as the variables show.
+func (j Job) Sharing(visible, each int) Sharing {
 	if j.launcher.binding != nil {
-		if sharing, known := j.launcher.binding(j, visible); known {
+		if sharing, known := j.launcher.binding(j, visible, each); known {
 			return sharing
 		}
 	}
-	s := j.Dealt(visible)
+	s := j.Dealt(visible, each)
 	if j.LocalRanks() > 1 && mask() != "" {
 		s.Assumed = true
 		s.Reason += ", and all are taken to have this rank's " + mask()
@@ -40,9 +40,10 @@ func (j Job) Sharing(visible int) Sharing {
 }
 
 // Dealt is the sharing when all of the node's ranks see the same devices.
-func (j Job) Dealt(visible int) Sharing {
+func (j Job) Dealt(visible, each int) Sharing {
+	runs := visible / each
 	s := Sharing{
-		Ranks: divideUp(j.LocalRanks()-j.Device(visible), visible),
+		Ranks: divideUp(j.LocalRanks()-j.Device(runs), runs),
 		Reason: fmt.Sprintf("%s has %s on this node, and this one sees %s", j.Launcher,
 			english.Plural(j.LocalSize, "rank", ""), english.Plural(visible, "device", "")),
 	}
@@ -63,13 +64,13 @@ func fluxLocalSize() int {
 	return 0
 }
 
-func fluxBinding(j Job, visible int) (Sharing, bool) {
+func fluxBinding(j Job, visible, each int) (Sharing, bool) {
 	if mask() != "" {
 		// Flux hides all but the job's own GPUs, or the task's, and a job asks for them by the task.
 		return Sharing{Ranks: 1, Reason: "Flux set " + mask() + ", and allots GPUs to each task", Assumed: true}, true
 	}
 	j.LocalSize = fluxLocalSize()
-	s := j.Dealt(visible)
+	s := j.Dealt(visible, each)
 	s.Assumed = s.Assumed || hint("FLUX_JOB_NNODES") > 1
 	return s, true
 }

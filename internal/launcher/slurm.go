@@ -23,10 +23,10 @@ var slurmOptions = []struct{ variable, pattern string }{
 
 // slurmBinding goes by the options if Slurm repeats them. A bare srun often does not, but it counts the step's GPUs on
 // the node, and a task that sees fewer has been bound.
-func slurmBinding(j Job, visible int) (Sharing, bool) {
+func slurmBinding(j Job, visible, each int) (Sharing, bool) {
 	size, onNode, even := j.LocalRanks(), hint("SLURM_GPUS_ON_NODE"), 1
 	if onNode > 0 {
-		even = divideUp(size, onNode)
+		even = divideUp(size*each, onNode)
 	}
 	for _, option := range slurmOptions {
 		value := variable(option.variable)
@@ -47,7 +47,7 @@ func slurmBinding(j Job, visible int) (Sharing, bool) {
 		reason := fmt.Sprintf("Slurm binds tasks to this node's %d GPUs, and has %d here", onNode, size)
 		return Sharing{Ranks: even, Reason: reason, Assumed: true}, true
 	case onNode == visible:
-		return j.Dealt(visible), true
+		return j.Dealt(visible, each), true
 	case regexp.MustCompile(fixedPlaces).MatchString(variable("SLURM_GPU_BIND") + " " + variable("SLURM_TRES_BIND")):
 		return Sharing{Ranks: even, Reason: "Slurm binds tasks to GPUs by a list", Assumed: true}, true
 	}

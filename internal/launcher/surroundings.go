@@ -2,7 +2,7 @@ package launcher
 
 import (
 	"fmt"
-	"os"
+	"path/filepath"
 	"regexp"
 )
 
@@ -12,26 +12,28 @@ var mpiVariables = []string{"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PM
 // mpiLibrary finds the file of an MPI or of UCX in a process's map of memory, as in libmpi.so.40, libmpich.so.12,
 // libmpi_cray.so.12 or libucp-7f3a.so.0.
 var mpiLibrary = regexp.MustCompile(
-	`(?m)/(lib(?:mpi(?:ch|trampoline)?|ucp|uct)(?:[-_][^/\n]*)?\.so[.\d]*)(?: \(deleted\))?$`)
+	`(?m)(/(?:.*/)?lib(?:mpi(?:ch|trampoline)?|ucp|uct)(?:[-_][^/\n]*)?\.so[.\d]*)(?: \(deleted\))?$`)
 
 // MPI says why this process may hand its memory to MPI or UCX, in a clause that can follow "because". It is empty if
 // there is no sign of either.
 func MPI() string {
 	for _, l := range launchers {
-		// Slurm gives a batch script's own process a local rank too, though nothing has launched it.
-		batchScript := l.local == slurmLocal && isSet("SLURM_JOB_ID") && !isSet("SLURM_STEP_ID")
-		if isSet(l.local) && !l.withoutMPI && !batchScript {
+		if isSet(l.local) && !l.withoutMPI && !l.isBatchScript() {
 			return l.local + " is set"
 		}
 	}
 	if name := firstSet(mpiVariables...); name != "" {
 		return name + " is set"
 	}
-	mappings, _ := os.ReadFile("/proc/self/maps") // other systems have no GPU backend
-	if match := mpiLibrary.FindSubmatch(mappings); match != nil {
-		return string(match[1]) + " is loaded"
+	if loaded := LoadedLibraries(); len(loaded) != 0 {
+		return filepath.Base(loaded[0]) + " is loaded"
 	}
 	return ""
+}
+
+// isBatchScript finds the process of a Slurm batch script. It has a local rank too, though nothing has launched it.
+func (l launcher) isBatchScript() bool {
+	return l.local == slurmLocal && isSet("SLURM_JOB_ID") && !isSet("SLURM_STEP_ID")
 }
 
 // gpuSigns are the variables by which a job is given GPUs, each with the values that mean at least one.

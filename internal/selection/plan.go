@@ -47,8 +47,9 @@ func (m *Machine) plan(selected []Device) (plans []Plan, problem error) {
 		if err != nil {
 			return nil, fmt.Errorf("devices is local-rank: %w", err)
 		}
-		own = []Device{selected[job.Device(len(selected))]}
-		m.note(fmt.Sprintf("local rank %d, from %s, uses %s", job.Local, job.Variable, own[0]))
+		if own, err = m.deal(job, selected); err != nil {
+			return nil, err
+		}
 	}
 	sharing := m.share(job, own, len(selected))
 	pinned, pinnedErr := m.sizePinned(len(own)*m.cfg.Split, max(job.LocalRanks(), m.cfg.RanksPerDevice))

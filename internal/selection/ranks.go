@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/gpuyard/gpuyard/internal/backends"
+	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/launcher"
 )
 
@@ -27,6 +30,23 @@ func (s Sharing) now() launcher.Sharing {
 	return s.roll.Correct(s.guess)
 }
 
+// deal gives a rank its own among the visible devices. They are taken in runs of devices_per_rank, and the runs are
+// dealt out to the node's ranks in turn.
+func (m *Machine) deal(job launcher.Job, visible []Device) ([]Device, error) {
+	each := max(m.cfg.DevicesPerRank, 1)
+	if each > len(visible) {
+		return nil, fmt.Errorf("%w: devices_per_rank is %d, and this rank sees only %s", errclass.ErrNoDevice, each,
+			english.Plural(len(visible), "device", ""))
+	}
+	own := visible[job.Device(len(visible)/each)*each:][:each]
+	var names []string
+	for _, d := range own {
+		names = append(names, d.String())
+	}
+	m.note(fmt.Sprintf("local rank %d, from %s, uses %s", job.Local, job.Variable, english.WordSeries(names, "and")))
+	return own, nil
+}
+
 // share counts the ranks that use each of own, which this process takes from among some visible devices. Job is zero
 // if no launcher started the process. It may wait for the node's other ranks.
 func (m *Machine) share(job launcher.Job, own []Device, visible int) (s Sharing) {
@@ -37,17 +57,19 @@ func (m *Machine) share(job launcher.Job, own []Device, visible int) (s Sharing)
 	case job.Launcher == "" || backends.Named(first.Backend).Simulated:
 		return Sharing{}
 	case m.cfg.Devices.LocalRank && !first.GPU: // launchers bind only GPUs
-		s.guess = job.Dealt(visible)
+		s.guess = job.Dealt(visible, len(own))
 	case m.cfg.Devices.LocalRank:
-		s.guess = job.Sharing(visible)
+		s.guess = job.Sharing(visible, len(own))
 	case job.LocalRanks() == 1:
 		return Sharing{guess: launcher.Sharing{Ranks: 1}, Note: "it is the only rank on its node"}
 	default:
 		s.guess = launcher.Sharing{Ranks: 1, Reason: "devices is not local-rank", Assumed: true}
 	}
-	// A rank that opens several cards usually works on one of them, so it has nothing to tell the others.
+	// A rank that opens several cards usually works on one of them, so it has nothing to tell the others. If they were
+	// dealt to it, though, the first stands for them all.
+	known := len(own) == 1 || m.cfg.Devices.LocalRank
 	card, divides := cmp.Or(first.UUID, first.PCI), m.cfg.Pool.Max.IsShare() || m.cfg.Pool.Initial.IsShare()
-	if s.guess.Assumed && divides && job.LocalRanks() > 1 && len(own) == 1 && first.GPU && card != "" {
+	if s.guess.Assumed && divides && job.LocalRanks() > 1 && known && first.GPU && card != "" {
 		if roll, err := job.CallRoll(card, m.patience); err != nil {
 			s.guess.Reason += fmt.Sprintf(" (the ranks cannot compare their cards: %v)", err)
 		} else {

@@ -182,6 +182,9 @@ func (d *Device) pause(waited time.Duration) {
 	}
 }
 
+// Pause is pause for a caller that polls something else on the device's behalf.
+func (d *Device) Pause(waited time.Duration) { d.pause(waited) }
+
 // Nap sleeps for the shortest time that a wait ever does, for a caller that polls something else.
 func Nap() { nap(minNap) }
 

@@ -20,7 +20,7 @@ type Device struct {
 	Timeline *record.Switch
 	Owner    any // what the caller knows the device as
 
-	waits   [timeline.CauseOrder + 1]atomic.Int64
+	waits   [timeline.CauseRank + 1]atomic.Int64
 	watched atomic.Bool
 	// lingering counts the closed streams that have events which others still hold.
 	lingering sync.WaitGroup

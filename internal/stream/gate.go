@@ -20,7 +20,12 @@ type task struct {
 	onlyToStop bool   // as in Wait
 	gate       uint64 // the number of its gate
 	run        func() // may be nil
+	// failsAll means that run fails every stream that could wait for this one, or else none.
+	failsAll bool
 }
+
+// isFallible reports whether the task may fail its stream without the driver's or any other stream's knowing.
+func (t task) isFallible() bool { return !t.onlyToStop && !t.failsAll }
 
 func (t task) release() {
 	if t.checkpoint != nil {
@@ -46,7 +51,17 @@ type gates struct {
 // EndOnHost ends a submission that is work for the CPU. Run is called on another goroutine once the stream's earlier
 // work has succeeded, and later work waits for it.
 func (s *Stream) EndOnHost(span timeline.Span, run func()) error {
-	t := task{after: s.Latest(), run: run}
+	return s.endWithTask(span, task{run: run})
+}
+
+// EndOnHostForAll is EndOnHost for work that, if it goes wrong, fails all the streams of the manager before it returns.
+// Other streams can then leave their waits for this one to the driver.
+func (s *Stream) EndOnHostForAll(span timeline.Span, run func()) error {
+	return s.endWithTask(span, task{run: run, failsAll: true})
+}
+
+func (s *Stream) endWithTask(span timeline.Span, t task) error {
+	t.after = s.Latest()
 	err := s.checkpointLocked()
 	if err == nil {
 		t.checkpoint, err = s.checkpointFor(t.after.Seq, neverCaller)
@@ -106,7 +121,7 @@ func (s *Stream) releaseMarker() error {
 }
 
 func (g *gates) add(t task) {
-	if !t.onlyToStop {
+	if t.isFallible() {
 		g.fallible.Add(1)
 	}
 	g.mu.Lock()
@@ -130,7 +145,7 @@ func (s *Stream) openGates() {
 		} else if t.run != nil {
 			t.run()
 		}
-		if !t.onlyToStop {
+		if t.isFallible() {
 			g.fallible.Add(-1)
 		}
 		if err := s.native.OpenGate(); err != nil {

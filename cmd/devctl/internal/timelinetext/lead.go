@@ -39,6 +39,11 @@ func NewLead(r *timeline.Report) *Lead {
 		return nil
 	}
 	lead := &Lead{Title: leadTitle(b), Verdict: verdict(r)}
+	if s := r.SlowestRank; s != nil {
+		steps := time.Duration(max(b.Steps, 1))
+		lead.Verdict = append(lead.Verdict, fmt.Sprintf("Slowest rank: %d. It waits for the others for %s a step, and they "+
+			"for %s on average.", s.Rank, ui.Duration(s.Waited/steps), ui.Duration(s.OthersWaited/steps)))
+	}
 	add := func(kind, label string, d time.Duration, meaning string) {
 		inAStep := time.Duration(float64(b.StepTime) * float64(d) / float64(b.Time))
 		lead.Shares = append(lead.Shares, Share{kind, label, percent(d, b.Time), ui.Duration(inAStep), meaning})
@@ -144,6 +149,8 @@ func cause(r *timeline.Report, l *timeline.Loss) string {
 		text += quoted(" for queue", l.Queue)
 	case timeline.ReasonOrderWait:
 		text = cmp.Or(ui.Clean(l.Name), text) + quoted(", on queue", l.Queue)
+	case timeline.ReasonMPI, timeline.ReasonRankWait:
+		return text + quoted(", most of all where", l.Name)
 	case timeline.ReasonEventWait:
 		awaited := cmp.Or(quoted("queue", l.Name), "an event")
 		if l.Name != "" && l.Name == l.Queue {

@@ -49,6 +49,13 @@ var reasons = map[timeline.Reason]wording{
 	timeline.ReasonSlowDevice: {
 		"another device had more to do", "", "giving that device less of the work",
 	},
+	timeline.ReasonMPI: {
+		"messages were on their way in MPI", "",
+		"group.ExchangeDuring, fewer reductions, or fewer ranks for this size of problem",
+	},
+	timeline.ReasonRankWait: {
+		"another rank had yet to send its message", "", "giving the slowest rank less of the work (Layout.Shares)",
+	},
 	timeline.ReasonNoKernel: {
 		"no kernel was left to run", "", "smaller pieces of work, so that the last is short",
 	},

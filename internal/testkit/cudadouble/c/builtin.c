@@ -27,18 +27,18 @@ static int run_tiles(stream *s, const op *o) {
 }
 
 static int run_finish(stream *s, const op *o) {
-	const size_t n = LONG(1), extra = WORD(4);
-	size_t length = (n + TILE - 1) / TILE, next = 0;
-	for (size_t p = 1; p < WORD(5); p++) {
-		const size_t start = (p * LONG(2) + (p < extra ? p : extra)) * LONG(3), cut = start / TILE;
-		if (start % TILE && start != n && cut >= next)
-			length += (n - cut * TILE < TILE ? n - cut * TILE : TILE) - 1, next = cut + 1;
+	const size_t n = LONG(1);
+	size_t length = (n + TILE - 1) / TILE;
+	OPTIONAL(int32_t, cut_tiles, 2, WORD(3));
+	for (size_t c = 0; c < WORD(3); c++) {
+		const size_t rest = n - (size_t)cut_tiles[c] * TILE;
+		length += (rest < TILE ? rest : TILE) - 1;
 	}
 	BUFFER(uint64_t, messages, 0, length);
 	uint64_t sum = 0;
 	for (size_t i = 0; i < length; i++) sum += messages[i];
 	for (int k = 0; k < FAN; k++) {
-		OPTIONAL(uint64_t, x, 7 + k, 1);
+		OPTIONAL(uint64_t, x, 5 + k, 1);
 		if (x) *x = sum;
 	}
 	return OK;
@@ -61,5 +61,5 @@ static int run_combine(stream *s, const op *o) {
 #define BUILTIN_KERNELS \
 	{"moves_cl", run_moves, {8, EIGHT, EIGHT, 24}, "*src7_cl"}, \
 	{"tiles_cl", run_tiles, {8, 8, 8, 8, 4, 4, 4, 24}, OF_UINT64}, \
-	{"finish_cl", run_finish, {8, 8, 8, 8, 4, 4, 4, EIGHT, 24}, OF_UINT64}, \
+	{"finish_cl", run_finish, {8, 8, 8, 4, 4, EIGHT, 24}, OF_UINT64}, \
 	{"combine_cl", run_combine, {8, 4, EIGHT, 24}, OF_UINT64}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+
+	"github.com/gpuyard/gpuyard/group"
+)
+
+// state is all that a restart needs. It has whole arrays, so it does not depend on how they were divided.
+type state struct {
+	Iteration int
+	U, R, P   []float64
+}
+
+// save is called on every rank, and the first writes the file. Closing the manager then keeps the others from leaving
+// before it has, which would make the launcher end the job.
+func (s *solver) save(path string) (err error) {
+	saved := state{Iteration: s.iteration}
+	if saved.U, err = s.fetch(s.u); err != nil {
+		return err
+	}
+	if saved.R, err = s.fetch(s.r); err != nil {
+		return err
+	}
+	if saved.P, err = s.fetch(s.p); err != nil {
+		return err
+	}
+	if !isFirstRank(s.group) {
+		return nil
+	}
+
+	file, err := os.Create(path + ".new") // so that a failure leaves the last checkpoint whole
+	if err != nil {
+		return err
+	}
+	err = gob.NewEncoder(file).Encode(saved)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(file.Name(), path); err != nil {
+		return err
+	}
+	log.Printf("interrupted at iteration %d; --restart goes on from %s", s.iteration, path)
+	return nil
+}
+
+// load has every rank read the file, and keep its own planes.
+func (s *solver) load(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	var saved state
+	err = gob.NewDecoder(file).Decode(&saved)
+	if err := errors.Join(err, file.Close()); err != nil {
+		return fmt.Errorf("reading %s: %w", path, err)
+	}
+
+	s.iteration = saved.Iteration
+	if err := group.Upload(s.group, s.u, saved.U); err != nil {
+		return err
+	}
+	if err := group.Upload(s.group, s.r, saved.R); err != nil {
+		return err
+	}
+	return group.Upload(s.group, s.p, saved.P)
+}

@@ -1,0 +1,78 @@
+//go:build unix
+
+package main
+
+import (
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gpuyard/gpuyard/examples/internal/exampletest"
+	"github.com/gpuyard/gpuyard/internal/testkit/mpitest"
+	"github.com/gpuyard/gpuyard/internal/testkit/slow"
+)
+
+var oneDevice = with(onHost, "GPUYARD_DEVICES=0")
+
+func TestRanksGiveTheBitsOfOneDevice(t *testing.T) {
+	// The first size leaves some of eight ranks no planes, and the second has tiles that are whole and tiles that are cut.
+	for _, size := range slow.Pick([]string{"21"}, []string{"7", "21"}) {
+		want := solved(t, oneDevice, "--size", size)
+		t.Run(size, func(t *testing.T) {
+			exampletest.EachJob(t, func(t *testing.T, run func(*exec.Cmd) exampletest.Outcome) {
+				assert.Equal(t, want, resultOf(t, run(command(t, nil, "--size", size))))
+			})
+		})
+	}
+}
+
+func TestDotProductsOnTheHostWorkOverRanks(t *testing.T) {
+	slow.Test(t)
+	resultOf(t, exampletest.Run(t, mpitest.OpenMPI(t).Launch(t, 2, command(t, onHost, "--size", "9", "--host-sum"))))
+}
+
+func TestARanksTrafficHardlyGrowsFrom8RanksTo64(t *testing.T) {
+	slow.Test(t)
+	want := solved(t, oneDevice)
+	for ranks, rounds := range map[int]float64{8: 3, 64: 6} {
+		outcome := exampletest.Run(t, mpitest.OpenMPI(t).Launch(t, ranks, command(t, oneDevice)))
+		assert.Equal(t, want, resultOf(t, outcome))
+		messages, bytes := outcome.MostTraffic(t)
+		t.Logf("of %d ranks, the busiest sends %.1f messages and %.0f bytes an iteration", ranks, messages, bytes)
+		// An iteration has two planes and two sums of 64 tiles, each round of which may go round the end.
+		assert.Less(t, messages, 2+2*2*rounds)
+		assert.InEpsilon(t, 8*(2*64*64+2*64), bytes, 0.02)
+	}
+}
+
+func TestACheckpointRestartsOnAnotherNumberOfRanks(t *testing.T) {
+	slow.Test(t)
+	mpi := mpitest.OpenMPI(t)
+	args := []string{"--size", "48", "--checkpoint", filepath.Join(t.TempDir(), "state")}
+	outcome := exampletest.SignalRank(t, mpi, 3, 2, syscall.SIGINT, command(t, onHost, args...))
+	// The interrupt may come before the first iteration, so the run is resumed until it has made some.
+	for try := 0; try < 20 && strings.Contains(outcome.Stderr, "at iteration 0;"); try++ {
+		outcome = exampletest.SignalRank(t, mpi, 3, 2, syscall.SIGINT, command(t, onHost, with(args, "--restart")...))
+	}
+	require.Contains(t, outcome.Stderr, "cg: interrupted at iteration")
+	assert.Equal(t, 130, outcome.Status)
+	outcome = exampletest.Run(t, mpi.Launch(t, 2, command(t, oneDevice, with(args, "--restart")...)))
+	assert.Equal(t, solved(t, oneDevice, args...), resultOf(t, outcome))
+}
+
+func TestACheckpointOfTheFirstReleaseRestarts(t *testing.T) {
+	assert.Equal(t, solved(t, onHost, "--size", "8"),
+		solved(t, onHost, "--size", "8", "--restart", "--checkpoint", "testdata/size-8.checkpoint"))
+}
+
+func TestTheBitsAreTheSameOverASlowNetwork(t *testing.T) {
+	network := mpitest.NewNetwork(t, 5)
+	outcome := exampletest.Run(t, network.Launch(t, mpitest.Hosts, command(t, onHost, "--size", "21")))
+	assert.Equal(t, solved(t, oneDevice, "--size", "21"), resultOf(t, outcome))
+	assert.Greater(t, network.SlowBytes(), 20*21*21*8)
+}
