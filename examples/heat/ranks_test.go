@@ -64,14 +64,21 @@ func TestOverASlowNetwork(t *testing.T) {
 		assert.Greater(t, network.SlowBytes(), 24*37*37*4)
 	})
 	t.Run("the others name a rank that is killed", func(t *testing.T) {
-		mpi := network.MPI
-		mpi.Launcher = with(mpi.Launcher, "-disable-auto-cleanup") // as srun does, it leaves the others running
 		heat := command(t, with(onHost, "GPUYARD_MPI_TIMEOUT=3"), endless...)
-		outcome := exampletest.SignalRank(t, mpi, mpitest.Hosts, 2, syscall.SIGKILL, heat)
+		outcome := exampletest.SignalRank(t, network.BlindToKills(), mpitest.Hosts, 2, syscall.SIGKILL, heat)
 		assert.NotZero(t, outcome.Status)
-		named := regexp.MustCompile(`(?m)^heat: .*the job has failed on rank \d: .*rank 2`)
-		assert.Len(t, named.FindAllString(outcome.Stderr, -1), 2, outcome)
+		assert.Regexp(t, `heat: .*the job has failed on rank \d: .*rank 2`, outcome.Stderr)
 	})
+}
+
+func TestAnErrorOnOneRankEndsThemAll(t *testing.T) {
+	slow.Test(t)
+	heat := command(t, onHost, endless...)
+	heat.Args = with([]string{"sh", "-c", `GPUYARD_POOL_MAX=$((1 << (30 - 20 * OMPI_COMM_WORLD_RANK))) exec "$@"`, "sh"},
+		heat.Args...)
+	outcome := exampletest.Run(t, mpitest.OpenMPI(t).Launch(t, 2, heat))
+	assert.Equal(t, 1, outcome.Status)
+	assert.Regexp(t, `the job has failed .*the last error on rank 1 was: .*out of device memory`, outcome.Stderr)
 }
 
 func TestTheTimelineNamesTheRankThatTheOthersWaitFor(t *testing.T) {

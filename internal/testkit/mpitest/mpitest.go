@@ -115,6 +115,13 @@ func (m MPI) Launch(t testing.TB, ranks int, program *exec.Cmd) *exec.Cmd {
 	return command
 }
 
+// BlindToKills keeps the launcher from noticing for a minute that a rank was killed. It then leaves the other ranks
+// running, as srun does.
+func (m MPI) BlindToKills() MPI {
+	m.wrapper = slices.Concat(m.wrapper, []string{"sh", "-c", `"$@"; s=$?; [ $s != 137 ] || exec sleep 60; exit $s`, "sh"})
+	return m
+}
+
 // IsRank reports whether this process was started by Rerun.
 func IsRank() bool { return os.Getenv(rankVariable) != "" }
 
