@@ -53,7 +53,7 @@ func ranksAgainstC(c *contest) {
 		bound   float64
 	}{{request("ranks-heat %d %d", heatSize, c.scaled(200)), 1.05}, {request("ranks-cg 64 %d", c.scaled(200)), 1.15}} {
 		if c.wants(c.rows[i]) {
-			c.all().sample(7, 3*time.Second, always(row.request...))
+			c.all().sample(15, 5*time.Second, always(row.request...))
 			c.agree("result")
 			c.report(c.rows[i], microseconds, target{ofRatio, atMost, row.bound})
 		}

@@ -57,12 +57,14 @@ protected:
 	}
 
 	Address alloc(size_t ghosts, size_t length, T value) {
-		std::vector<T> values(length + 2 * ghosts);
-		std::fill_n(values.begin() + ghosts, length, value);
-		MUST(cuMemAlloc(&memories.emplace_back(), sizeof(T) * values.size()));
-		MUST(cuMemcpyHtoD(memories.back(), values.data(), sizeof(T) * values.size()));
+		MUST(cuMemAlloc(&memories.emplace_back(), sizeof(T) * (length + 2 * ghosts)));
+		MUST(cuMemsetD8(memories.back(), 0, sizeof(T) * (length + 2 * ghosts)));
+		const Address start = memories.back() + sizeof(T) * ghosts;
+		const std::vector<T> values(std::min<size_t>(length, plane), value);
+		for (size_t done = 0; done < length; done += values.size())
+			MUST(cuMemcpyHtoD(start + sizeof(T) * done, values.data(), sizeof(T) * values.size()));
 		MUST(cuCtxSynchronize());
-		return memories.back() + sizeof(T) * ghosts;
+		return start;
 	}
 
 	Address edge_of(Address array) const { return rank == 0 ? array + (planes - 1) * plane_bytes : array; }
