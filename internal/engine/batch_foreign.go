@@ -71,7 +71,7 @@ func (b *batch) endIntercepted(name *string) error {
 		if err != nil {
 			err = s.Fail(err) // even a refusal, since the library takes its work to be queued
 		}
-		return s.EndBatch(err)
+		return s.EndMany(err)
 	}
 	for i, l := range got.Launches {
 		launch := shape{op: opEnqueue, name: name, foreign: l.Kind}

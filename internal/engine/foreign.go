@@ -149,7 +149,7 @@ func (r *runner) runForeign(c *foreignCall) (err error) {
 			s.DrainAgain()
 		} else {
 			span.Extend()
-			after = s.EndBatch(nil)
+			after = s.EndMany(nil)
 		}
 		if after != nil {
 			span.Abandon()

@@ -23,7 +23,7 @@ func (r *runner) begin(c *Command) error {
 	var conflictsRoom [4]order.Wait
 	loans := &r.device.Manager.loans
 	for {
-		at, err := r.stream.BeginBatch(c.driverCommands())
+		at, err := r.stream.BeginMany(c.driverCommands())
 		if err != nil {
 			return err
 		}

@@ -104,7 +104,7 @@ func (r *runner) submit(c *Command) error {
 	case opHostCall:
 		return c.call.end(s)
 	case opReplay:
-		return s.EndBatch(c.graph.issue(s))
+		return s.EndMany(c.graph.issue(s))
 	}
 	if s.Idle() && !s.Native().Adopted() {
 		return s.EndComplete(nil) // so that a graph's other branches need not wait for its first step

@@ -5,12 +5,12 @@ import (
 	"sync"
 )
 
-// service is the queue that the engine uses for work of its own on a device: trying peers and
-// checking guards. None of that follows a user's work, so it is soon over.
+// service is the queue that the engine uses for work of its own on a device: trying peers, checking guards and
+// copying what Export lends. Each first waits elsewhere for the user's work, so it is soon over.
 type service struct {
 	device *Device
 
-	// mu guards runner, and is held for the whole of a loan. Only the holder of routes.mu takes those of two devices.
+	// mu guards runner, and is held for the whole of a call of lend. Only the holder of routes.mu takes those of two devices.
 	mu     sync.Mutex
 	runner *runner
 }

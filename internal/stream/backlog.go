@@ -47,7 +47,7 @@ func (s *Stream) advance(seq, commands uint64) {
 func (s *Stream) hasRoom() bool {
 	roomy := func() bool {
 		done := s.clock.Done()
-		return done >= s.lastBatch.Load() && done+safeBacklog >= s.submitted.Load()
+		return done >= s.lastMany.Load() && done+safeBacklog >= s.submitted.Load()
 	}
 	if roomy() {
 		return true

@@ -15,8 +15,8 @@ const (
 	cpuEventLatency = 100 * time.Microsecond
 )
 
-// heldAt is the waits of a watched stream that are not known to be over, oldest first.
-type heldAt struct {
+// notedWaits is the waits of a watched stream that are not known to be over, oldest first.
+type notedWaits struct {
 	// mu guards waits. No lock is taken under it.
 	mu    sync.Mutex
 	waits []notedWait
@@ -33,9 +33,9 @@ type notedWait struct {
 func (d *Device) SetWatched(watched bool) {
 	d.watched.Store(watched)
 	for _, s := range d.Streams() {
-		s.held.mu.Lock()
-		s.held.waits = nil
-		s.held.mu.Unlock()
+		s.noted.mu.Lock()
+		s.noted.waits = nil
+		s.noted.mu.Unlock()
 	}
 }
 
@@ -44,9 +44,9 @@ func (s *Stream) noteWaitLocked(awaited progress.Mark) error {
 	if !s.device.watched.Load() {
 		return nil
 	}
-	s.held.mu.Lock()
-	s.held.waits = append(s.held.waits, notedWait{s.submitted.Load(), awaited})
-	s.held.mu.Unlock()
+	s.noted.mu.Lock()
+	s.noted.waits = append(s.noted.waits, notedWait{s.submitted.Load(), awaited})
+	s.noted.mu.Unlock()
 	return s.checkpointLocked()
 }
 
@@ -108,7 +108,7 @@ func (d *Device) letEventPass() {
 
 // isWaiting reports whether the stream has reached a wait whose cause is still running, and forgets those it has left.
 func (s *Stream) isWaiting() bool {
-	h, done := &s.held, s.clock.Done()
+	h, done := &s.noted, s.clock.Done()
 	h.mu.Lock()
 	h.waits = slices.DeleteFunc(h.waits, func(w notedWait) bool { return done > w.after })
 	var awaited progress.Mark

@@ -15,26 +15,26 @@ var ErrCaptured = errclass.Invalidf("other code is capturing the queue's stream,
 // driver.
 //
 // The submission in progress may have been issued before that work, but the one after it cannot have begun. So the
-// mark bears that one's number, which is promised now and spent by whoever next takes the submit lock. Until then every
+// mark bears that one's number, which is reserved now and used up by whoever next takes the submit lock. Until then every
 // call gives the same mark, and marks that are alike cost the pool least.
 func (s *Stream) Outside() progress.Mark {
 	seq := s.submitted.Load() + 2
-	for old := s.promised.Load(); old < seq && !s.promised.CompareAndSwap(old, seq); {
-		old = s.promised.Load()
+	for old := s.reserved.Load(); old < seq && !s.reserved.CompareAndSwap(old, seq); {
+		old = s.reserved.Load()
 	}
 	return progress.Mark{Clock: s.clock, Seq: seq}
 }
 
-// spendPromised is for whoever has just taken the submit lock. A stream that has stopped records no more checkpoints,
-// and its clock passes every promise once it has drained.
-func (s *Stream) spendPromised() {
-	if seq := s.promised.Load(); seq > s.submitted.Load() && !s.stopped.Load() {
+// skipToReserved is for whoever has just taken the submit lock. A stream that has stopped records no more checkpoints,
+// and its clock passes every reserved number once it has drained.
+func (s *Stream) skipToReserved() {
+	if seq := s.reserved.Load(); seq > s.submitted.Load() && !s.stopped.Load() {
 		s.submitted.Store(seq)
 	}
 }
 
 // last is the highest number that any mark of an ended submission, or of outside work, bears.
-func (s *Stream) last() uint64 { return max(s.submitted.Load(), s.promised.Load()) }
+func (s *Stream) last() uint64 { return max(s.submitted.Load(), s.reserved.Load()) }
 
 // Observe is Refresh for an onlooker. It records nothing on an adopted queue, whose owner may be about to capture it.
 func (s *Stream) Observe() {

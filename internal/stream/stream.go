@@ -22,18 +22,20 @@ type Stream struct {
 
 	// submit is the submit lock. It orders submissions, and its holder alone calls the driver's queue, but for Do and
 	// OpenGate. The driver may keep the holder for as long as queued work runs. It is taken only by lock and tryLock.
-	submit     sync.Mutex
-	submitted  atomic.Uint64 // changes only under submit
-	promised   atomic.Uint64 // the highest number that Outside has given; it changes under no lock
-	lastBatch  atomic.Uint64 // likewise; the last submission that held any number of commands
-	announced  atomic.Uint64 // likewise; the last submission that Announce was called in
+	submit sync.Mutex
+	// Only the holder of submit changes these.
+	submitted  atomic.Uint64
+	lastMany   atomic.Uint64 // the last submission that gave the driver any number of commands
+	announced  atomic.Uint64 // the last submission that Announce was called in
 	unmarked   int           // submissions since the last checkpoint
-	behind     gate          // the latest that its next submission lies behind, as far as is known; likewise
-	submitHeld func() error  // nil unless a batch holds commands back; likewise
+	behind     gate          // the latest gate that the next submission is known to lie behind
+	submitHeld func() error  // nil unless a batch holds commands back
 	lentThread atomic.Int64  // see LendThread
-	markUntil  atomic.Uint64 // the commands before this submission each get a checkpoint; it changes under no lock
-	wanted     atomic.Uint64 // see TakeWanted
-	stopped    atomic.Bool   // changes only under submit
+	stopped    atomic.Bool
+	// These change under no lock.
+	reserved  atomic.Uint64 // the highest number that Outside has given
+	markUntil atomic.Uint64 // the commands before this submission each get a checkpoint
+	wanted    atomic.Uint64 // see TakeWanted
 
 	backlog uint64        // the device's backlogLimit
 	cleared atomic.Uint64 // the driver's commands that are known to be complete
@@ -44,7 +46,7 @@ type Stream struct {
 	ring      ring
 	waiters   waiters
 	gates     gates
-	held      heldAt
+	noted     notedWaits
 	idleWaits idleWaits
 	threads   threads
 
@@ -123,7 +125,7 @@ func (s *Stream) Timeline() *record.Queue { return &s.timeline }
 // lock takes the submit lock, and first records the checkpoint that others have requested, if any.
 func (s *Stream) lock() {
 	s.submit.Lock()
-	s.spendPromised()
+	s.skipToReserved()
 	if s.ring.hasRequest.Load() {
 		_ = s.checkpointLocked() // a failure sticks to the stream
 	}
@@ -133,7 +135,7 @@ func (s *Stream) lock() {
 func (s *Stream) tryLock() bool {
 	locked := s.submit.TryLock()
 	if locked {
-		s.spendPromised()
+		s.skipToReserved()
 	}
 	return locked
 }
@@ -141,7 +143,7 @@ func (s *Stream) tryLock() bool {
 // Begin starts a submission, and names it. It blocks while the stream is far ahead of the device. Unless it returns an
 // error, the caller holds the submit lock until it calls one of the End methods.
 func (s *Stream) Begin() (progress.Mark, error) {
-	at, err := s.BeginBatch(1)
+	at, err := s.BeginMany(1)
 	if err != nil {
 		return at, err
 	}
@@ -151,9 +153,9 @@ func (s *Stream) Begin() (progress.Mark, error) {
 	return at, nil
 }
 
-// BeginBatch is Begin for a submission of any number of commands. Its caller calls SubmitHeld before it gives the
+// BeginMany is Begin for a submission of any number of commands. Its caller calls SubmitHeld before it gives the
 // driver any.
-func (s *Stream) BeginBatch(commands int) (progress.Mark, error) {
+func (s *Stream) BeginMany(commands int) (progress.Mark, error) {
 	if s.isInsideSubmission() {
 		return progress.Mark{}, errInsideSubmission
 	}
@@ -196,9 +198,9 @@ func (s *Stream) EndCommand(err error) error {
 // EndMarked is End for a submission that is likely to be waited for, and so gets a checkpoint at once.
 func (s *Stream) EndMarked(err error) error { return s.end(err, true) }
 
-// EndBatch is EndMarked for a submission that may have filled the driver's backlog by itself.
-func (s *Stream) EndBatch(err error) error {
-	s.lastBatch.Store(s.submitted.Load() + 1)
+// EndMany is EndMarked for a submission that may have filled the driver's backlog by itself.
+func (s *Stream) EndMany(err error) error {
+	s.lastMany.Store(s.submitted.Load() + 1)
 	return s.end(err, true)
 }
 
