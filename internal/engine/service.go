@@ -10,7 +10,7 @@ import (
 type service struct {
 	device *Device
 
-	// mu guards runner, and is held for the whole of a call of lend. Only the holder of routes.mu takes those of two devices.
+	// mu guards runner, and is held throughout lend. Only the holder of routes.mu takes those of two devices.
 	mu     sync.Mutex
 	runner *runner
 }

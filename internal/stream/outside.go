@@ -15,8 +15,8 @@ var ErrCaptured = errclass.Invalidf("other code is capturing the queue's stream,
 // driver.
 //
 // The submission in progress may have been issued before that work, but the one after it cannot have begun. So the
-// mark bears that one's number, which is reserved now and used up by whoever next takes the submit lock. Until then every
-// call gives the same mark, and marks that are alike cost the pool least.
+// mark bears that one's number, which is reserved now and used up by whoever next takes the submit lock. Until then
+// every call gives the same mark, and marks that are alike cost the pool least.
 func (s *Stream) Outside() progress.Mark {
 	seq := s.submitted.Load() + 2
 	for old := s.reserved.Load(); old < seq && !s.reserved.CompareAndSwap(old, seq); {
