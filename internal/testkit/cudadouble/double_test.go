@@ -49,8 +49,12 @@ func TestAHandleOfAnotherContextOrADeadOneIsRejected(t *testing.T) {
 func TestWorkWhoseMemoryHasGoneFaults(t *testing.T) {
 	if cudadouble.Run(t, cudadouble.Options{}) {
 		d := open(t, 0)
-		require.NoError(t, errors.Join(d.q.Gate(), d.q.Fill(d.data, 1, []byte{1}),
-			d.Free(d.data.Memory), d.q.OpenGate()))
+		// A free would wait for the work behind the gate. Unmapping does not.
+		const page = 2 << 20
+		m, err := d.Reserve(page)
+		require.NoError(t, err)
+		require.NoError(t, errors.Join(d.Map(m, 0, page), d.q.Gate(), d.q.Fill(backendtest.Whole(m), 1, []byte{1}),
+			d.Unmap(m, 0, page), d.q.OpenGate()))
 		assert.ErrorContains(t, d.q.Finish(), "ILLEGAL_ADDRESS")
 	}
 }
