@@ -1,8 +1,8 @@
-// Package ops reduces and scans buffers on one device, of any backend.
+// Package ops reduces, scans, sorts and selects on one device, of any backend, and has random numbers for kernels.
 //
-// Every function works in the order of its queue, while the caller goes on, and leaves its result on the device. It
+// A function that takes a queue works in its order, while the caller goes on, and leaves its result on the device. It
 // may be captured, and called from any goroutine. Scratch memory comes from the device's pool. The first call for each
-// type of element on a device blocks while the kernels are built.
+// type of element on a device blocks while the kernels that it needs are built.
 //
 // The same input gives the same bits every time. Integers wrap round. A NaN in the input gives NaN. A call that is
 // refused changes nothing.
@@ -40,6 +40,18 @@ func Min[T Number](q *devmgr.Queue, dst, src devmgr.Buffer[T]) error {
 // least value of T: -Inf for a float.
 func Max[T Number](q *devmgr.Queue, dst, src devmgr.Buffer[T]) error {
 	return wrap(&callMax, reduce(q, &callMax, builtin.Max, dst, src, nil))
+}
+
+var callMaxAbs builtin.Call = "ops.MaxAbs"
+
+// MaxAbs sets the one element of dst to the greatest magnitude in src, which is 0 if src is empty. The least signed
+// integer has the greatest of all, which wraps round to that integer itself.
+func MaxAbs[T Number](q *devmgr.Queue, dst, src devmgr.Buffer[T]) error {
+	err := check(q, dst, 1, src)
+	if err == nil {
+		err = builtin.MaxAbs(q, &callMaxAbs, dst, src)
+	}
+	return wrap(&callMaxAbs, err)
 }
 
 // Dot sets the one element of dst to the sum of the products of a and b, which have the same length. It is 0 if they
@@ -119,7 +131,7 @@ func scan[T Number](q *devmgr.Queue, k *builtin.Kernels[T], dst, src devmgr.Buff
 }
 
 // check refuses a queue or buffers that cannot be used, or a destination that is not n elements long.
-func check[T Number](q *devmgr.Queue, dst devmgr.Buffer[T], n int, src devmgr.Buffer[T]) error {
+func check[T any](q *devmgr.Queue, dst devmgr.Buffer[T], n int, src devmgr.Buffer[T]) error {
 	if err := builtin.CheckQueue(q); err != nil {
 		return err
 	}
