@@ -48,7 +48,8 @@ type Allocator interface {
 	// none.
 	Map(m *Memory, offset, size int64) error
 	// Alias maps, at unmapped pages, the chunk of this size that a range of the same context has at fromOffset. What
-	// is written through one mapping need not be seen through another. It needs DeviceInfo.AliasesChunks.
+	// a command writes through one mapping is seen through another by the commands that follow it. It needs
+	// DeviceInfo.AliasesChunks.
 	Alias(m *Memory, offset int64, from *Memory, fromOffset, size int64) error
 	// Unmap undoes Map or Alias, for whole chunks. A chunk's memory lasts until its last mapping is unmapped. Unmap does
 	// not wait for work that uses the pages.

@@ -15,15 +15,16 @@ const (
 	cgParts   = 4
 )
 
-func groupExperiments() []experiment {
-	onCUDA := func(peer string) func(string) []string {
-		return func(backend string) []string {
-			if backend != config.BackendCUDA {
-				return nil
-			}
-			return []string{peer}
+func onCUDA(peer string) func(string) []string {
+	return func(backend string) []string {
+		if backend != config.BackendCUDA {
+			return nil
 		}
+		return []string{peer}
 	}
+}
+
+func groupExperiments() []experiment {
 	hostSumRows := []string{"cg-64/host-sum", "cg-64/go-allocs", "cg-64/driver-allocs"}
 	const host = config.BackendHost
 	return inGroup("group", []experiment{
@@ -47,22 +48,26 @@ func (c *contest) agree(what string) {
 	}
 }
 
-// opsAgainstCUB compares CUDA with CUB, and OpenCL with CUDA.
 func opsAgainstCUB(c *contest) {
-	cuda := slices.IndexFunc(c.ours, func(t *trial) bool { return t.name == config.BackendCUDA })
 	for i, share := range []float64{0.9, 0.6} {
-		row := c.rows[i]
-		c.all().sample(5, time.Second, always(fmt.Sprint(row, " ", c.scaled(1<<26), " ", c.scaled(50))))
-		c.agree("result")
-		for j, t := range c.ours {
-			switch {
-			case j == cuda:
-				c.compare(row, microseconds, timesFaster(share), t, c.rivals...)
-			case cuda >= 0:
-				c.compare(row, microseconds, target{ofRatio, atMost, 1.15}, t, c.ours[cuda])
-			default:
-				c.compare(row, microseconds, target{Of: ofValue}, t)
-			}
+		c.againstCUB(c.rows[i], request("%s %d %d", c.rows[i], c.scaled(1<<26), c.scaled(50)),
+			timesFaster(share), target{ofRatio, atMost, 1.15})
+	}
+}
+
+// againstCUB compares CUDA with CUB, and OpenCL with CUDA.
+func (c *contest) againstCUB(row string, requests []string, ofCUDA, ofOpenCL target) {
+	cuda := slices.IndexFunc(c.ours, func(t *trial) bool { return t.name == config.BackendCUDA })
+	c.all().sample(5, time.Second, always(requests...))
+	c.agree("result")
+	for j, t := range c.ours {
+		switch {
+		case j == cuda:
+			c.compare(row, microseconds, ofCUDA, t, c.rivals...)
+		case cuda >= 0:
+			c.compare(row, microseconds, ofOpenCL, t, c.ours[cuda])
+		default:
+			c.compare(row, microseconds, target{Of: ofValue}, t)
 		}
 	}
 }

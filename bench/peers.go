@@ -43,6 +43,7 @@ func peerCommands(work string) map[string]command {
 		return sync.OnceValues(func() (string, error) { return compilePeer(work, name, flags) })
 	}
 	driver, torch := program("driver_pools", cudaFlags), program("torch_pool", torchFlags)
+	cub := program("cub", cubFlags)
 	const setting = "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:"
 	return map[string]command{
 		peerRaw:        {program: driver, args: []string{peerRaw}},
@@ -50,8 +51,9 @@ func peerCommands(work string) map[string]command {
 		peerAsync:      {program: driver, args: []string{peerAsync}},
 		peerTorch:      {program: torch, env: []string{setting + "False"}},
 		peerExpandable: {program: torch, env: []string{setting + "True"}},
-		peerCUB:        {program: program("cub", cubFlags)},
 		peerMPI:        {program: program("cuda_mpi", mpiFlags), onTwoRanks: true},
+		peerCUB:        {program: cub},
+		peerResizing:   {program: cub},
 		peerGraph:      {program: program("cuda_graph", cudaFlags)},
 
 		config.BackendCUDA + baselineSuffix:   {program: program("cuda_data", cudaFlags)},

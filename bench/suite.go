@@ -45,7 +45,7 @@ func run(o options, out io.Writer) (err error) {
 		return err
 	}
 	contests := s.plan(slices.Concat(experiments, libraryExperiments(o), dataExperiments(), stepExperiments(),
-		groupExperiments(), rankExperiments(), timelineExperiments(), uneditedExperiments(o)))
+		groupExperiments(), rankExperiments(), particleExperiments(), timelineExperiments(), uneditedExperiments(o)))
 	if len(contests) == 0 {
 		return fmt.Errorf("no row matches %q; --list names them", o.only)
 	}

@@ -73,6 +73,10 @@ var verbs = map[string]func(*worker, arguments) (reply, error){
 	"ranks-heat": (*worker).ranksHeat,
 	"ranks-cg":   (*worker).ranksCG,
 
+	"sort":   (*worker).sort,
+	"select": (*worker).selectHalf,
+	"resize": (*worker).resize,
+
 	"record":         (*worker).record,
 	"stop-recording": (*worker).stopRecording,
 	"last-span":      (*worker).lastSpan,

@@ -33,18 +33,13 @@ func timeOp[T ops.Number](w *worker, a arguments, results int,
 	defer func() { err = errors.Join(err, scope.Free()) }()
 	src, srcErr := devmgr.AllocIn[T](&scope, w.queue, a.number(0))
 	dst, dstErr := devmgr.AllocIn[T](&scope, w.queue, results)
-	run := func(count int) (err error) {
-		for i := 0; i < count && err == nil; i++ {
-			err = op(w.queue, dst, src)
-		}
-		return errors.Join(err, w.sync())
-	}
-	if err := errors.Join(srcErr, dstErr, devmgr.Fill(w.queue, src, 1), run(2)); err != nil {
+	fillErr := devmgr.Fill(w.queue, src, 1)
+	r, err := w.timeWarm(a.number(1), func() error { return op(w.queue, dst, src) })
+	if err = errors.Join(srcErr, dstErr, fillErr, err); err != nil {
 		return nil, err
 	}
-	r, err := w.timed(a.number(1), func() error { return run(a.number(1)) })
 	var last [1]T
-	err = errors.Join(err, devmgr.Download(w.queue, last[:], dst.Slice(results-1, results)))
+	err = devmgr.Download(w.queue, last[:], dst.Slice(results-1, results))
 	r["result"] = float64(last[0])
 	return r, err
 }

@@ -22,6 +22,7 @@ type mapping struct {
 	span
 	chunk    *chunk
 	unmapped bool // by a source that cannot alias, when the chunk left
+	vacated  bool // while it lies in addresses that are [vacated]
 }
 
 // mappingAt is the mapping that covers an address, or nil.

@@ -42,6 +42,8 @@ type heap struct {
 	spareSpans *busySpan
 	scratch    [fewMarks]progress.Mark
 	history    sizeHistory
+	// headrooms keep addresses for the buffers that they follow, which have grown. They are not free, nor counted as taken.
+	headrooms []*block
 	// Blocks of up to maxSmall bytes are small. Those of Front.AllocWhole are whole, whatever their size.
 	small, large, whole arena
 }
@@ -129,6 +131,7 @@ func (h *heap) cut(from *block, size int64) *block {
 func (h *heap) restore(b *block) {
 	if b.size > maxSmall {
 		h.history.noteFree(b.size)
+		h.dropHeadroom(b)
 	}
 	b = h.enter(b)
 	// Initial memory that was lent to small blocks goes back as soon as they have left it.

@@ -1,6 +1,7 @@
 package bufpool
 
 import (
+	"errors"
 	"slices"
 	"testing"
 
@@ -25,12 +26,14 @@ type model struct {
 }
 
 type modelBuffer struct {
-	handle Handle
-	place  Place
-	size   int64
-	freed  bool
-	hold   *Hold
-	memory []pageDouble
+	handle  Handle
+	place   Place
+	size    int64
+	freed   bool
+	resized bool
+	lineage *modelBuffer // the buffer as it was allocated, before any Resize
+	hold    *Hold
+	memory  []pageDouble
 }
 
 type modelUse struct {
@@ -103,14 +106,22 @@ func (m *model) alloc(t *rapid.T) {
 		}
 		return
 	}
+	m.admit(t, h, size, nil)
+}
+
+// admit checks a new buffer, which Resize has made of another unless that is nil.
+func (m *model) admit(t *rapid.T, h Handle, size int64, resized *modelBuffer) *modelBuffer {
 	place, err := h.Place()
 	require.NoError(t, err)
 	b := &modelBuffer{handle: h, place: place, size: size}
+	b.lineage = b
 	b.memory = place.Region.(*regionDouble).memoryOf(b.bytes())
 	for _, use := range m.uses {
-		require.False(t, use.mark.Pending() && b.aliases(use.buffer), "a chunk is moved under work")
+		// A chunk may move under work only along with its buffer, whose marks then stay on its bytes.
+		require.False(t, resized == nil && use.mark.Pending() && b.aliases(use.buffer) && !use.buffer.resized,
+			"a chunk is moved under work")
 	}
-	require.Zero(t, place.Offset%o.Alignment)
+	require.Zero(t, place.Offset%m.pool.options.Alignment)
 	require.GreaterOrEqual(t, place.Size, size)
 	for _, other := range m.buffers {
 		require.False(t, other.touches(place.Region, b.bytes()), "two buffers overlap")
@@ -119,6 +130,36 @@ func (m *model) alloc(t *rapid.T) {
 	m.buffers = append(m.buffers, b)
 	m.live += size
 	m.peak = max(m.peak, m.live)
+	return b
+}
+
+// resize takes the resized buffer for another, whose uses must follow those of the old one.
+func (m *model) resize(t *rapid.T) {
+	old, q := m.buffer(t), m.queue(t)
+	size := max(1, old.size*rapid.Int64Range(1, 300).Draw(t, "per cent")/100)
+	h, err := q.Resize(old.handle, size, func(Handle, int64, int64) error {
+		if rapid.IntRange(0, 7).Draw(t, "copy") == 7 {
+			return ErrClosed
+		}
+		return nil
+	})
+	if h.IsZero() {
+		require.True(t, err == nil || errors.Is(err, ErrClosed) || errors.Is(err, ErrOutOfMemory) || old.freed, err)
+		return
+	}
+	require.Nil(t, old.hold, "a held buffer has been resized")
+	require.ErrorIs(t, old.handle.Check(), ErrFreed)
+	m.buffers = slices.DeleteFunc(m.buffers, func(other *modelBuffer) bool { return other == old })
+	m.live -= old.size
+	b := m.admit(t, h, size, old)
+	for _, use := range m.uses {
+		if use.buffer == old && use.mark.Pending() {
+			require.True(t, slices.ContainsFunc(h.lease.block.marks, func(own mark) bool {
+				return own.Clock == use.mark.Clock && own.Seq >= use.mark.Seq
+			}), "a use is forgotten")
+		}
+	}
+	old.resized, b.lineage = true, old.lineage
 }
 
 func (m *model) use(t *rapid.T) {
@@ -138,7 +179,7 @@ func (m *model) use(t *rapid.T) {
 		m.follow(q, wait)
 	}
 	for _, earlier := range m.uses {
-		if earlier.buffer != b && earlier.buffer.touches(b.place.Region, b.bytes()) {
+		if earlier.buffer.lineage != b.lineage && earlier.buffer.touches(b.place.Region, b.bytes()) {
 			ordered := earlier.mark.Clock == q.clock || earlier.mark.Clock.Done() >= earlier.mark.Seq ||
 				m.after[[2]*progress.Clock{q.clock, earlier.mark.Clock}] >= earlier.mark.Seq
 			require.True(t, ordered, "bytes are reused before their marks allow")
@@ -172,7 +213,7 @@ func (m *model) actions() map[string]func(*rapid.T) {
 	free := func(t *rapid.T) { m.free(t, m.buffer(t)) }
 	return map[string]func(*rapid.T){
 		"": m.check, "alloc": m.alloc, "alloc again": m.alloc, "use": m.use, "use again": m.use,
-		"free": free, "free again": free,
+		"free": free, "free again": free, "resize": m.resize,
 		"hold": func(t *rapid.T) {
 			switch b := m.buffer(t); {
 			case b.hold == nil:
@@ -243,6 +284,7 @@ func TestPoolAgreesWithAModel(t *testing.T) {
 		m := &model{after: map[[2]*progress.Clock]uint64{}}
 		m.pool, m.source = newPool(t, o)
 		m.pool.options.AliasesChunks = rapid.Bool().Draw(t, "aliases")
+		m.pool.options.CopyChunk = func(Region, int64, Region, int64, int64) {}
 		m.source.noAddresses = rapid.IntRange(0, 7).Draw(t, "addresses") == 7
 		if rapid.Bool().Draw(t, "crowded") {
 			m.source.capacity = max(m.source.used, o.Limit/2)
@@ -264,6 +306,7 @@ func TestPoolAgreesWithAModel(t *testing.T) {
 			m.free(t, m.buffers[0])
 		}
 		require.NoError(t, m.pool.Trim())
+		require.Empty(t, m.pool.vacated)
 		require.Zero(t, m.source.used, "everything merges back")
 		require.Zero(t, m.pool.heap.taken)
 		for _, q := range m.queues {

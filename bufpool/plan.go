@@ -97,7 +97,7 @@ func (pl *plan) offer(c *chunk) {
 // earlierMappings yields the mappings that chunks have left in the block, and where the next requests are likely to go.
 func (pl *plan) earlierMappings(yield func(*mapping)) {
 	pl.segment.mappingsIn(span{pl.block.lo, pl.block.hi + maxChunk}, func(m *mapping) {
-		if m != m.chunk.current {
+		if m != m.chunk.current && !m.vacated {
 			yield(m)
 		}
 	})

@@ -21,6 +21,8 @@ type Options struct {
 	MaxSlab   int64 // the largest slab that the source makes; 0 for any size
 	// AliasesChunks says that Region.Alias works.
 	AliasesChunks bool
+	// CopyChunk, unless nil, copies idle pages at once. It lets Resize move a buffer chunk by chunk without aliases.
+	CopyChunk func(to Region, toOffset int64, from Region, fromOffset, size int64)
 	// HostMemory says that the CPU uses the buffers. A block is then busy even for the queue that last used it, and
 	// Close leaves the memory of leaked buffers in place, because slices of it may still be in use.
 	HostMemory bool
@@ -60,6 +62,7 @@ type Pool struct {
 	claimed    int64
 	claimEnded chan struct{} // made by a request that waits for a claim to end, and closed when one does
 	heap       heap
+	vacated    []vacated // changes under both locks
 
 	// growing is held while the pool takes or moves memory, and never while it waits for a queue.
 	growing sync.Mutex
@@ -116,6 +119,7 @@ func (p *Pool) unlock() { p.mu.unlockLong() }
 func (p *Pool) lockBoth() {
 	p.growing.Lock()
 	p.lock()
+	p.freeVacated()
 }
 
 func (p *Pool) unlockBoth() {
@@ -167,6 +171,7 @@ func (p *Pool) Trim() error {
 	defer p.unlockBoth()
 	p.endPrivacy()
 	p.emptyIdleCaches()
+	p.heap.dropHeadrooms()
 	p.bothUnlocked(p.workOnFreeBlocks().await)
 	p.grownForOverlap = 0
 	p.trims++
@@ -216,7 +221,7 @@ func (p *Pool) Close() (left bool, err error) {
 	}
 	segments := p.segments
 	p.closed.Store(true)
-	p.segments, p.reserved = nil, 0
+	p.segments, p.reserved, p.vacated, p.heap.headrooms = nil, 0, nil, nil
 	p.heap.small.bins, p.heap.large.bins, p.heap.whole.bins = bins{}, bins{}, bins{}
 	p.endClaim(0)
 	p.unlock()

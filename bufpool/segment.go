@@ -20,8 +20,8 @@ type Region interface {
 	// Map puts one chunk of memory behind whole pages, all or none.
 	Map(offset, size int64) error
 	// Alias maps at offset the chunk that another range of the same source, or this one, has at fromOffset. The chunk's
-	// memory lasts until its last mapping is unmapped. The pool uses one mapping at a time, and expects no contents to
-	// carry over. It is called only if Options.AliasesChunks is set.
+	// memory lasts until its last mapping is unmapped. The pool uses one mapping at a time, and the contents carry over.
+	// It is called only if Options.AliasesChunks is set.
 	Alias(offset int64, from Region, fromOffset, size int64) error
 	// Unmap undoes one Map or Alias, whose pages no work uses.
 	Unmap(offset, size int64) error

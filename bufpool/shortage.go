@@ -65,6 +65,7 @@ func (p *Pool) attempt(r *request) (*block, error) {
 		return nil, ErrClosed
 	}
 	p.emptyIdleCaches()
+	p.heap.dropHeadrooms()
 	for _, b := range r.claims {
 		p.endClaim(b.size)
 		p.heap.restore(b)
@@ -114,6 +115,14 @@ func (p *Pool) planWithMoves(r *request, s spot) *plan {
 	pl := p.newPlan(s.block.segment, s.bytes(r.size), r.size)
 	certain, possible := p.newMemory(r)
 	pl.allow(certain)
+	p.offerIdleChunks(pl)
+	// A source that has refused is asked for no more than must be.
+	pl.allow(max(0, min(-pl.spare, possible-certain)))
+	return pl
+}
+
+// offerIdleChunks offers first those that have been where the plan needs them.
+func (p *Pool) offerIdleChunks(pl *plan) {
 	var around *block
 	pl.earlierMappings(func(m *mapping) {
 		now := m.chunk.current
@@ -133,9 +142,6 @@ func (p *Pool) planWithMoves(r *request, s spot) *plan {
 			pl.offer(piece.chunk)
 		}
 	}
-	// A source that has refused is asked for no more than must be.
-	pl.allow(max(0, min(-pl.spare, possible-certain)))
-	return pl
 }
 
 // moveAnywhere moves idle chunks to any address where they are enough, or else waits for busy ones.

@@ -63,7 +63,7 @@ func (d *Device) watch(v engine.View) error {
 		calls := &d.manager.core().Calls
 		err := calls.Enter()
 		if err == nil {
-			err = d.core().SetGuards(v)
+			err = d.core().SetGuards(v, 0)
 			calls.Leave()
 		}
 		if err != nil {
@@ -105,12 +105,9 @@ func (d *Device) freeWatched(w engine.View) error {
 		}
 		defer d.manager.core().Calls.Leave()
 	}
-	e, live := d.ledger.remove(w)
+	e, live := d.ledger.end(w)
 	if !live {
 		return ErrFreed
-	}
-	if !w.IsPinned() {
-		d.ledger.log.write(func(rows *trace.Writer) error { return rows.Free(e.id, e.Size(), w.Maker().ID()) })
 	}
 	var overrun error
 	if d.core().Guard() != 0 {
@@ -120,6 +117,43 @@ func (d *Device) freeWatched(w engine.View) error {
 		return err
 	}
 	return overrun
+}
+
+// end removes a buffer, and logs that.
+func (l *ledger) end(w engine.View) (entry, bool) {
+	e, live := l.remove(w)
+	if live && !w.IsPinned() {
+		l.log.write(func(rows *trace.Writer) error { return rows.Free(e.id, e.Size(), w.Maker().ID()) })
+	}
+	return e, live
+}
+
+// watchResized enters a buffer in the place of the one that it was. The caller has entered the manager's calls.
+func (d *Device) watchResized(q *Queue, old, v engine.View) {
+	if d.ledger == nil {
+		return
+	}
+	d.ledger.end(old)
+	d.ledger.add(v, v.IsPinned())
+	if d.core().Guard() != 0 {
+		if err := d.core().SetGuards(v, min(old.Size(), v.Size())); err != nil {
+			q.core().Fail(err) // it is too late for Resize to fail
+		}
+	}
+}
+
+// checkGuardsOf reports an overrun of a live buffer, if it has guards.
+func (d *Device) checkGuardsOf(w engine.View) error {
+	if d.core().Guard() == 0 {
+		return nil
+	}
+	d.ledger.mu.Lock()
+	e, live := d.ledger.entries[w.Handle()]
+	d.ledger.mu.Unlock()
+	if !live {
+		return ErrFreed
+	}
+	return d.checkGuards(e, false)
 }
 
 func (d *Device) checkGuards(e entry, freeing bool) error {

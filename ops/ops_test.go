@@ -30,8 +30,8 @@ type bench struct {
 	scope devmgr.Scope
 }
 
-func newBench(t *testing.T, cfg config.Config, opts ...devmgr.Option) *bench {
-	b, devices := &bench{T: t}, testrig.Open(t, cfg, opts...).Devices()
+func newBench(t *testing.T, cfg config.Config) *bench {
+	b, devices := &bench{T: t}, testrig.Open(t, cfg).Devices()
 	var err error
 	b.q, err = devices[0].Queue("compute")
 	require.NoError(t, err)

@@ -85,12 +85,15 @@ func chunkOutlastsItsFirstMapping(r *rig) {
 	r.ok(r.ctx.Map(first, page, 3*page))
 	assert.ErrorIs(r, r.ctx.Unmap(first, page, page), backend.ErrRefused, "part of a chunk")
 	assert.ErrorIs(r, r.ctx.Alias(second, 0, first, page, page), backend.ErrRefused, "part of a chunk")
+	r.ok(q.Write(window(Whole(first), 3*page, page), noise(2, page)))
+	r.expect(q, window(Whole(first), 3*page, page), noise(2, page))
 	r.ok(r.ctx.Alias(first, 4*page, first, page, 3*page))
 	r.ok(r.ctx.Alias(second, 0, first, 4*page, 3*page))
 	r.later(func() error { return r.ctx.Unmap(second, 0, 3*page) })
 	r.ok(r.ctx.Unmap(first, page, 6*page))
 
 	last := window(Whole(second), 2*page, page)
+	r.expect(q, last, noise(2, page))
 	r.ok(q.Write(last, noise(1, page)))
 	r.expect(q, last, noise(1, page))
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/internal/driver"
 	"github.com/gpuyard/gpuyard/internal/native"
 	"github.com/gpuyard/gpuyard/internal/selection"
@@ -70,6 +71,9 @@ func (d *Device) Open(faults func(call string) error) (err error) {
 	}
 	if err := d.checkPages(); err != nil {
 		return err
+	}
+	if d.Plan.Info.Backend == config.BackendHost {
+		d.Plan.Memory.CopyChunk = copyHostChunk
 	}
 	if d.Memory, err = bufpool.New(&source{device: d, guard: d.Guard()}, d.Plan.Memory); err != nil {
 		return fmt.Errorf("taking pool.initial: %w", err)

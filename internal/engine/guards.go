@@ -79,11 +79,12 @@ func (d *Device) onGuarded(v View, f func(guarded) error) error {
 	})
 }
 
-// SetGuards sets a new buffer's guards and poisons it. The caller has entered the manager's calls.
-func (d *Device) SetGuards(v View) error {
+// SetGuards sets a buffer's guards, and poisons it after the bytes that a Resize has kept. The caller has entered the
+// manager's calls.
+func (d *Device) SetGuards(v View, kept int64) error {
 	guard := d.Guard()
 	return d.onGuarded(v, func(g guarded) error {
-		return errors.Join(g.fill(0, g.start, guardByte), g.fill(g.start, v.size, newPoison),
+		return errors.Join(g.fill(0, g.start, guardByte), g.fill(g.start+kept, v.size-kept, newPoison),
 			g.fill(g.start+v.size, guard, guardByte))
 	})
 }

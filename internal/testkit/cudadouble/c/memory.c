@@ -3,6 +3,7 @@
 typedef struct {
 	object object;
 	size_t size;
+	void *bytes;    // shared, so that every mapping shows them
 	int references; // the handle and each mapping
 } physical;
 
@@ -237,14 +238,18 @@ EXPORT int cuMemCreate(physical **handle, size_t size, const properties *p, uint
 	REQUIRE(p->handle_types == 0 && p->flags == 1 << 8, INVALID_VALUE);
 	REQUIRE(p->ordinal == here->ordinal, INVALID_CONTEXT);
 	REQUIRE(size <= options.memory - here->used, OUT_OF_MEMORY);
+	void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	REQUIRE(bytes != MAP_FAILED, OUT_OF_MEMORY);
 	here->used += size;
 	*handle = create(PHYSICAL, here, sizeof **handle);
-	(*handle)->size = size, (*handle)->references = 1;
+	(*handle)->size = size, (*handle)->bytes = bytes, (*handle)->references = 1;
 	return OK;
 }
 
 static void drop(physical *p) {
-	if (--p->references == 0) p->object.device->used -= p->size;
+	if (--p->references) return;
+	p->object.device->used -= p->size;
+	munmap(p->bytes, p->size);
 }
 
 EXPORT int cuMemRelease(physical *p) { RELEASE; OWN(p, PHYSICAL); drop(p); return destroy(p); }
@@ -255,7 +260,7 @@ EXPORT int cuMemMap(uintptr_t start, size_t size, size_t offset, physical *p, ui
 	const region *range = overlapping(&reservations, start, 1);
 	REQUIRE(range && start + size <= range->start + range->size && start % PAGE == 0, INVALID_VALUE);
 	REQUIRE(size == p->size && !offset && !flags && !overlapping(&regions, start, size), INVALID_VALUE);
-	REQUIRE(map(start, size, PROT_READ | PROT_WRITE), OUT_OF_MEMORY);
+	REQUIRE(mremap(p->bytes, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, (void *)start) != MAP_FAILED, OUT_OF_MEMORY);
 	p->references++;
 	insert(&regions, (region){.start = start, .size = size, .kind = MAPPING, .owner = here, .backing = p});
 	return OK;

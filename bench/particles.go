@@ -1,0 +1,40 @@
+package main
+
+import (
+	"time"
+
+	"github.com/gpuyard/gpuyard/config"
+)
+
+// peerResizing allocates a larger array from CUDA's own pool, copies, and frees.
+const peerResizing = "cudaMallocAsync"
+
+func particleExperiments() []experiment {
+	const host = config.BackendHost
+	return inGroup("particles", []experiment{
+		{
+			rows: []string{"sort", "sort-small", "select", "select-small"}, peers: onCUDA(peerCUB), shared: true,
+			except: host, run: arrangingAgainstCUB,
+		},
+		{
+			rows: []string{"resize", "resize/footprint"}, peers: onCUDA(peerResizing), onlyOn: config.BackendCUDA,
+			run: resizeAgainstCopying,
+		},
+	})
+}
+
+func arrangingAgainstCUB(c *contest) {
+	const small = 1 << 15
+	report, nearCUDA := target{Of: ofValue}, target{ofRatio, atMost, 1.25}
+	c.againstCUB(c.rows[0], request("sort %d %d", c.scaled(1<<24), c.scaled(20)), timesFaster(0.6), nearCUDA)
+	c.againstCUB(c.rows[1], request("sort %d %d", small, c.scaled(200)), report, report)
+	c.againstCUB(c.rows[2], request("select %d %d", c.scaled(1<<26), c.scaled(20)), timesFaster(0.7), nearCUDA)
+	c.againstCUB(c.rows[3], request("select %d %d", small, c.scaled(200)), report, report)
+}
+
+func resizeAgainstCopying(c *contest) {
+	c.all().sample(3, 2*time.Second, always(request("resize %d 8 20", c.scaled(1<<30))...))
+	footprint := field("footprint", "x", 1)
+	c.report(c.rows[0], microseconds, timesFaster(3))
+	c.report(c.rows[1], footprint, target{ofValue, atMost, 1.05})
+}

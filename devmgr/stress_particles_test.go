@@ -1,0 +1,55 @@
+package devmgr_test
+
+// The stress test's actions that resize, sort and select.
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/ops"
+)
+
+// resize replaces the model too, since a graph of the old buffer is to be refused.
+func (w *stressWorker) resize() error {
+	i := w.IntN(len(w.buffers))
+	old := w.buffers[i]
+	n := 1 + w.IntN(min(2*old.Len(), 2<<20))
+	if w.IntN(100) == 0 && !old.pinned {
+		n = 1 + w.IntN(2<<20)
+	}
+	resized, err := devmgr.Resize(w.on(old.device, old), old.Buffer, n)
+	if err != nil {
+		return unlessShort(err, func() {})
+	}
+	b := *old
+	b.Buffer, b.want, w.buffers[i] = resized, make([]uint32, n), &b
+	kept := copy(b.want, old.want)
+	return w.fillPart(&b, kept, n-kept)
+}
+
+func (w *stressWorker) sort() error {
+	b := w.pick()
+	if b.pinned {
+		return nil
+	}
+	at, _, n := w.span(b, b)
+	err := ops.SortByKey(w.on(b.device, b), b.Slice(at, at+n), devmgr.Buffer[uint32]{})
+	return unlessShort(err, func() { slices.Sort(b.want[at : at+n]) })
+}
+
+// selectSome packs what is not 0 in the first half of a buffer into the second.
+func (w *stressWorker) selectSome() error {
+	b := w.pick()
+	if b.pinned {
+		return nil
+	}
+	q, n := w.on(b.device, b), b.Len()/2
+	count, err := devmgr.Alloc[int64](q, 1)
+	if err == nil {
+		err = ops.Select(q, b.Slice(n, b.Len()), b.Slice(0, n), devmgr.Cast[int32](b.Slice(0, n)), count)
+	}
+	return errors.Join(unlessShort(err, func() {
+		copy(b.want[n:], slices.DeleteFunc(slices.Clone(b.want[:n]), func(x uint32) bool { return x == 0 }))
+	}), count.Free())
+}
