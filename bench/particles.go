@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/gpuyard/gpuyard/config"
+	"github.com/gpuyard/gpuyard/examples/md/lj"
 )
 
 // peerResizing allocates a larger array from CUDA's own pool, copies, and frees.
@@ -20,6 +21,7 @@ func particleExperiments() []experiment {
 			rows: []string{"resize", "resize/footprint"}, peers: onCUDA(peerResizing), onlyOn: config.BackendCUDA,
 			run: resizeAgainstCopying,
 		},
+		{rows: []string{"md-1m/split", "md-32k/split"}, except: host, run: mdAgainstOneDevice},
 	})
 }
 
@@ -30,6 +32,20 @@ func arrangingAgainstCUB(c *contest) {
 	c.againstCUB(c.rows[1], request("sort %d %d", small, c.scaled(200)), report, report)
 	c.againstCUB(c.rows[2], request("select %d %d", c.scaled(1<<26), c.scaled(20)), timesFaster(0.7), nearCUDA)
 	c.againstCUB(c.rows[3], request("select %d %d", small, c.scaled(200)), report, report)
+}
+
+func mdAgainstOneDevice(c *contest) {
+	for i, run := range []struct {
+		size, rounds int
+		most         float64
+	}{{63, 5, 1.05}, {20, 20, 1.15}} {
+		if c.quick {
+			run.size = lj.MinSize
+		}
+		in := func(parts int) []string { return request("md %d %d %d", run.size, parts, c.scaled(run.rounds)) }
+		whole := c.sampleBoth("one-device", in(4), in(1))
+		c.compare(c.rows[i], microseconds, target{ofRatio, atMost, run.most}, c.ours[0], whole)
+	}
 }
 
 func resizeAgainstCopying(c *contest) {

@@ -76,6 +76,7 @@ var verbs = map[string]func(*worker, arguments) (reply, error){
 	"sort":   (*worker).sort,
 	"select": (*worker).selectHalf,
 	"resize": (*worker).resize,
+	"md":     (*worker).md,
 
 	"record":         (*worker).record,
 	"stop-recording": (*worker).stopRecording,

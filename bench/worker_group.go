@@ -5,7 +5,6 @@ import (
 	_ "embed"
 	"errors"
 
-	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/group"
 	"github.com/gpuyard/gpuyard/ops"
@@ -108,12 +107,7 @@ func dotOnHost(g *group.Group, each []devmgr.Buffer[float64], a, b *group.Array[
 // cg SIZE PARTS ITERATIONS MODE splits the device, and times iterations in a mode: replay or host-sum. It also gives
 // the squared residual after warm-up.
 func (w *worker) cg(a arguments) (_ reply, err error) {
-	cfg := w.config()
-	cfg.Devices.List, cfg.Split = []config.Selector{{Backend: w.backend, Index: w.device.Info().Ordinal}}, a.number(1)
-	if err := w.open(cfg); err != nil {
-		return nil, err
-	}
-	g, err := group.All(w.manager, "compute")
+	g, err := w.splitInto(a.number(1))
 	if err != nil {
 		return nil, err
 	}

@@ -127,6 +127,9 @@ func wholeRun(cfg config.Config, s *saboteur, kernelsRun bool) (solo [2]error, a
 			func() error { return groupWork(queues[:]...) },
 		)
 	}
+	if all == nil && kernelsRun {
+		all = particleWork(queues[:]...)
+	}
 	return solo, errors.Join(all, scope.Free(), m.Close())
 }
 

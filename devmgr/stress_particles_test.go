@@ -1,12 +1,13 @@
 package devmgr_test
 
-// The stress test's actions that resize, sort and select.
+// The stress test's actions that resize, sort, select and send.
 
 import (
 	"errors"
 	"slices"
 
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/group"
 	"github.com/gpuyard/gpuyard/ops"
 )
 
@@ -52,4 +53,43 @@ func (w *stressWorker) selectSome() error {
 	return errors.Join(unlessShort(err, func() {
 		copy(b.want[n:], slices.DeleteFunc(slices.Clone(b.want[:n]), func(x uint32) bool { return x == 0 }))
 	}), count.Free())
+}
+
+// send routes the first half of each buffer, or the start of it, to the second halves.
+func (w *stressWorker) send() (err error) {
+	g, buffers, err := w.team()
+	if g == nil {
+		return err
+	}
+	room := slices.MinFunc(buffers, func(a, b *modelled) int { return a.Len() - b.Len() }).Len() / 2
+	var dst, src []devmgr.Buffer[uint32]
+	var to group.Buffers[int32]
+	defer func() { err = errors.Join(err, to.Free()) }()
+	arrivals := make([][]uint32, len(buffers))
+	for i, b := range buffers {
+		parts := make([]int32, w.IntN(room/len(buffers)+1))
+		for j := range parts {
+			if parts[j] = w.Int32N(int32(len(buffers))+1) - 1; parts[j] >= 0 {
+				arrivals[parts[j]] = append(arrivals[parts[j]], b.want[j])
+			}
+		}
+		onDevice, err := devmgr.Alloc[int32](g.Queues()[i], len(parts))
+		if to = append(to, onDevice); err == nil {
+			err = devmgr.Upload(g.Queues()[i], onDevice, parts)
+		}
+		if err != nil {
+			return unlessShort(err, func() {})
+		}
+		src, dst = append(src, b.Slice(0, len(parts))), append(dst, b.Slice(b.Len()/2, b.Len()))
+	}
+	r, err := group.NewRouting(g, to)
+	if err != nil {
+		return unlessShort(err, func() {})
+	}
+	err = w.perhapsReplayed(g, func(g *group.Group) error { return group.Send(g, r, dst, src) })
+	return errors.Join(r.Free(), unlessShort(err, func() {
+		for i, b := range buffers {
+			copy(b.want[b.Len()/2:], arrivals[i])
+		}
+	}))
 }
