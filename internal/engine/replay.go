@@ -102,7 +102,7 @@ func (g *Graph) replay(first *runner) (err error) {
 			inLibrary = true // and it stays so if the library fails or panics
 			err = s.foreign.run(r)
 			inLibrary = err != nil
-		default:
+		case g.steps[s.awaits].branch != s.branch:
 			err = r.follow(g.steps[s.awaits].mark, s.cause)
 		}
 		if s.awaited && err == nil {
