@@ -51,7 +51,7 @@ func (w *worker) sources() map[string]devmgr.Source {
 		"spin":      {Name: "spin.cl", OpenCL: spinText, CUDA: spinText, Go: onHost, Defines: timer},
 		"write_all": {Name: "write.cl", OpenCL: writeText},
 		"cg":        cgSource,
-		"reduce":    builtin.Source[float64](256),
+		"reduce":    builtin.Source[float64](256, builtin.UsesTiles|builtin.UsesFinish),
 		"mover":     builtin.MoverSource,
 	}
 }

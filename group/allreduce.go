@@ -44,7 +44,7 @@ func allReduce[T ops.Number](g *Group, op Op, each []devmgr.Buffer[T]) (err erro
 	if n == 0 || len(each) == 1 {
 		return nil
 	}
-	kernels, err := kernelsOf(make([]*builtin.Kernels[T], 0, usualSize), g, &callAllReduce)
+	kernels, err := kernelsOf(make([]*builtin.Kernels[T], 0, usualSize), g, &callAllReduce, builtin.UsesCombine)
 	if err != nil {
 		return err
 	}

@@ -107,7 +107,7 @@ func (r reduction[T]) run(g *Group, each []devmgr.Buffer[T]) (err error) {
 	if err := checkEach(g, each, 1); err != nil {
 		return err
 	}
-	kernels, err := kernelsOf(make([]*builtin.Kernels[T], 0, usualSize), g, r.call)
+	kernels, err := kernelsOf(make([]*builtin.Kernels[T], 0, usualSize), g, r.call, builtin.UsesTiles|builtin.UsesFinish)
 	if err != nil {
 		return err
 	}
@@ -203,10 +203,10 @@ func checkEach[T any](g *Group, each []devmgr.Buffer[T], n int) error {
 }
 
 // kernelsOf appends the kernels of a call for each device.
-func kernelsOf[T ops.Number](kernels []*builtin.Kernels[T], g *Group, call *builtin.Call,
+func kernelsOf[T ops.Number](kernels []*builtin.Kernels[T], g *Group, call *builtin.Call, uses builtin.Uses,
 ) ([]*builtin.Kernels[T], error) {
 	for i := range g.queues {
-		k, err := builtin.For[T](g.device(i), call)
+		k, err := builtin.For[T](g.device(i), call, uses)
 		if err != nil {
 			return nil, err
 		}

@@ -74,7 +74,7 @@ func reduce[T Number](q *devmgr.Queue, call *builtin.Call, op builtin.Op, dst, a
 			return fmt.Errorf("the second source: %w", err)
 		}
 	}
-	k, err := builtin.For[T](q.Device(), call)
+	k, err := builtin.For[T](q.Device(), call, builtin.UsesTiles|builtin.UsesFinish)
 	if err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func Scan[T Number](q *devmgr.Queue, dst, src devmgr.Buffer[T]) error {
 	if to, from := engine.Of(dst), engine.Of(src); to.Overlaps(from) && to.Offset() != from.Offset() {
 		return wrap(&callScan, errclass.Invalidf("the source and the destination overlap, and are not the same"))
 	}
-	k, err := builtin.For[T](q.Device(), &callScan)
+	k, err := builtin.For[T](q.Device(), &callScan, builtin.UsesTiles|builtin.UsesScan)
 	if err == nil {
 		err = scan(q, k, dst, src)
 	}

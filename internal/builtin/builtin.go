@@ -54,11 +54,23 @@ type Kernels[T Number] struct {
 	group                        int
 }
 
+// Uses says which of the Kernels a call needs. Only those are built, since its first use waits for them.
+type Uses int
+
+// The bits are those of kernels.cl.
+const (
+	UsesTiles Uses = 1 << iota
+	UsesFinish
+	UsesCombine
+	UsesScan
+)
+
 // memoKey finds a device's kernels. It holds a pointer and nothing else, so that a look-up makes no Go allocation.
 type memoKey[T any] struct{ call *Call }
 
-// For gives the kernels of a call on a device. The first time for each type, it blocks while they are built.
-func For[T Number](d *devmgr.Device, call *Call) (*Kernels[T], error) {
+// For gives the kernels of a call on a device. The first time for each type, it blocks while they are built. A call's
+// uses never change.
+func For[T Number](d *devmgr.Device, call *Call, uses Uses) (*Kernels[T], error) {
 	if known, ok := engine.Of(d).Memo.Load(memoKey[T]{call}); ok {
 		return known.(*Kernels[T]), nil
 	}
@@ -66,7 +78,7 @@ func For[T Number](d *devmgr.Device, call *Call) (*Kernels[T], error) {
 	if reflect.TypeFor[T]().Kind() == reflect.Float64 && !info.Doubles {
 		return nil, errclass.Invalidf("%s has no double precision", d)
 	}
-	k, err := build[T](d, *call, groupFor(info))
+	k, err := build[T](d, *call, groupFor(info), uses)
 	if err == nil {
 		engine.Of(d).Memo.Store(memoKey[T]{call}, k)
 	}
@@ -81,32 +93,35 @@ func groupFor(info devmgr.Info) int {
 	return 1 << (bits.Len(uint(min(info.MaxGroupItems, lanes))) - 1)
 }
 
-func build[T Number](d *devmgr.Device, call Call, group int) (*Kernels[T], error) {
+func build[T Number](d *devmgr.Device, call Call, group int, uses Uses) (*Kernels[T], error) {
 	k := &Kernels[T]{group: group}
-	program, err := d.Build(Source[T](group))
+	program, err := d.Build(Source[T](group, uses))
 	if err != nil {
 		return nil, err
 	}
-	for name, kernel := range map[string]**devmgr.Kernel{
-		"tiles": &k.tiles, "finish": &k.finish, "combine": &k.combine, "scan": &k.scan,
-	} {
+	kernels := [...]**devmgr.Kernel{&k.tiles, &k.finish, &k.combine, &k.scan}
+	for bit, name := range [...]string{"tiles", "finish", "combine", "scan"} {
+		if uses>>bit&1 == 0 {
+			continue
+		}
 		found, err := program.Kernel(name)
 		if err != nil {
 			return nil, err
 		}
-		*kernel = call.own(found)
+		*kernels[bit] = call.own(found)
 	}
 	return k, nil
 }
 
 // Source is the program for one type of element, and groups of so many work items.
-func Source[T Number](group int) devmgr.Source {
+func Source[T Number](group int, uses Uses) devmgr.Source {
 	return devmgr.Source{
-		Name: "gpuyard/kernels.cl", OpenCL: text, Go: goKernels[T](), Defines: defines(reflect.TypeFor[T](), group),
+		Name: "gpuyard/kernels.cl", OpenCL: text, Go: goKernels[T](),
+		Defines: defines(reflect.TypeFor[T](), group, uses),
 	}
 }
 
-func defines(element reflect.Type, group int) map[string]string {
+func defines(element reflect.Type, group int, uses Uses) map[string]string {
 	name, limit := "int", "INT"
 	if element.Size() == 8 {
 		name, limit = "long", "LONG"
@@ -125,7 +140,8 @@ func defines(element reflect.Type, group int) map[string]string {
 	}
 	return map[string]string{
 		"T": t, "U": u, "LOWEST": lowest, "HIGHEST": highest, "FLOATING": floating, "DOUBLES": doubles,
-		"SIZE": strconv.Itoa(int(element.Size())), "GROUP": strconv.Itoa(group), compile.OwnKernels: "",
+		"SIZE": strconv.Itoa(int(element.Size())), "GROUP": strconv.Itoa(group), "USES": strconv.Itoa(int(uses)),
+		compile.OwnKernels: "",
 	}
 }
 

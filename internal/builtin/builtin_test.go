@@ -56,7 +56,7 @@ func TestTheSizeOfAGroupDoesNotChangeTheBits(t *testing.T) {
 
 	var results [2][]float32
 	for i, group := range []int{1, 64} {
-		k, err := build[float32](d, "test", group)
+		k, err := build[float32](d, "test", group, UsesTiles|UsesFinish|UsesScan)
 		require.NoError(t, err)
 		first, second, cut := x.Slice(0, planeLen), x.Slice(planeLen, x.Len()), division.Message(0).Len()
 		results[i] = make([]float32, len(values))

@@ -11,6 +11,12 @@
 #define MIN 1
 #define MAX 2
 
+// USES has a bit for each kernel that is to be built.
+#define USES_TILES (USES & 1)
+#define USES_FINISH (USES & 2)
+#define USES_COMBINE (USES & 4)
+#define USES_SCAN (USES & 8)
+
 #define ROW 16
 #define LANES (ROW * ROW)
 #define DEPTH 16
@@ -85,6 +91,7 @@ static inline void fold_columns(int op, local T *lanes) {
     MEET;
 }
 
+#if USES_TILES
 // tiles writes the message of a part of n elements: its head, the result of each whole tile, and its tail. A group
 // does one tile. There is one group even with no whole tile, which writes a result only if the part is empty.
 GROUP_KERNEL void tiles(global T *message, global const T *a, global const T *b, long n, int head, int tail, int op) {
@@ -100,10 +107,12 @@ GROUP_KERNEL void tiles(global T *message, global const T *a, global const T *b,
     if (tile == get_num_groups(0) - 1)
         FOR_MY(i, tail) message[head + tile + results + i] = b ? multiply(a[end + i], b[end + i]) : a[end + i];
 }
+#endif
 
 #define EACH_OF_EIGHT(f) f(x0) f(x1) f(x2) f(x3) f(x4) f(x5) f(x6) f(x7)
 #define PARAMETER(x) , global T *x
 
+#if USES_FINISH
 // finish reduces the messages of all the parts of n elements, and writes the result to each x that is not NULL. The
 // boundaries between parts cut the tiles in cut_tiles. It runs as one group.
 GROUP_KERNEL void finish(global const T *messages, long n, global const int *cut_tiles, int cuts, int op
@@ -140,7 +149,9 @@ GROUP_KERNEL void finish(global const T *messages, long n, global const int *cut
         EACH_OF_EIGHT(WRITE_RESULT)
     }
 }
+#endif
 
+#if USES_COMBINE
 // combine applies the xs that are not NULL to each other, element by element and in order, and writes the results to
 // them all. The first is never NULL.
 kernel void combine(long n, int op EACH_OF_EIGHT(PARAMETER)) {
@@ -152,7 +163,9 @@ kernel void combine(long n, int op EACH_OF_EIGHT(PARAMETER)) {
     READ(x1) READ(x2) READ(x3) READ(x4) READ(x5) READ(x6) READ(x7)
     EACH_OF_EIGHT(WRITE)
 }
+#endif
 
+#if USES_SCAN
 // A lane of a scan adds up RUN neighbouring elements, which fits a group into 20 KiB of local memory. The padding keeps
 // the lanes on different banks of it.
 #define RUN (64 / SIZE)
@@ -238,3 +251,4 @@ GROUP_KERNEL void scan(global T *dst, global const T *src, global const T *offse
     }
 #endif
 }
+#endif
