@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/bufpool"
-	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/internal/driver"
 	"github.com/gpuyard/gpuyard/internal/native"
 	"github.com/gpuyard/gpuyard/internal/selection"
@@ -72,7 +71,7 @@ func (d *Device) Open(faults func(call string) error) (err error) {
 	if err := d.checkPages(); err != nil {
 		return err
 	}
-	if d.Plan.Info.Backend == config.BackendHost {
+	if d.Plan.Info.Unified {
 		d.Plan.Memory.CopyChunk = copyHostChunk
 	}
 	if d.Memory, err = bufpool.New(&source{device: d, guard: d.Guard()}, d.Plan.Memory); err != nil {
