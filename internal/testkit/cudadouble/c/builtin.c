@@ -62,4 +62,4 @@ static int run_combine(stream *s, const op *o) {
 	{"moves_cl", run_moves, {8, EIGHT, EIGHT, 24}, "*src7_cl"}, \
 	{"tiles_cl", run_tiles, {8, 8, 8, 8, 4, 4, 4, 24}, OF_UINT64}, \
 	{"finish_cl", run_finish, {8, 8, 8, 4, 4, EIGHT, 24}, OF_UINT64}, \
-	{"combine_cl", run_combine, {8, 4, EIGHT, 24}, OF_UINT64}
+	{"combine_cl", run_combine, {8, 4, EIGHT, 24}, "unsigned long long *x0_cl"}
