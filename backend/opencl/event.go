@@ -11,9 +11,11 @@ static result mark(cl_command_queue queue) {
 	return r;
 }
 
-// Without the flush, whoever polls or waits for the marker might do so for ever.
+// On a queue that runs in order a barrier means what a marker does, but NVIDIA's marker also waits for the kernels that
+// other queues are running. Without the flush, whoever polls or waits for the event might do so for ever.
 static result record(cl_command_queue queue, cl_event previous) {
-	result r = mark(queue);
+	result r = {0};
+	r.status = cl.clEnqueueBarrierWithWaitList(queue, 0, NULL, &r.handle);
 	if (r.status) return r;
 	r.status = cl.clFlush(queue);
 	cl_event unwanted = r.status ? r.handle : previous;
@@ -47,7 +49,7 @@ import (
 
 const markerCall = "clEnqueueMarkerWithWaitList"
 
-// event holds the marker that it was last recorded as, since OpenCL's own events are used once.
+// event holds the barrier that it was last recorded as, since OpenCL's own events are used once.
 type event struct{ handle C.cl_event }
 
 func eventOf(e backend.Event) *event { return cgo.Handle(e).Value().(*event) }
@@ -57,7 +59,7 @@ func (e *event) record(queue C.cl_command_queue) error {
 	if r.status == C.CL_SUCCESS {
 		e.handle = r.handle
 	}
-	return check(markerCall+" and clFlush", r.status)
+	return check("clEnqueueBarrierWithWaitList and clFlush", r.status)
 }
 
 // holdUntil, pollEvent and releaseEvent take 0 for an event that is complete.

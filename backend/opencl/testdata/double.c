@@ -57,9 +57,9 @@ word noted_clEnqueueNDRangeKernel(PARAMETERS) {
 	return FORWARD(clEnqueueNDRangeKernel);
 }
 
-word noted_clEnqueueMarkerWithWaitList(PARAMETERS) {
+word noted_clEnqueueBarrierWithWaitList(PARAMETERS) {
 	markers_not_flushed++;
-	return FORWARD(clEnqueueMarkerWithWaitList);
+	return FORWARD(clEnqueueBarrierWithWaitList);
 }
 
 word noted_clFlush(PARAMETERS) {
