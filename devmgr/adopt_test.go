@@ -192,7 +192,9 @@ func TestAnImportedBufferWorksLikeAnyOther(t *testing.T) {
 				far := allocate[uint32](l, l.far, 3000)
 				l.ok(devmgr.Copy(l.far, far, b))
 				same(l, want, contents(l, l.far, far))
-				same(l, slices.Concat(values[:skip], want, values[skip+3000:]), contents(owner, owner.q, theirs))
+				// Where the export is a copy, its owner can read only within it.
+				same(l, slices.Concat(want, values[skip+3000:]), contents(owner, owner.q, theirs.Slice(skip, 4000)))
+				same(l, values[:skip], contents(owner, owner.q, theirs.Slice(0, skip)))
 
 				refusal(l, b.Slice(0, 10).Free(), devmgr.ErrInvalid, "view")
 				l.ok(b.Free())

@@ -308,7 +308,7 @@ func TestDoOnAnyQueueFirstSendsWhatBatchesHold(t *testing.T) {
 func TestWhatABatchHoldsNeverRunsOnceItsQueueHasFailed(t *testing.T) {
 	onCUDA(t, func(l countedLab) {
 		q, b := l.newQueue("doomed"), holding(l.lab, l.q, []uint32{0})
-		step := func() error { l.add(q, b, b, 1); return nil }
+		step := func() error { return launchAdd(q, l.kernel(q, "add"), b, b, 1) }
 		l.ok(q.Batch(step))
 		refusal(l, q.Batch(func() error {
 			l.ok(step())

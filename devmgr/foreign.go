@@ -3,6 +3,7 @@ package devmgr
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 
 	"github.com/gpuyard/gpuyard/backend"
@@ -33,7 +34,10 @@ type Native struct {
 //
 // An error from f is returned and leaves the queue usable. F must not close the queue or its manager.
 func (q *Queue) Do(f func(Native) error, uses ...AnyBuffer) error {
-	return q.wrap("Do", q.callForeign(q.core().CheckRealCommand(), f, uses, q.core().Do))
+	return q.wrap("Do", q.callForeign(q.core().CheckRealCommand(), f, uses, func(call engine.ForeignFunc, views []engine.View) error {
+		// A program may keep the Native for its Context, so the engine's list must not change under it.
+		return q.core().Do(func(n backend.Native, buffers []uintptr) error { return call(n, slices.Clone(buffers)) }, views)
+	}))
 }
 
 // Enqueue is Do for a library call that only enqueues work on Native.Queue, as those of cuFFT and cuBLAS do. It has a

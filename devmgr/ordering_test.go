@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -324,4 +325,24 @@ func TestAWaitThatWasAddedIsCountedAndNamed(t *testing.T) {
 			assert.Equal(l, "copy waits for add, to use pressure (bytes 256 to 512)", report.Devices[0].OrderWaits[0].Name)
 		}
 	})
+}
+
+func TestAQueueThatFailsBetweenTwoWritersLeavesThemInOrder(t *testing.T) {
+	l := newLab(t, testrig.Config(t, testrig.Host))
+	x, middle, doom := allocate[uint32](l, l.q, 1), l.newQueue("middle"), make(chan struct{})
+	gate := make(chan struct{})
+	release := sync.OnceFunc(func() { close(gate) })
+	defer release()
+	l.ok(l.q.Launch(l.goKernel(func(devmgr.Part) { <-gate }), devmgr.Range(1)))
+	l.ok(devmgr.Fill(l.q, x, 1), middle.Launch(l.goKernel(func(devmgr.Part) { <-doom; panic("planted") }), devmgr.Range(1)))
+	l.ok(devmgr.Copy(middle, allocate[uint32](l, middle, 1), x), devmgr.Fill(middle, x, 2))
+	close(doom)
+	refusal(t, middle.Close(), devmgr.ErrQueueFailed, "planted")
+	before := l.d.Stats().OrderWaits
+	l.ok(devmgr.Fill(l.side, x, 3))
+	assert.Greater(t, l.d.Stats().OrderWaits, before)
+	assert.False(t, l.done(l.record(l.side)))
+	release()
+	l.sync(l.q)
+	assert.Equal(t, []uint32{3}, contents(l, l.side, x))
 }

@@ -49,7 +49,7 @@ func TestATimelineHasEveryKindOfSpan(t *testing.T) {
 			defer l.m.Region("<solve>").End()
 			pinned := allocatePinned[uint32](l, l.q, 1000)
 			l.ok(devmgr.Copy(l.q, a, pinned), devmgr.Fill(l.q, a.Slice(0, 10), 1), devmgr.Copy(l.q, b, a),
-				l.q.Replay(g), l.q.Do(func(devmgr.Native) error { return nil }, a))
+				l.q.Replay(g), l.q.Do(func(devmgr.Native) error { return nil }))
 			l.busy(l.q, 30)
 			l.ok(l.side.After(l.q), devmgr.Copy(l.side, pinned, b), l.side.Sync(background))
 		})

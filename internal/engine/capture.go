@@ -227,7 +227,7 @@ func (b *branch) admit(command *Command, keepLocked func() step) error {
 	}
 	for i := range command.Operands {
 		buffer := c.buffers[command.Operands[i].handle]
-		command.enter(i, &buffer.history, progress.Mark{Clock: b.clock, Seq: uint64(len(b.steps) + 1)}, nil)
+		command.enter(i, &buffer.history, progress.Mark{Clock: b.clock, Seq: uint64(len(b.steps) + 1)}, false, nil)
 		command.locate(i, &buffer.place)
 		c.addUseLocked(command.Operands[i], buffer.hold)
 	}

@@ -36,7 +36,7 @@ func (r *runner) begin(c *Command) error {
 			}
 			var place bufpool.Place
 			place, inherited = buffer.Stamp(at, inherited)
-			conflicts = c.enter(i, buffer.History(), at, conflicts)
+			conflicts = c.enter(i, buffer.History(), at, r.device.Plan.Info.IsolatesFailures, conflicts)
 			if c.locate(i, &place); loans.copies.Load() != 0 {
 				inherited, err = loans.divert(c, i, at, inherited)
 			}
@@ -81,9 +81,10 @@ func (c *Command) driverCommands() int {
 }
 
 // enter enters an operand in a history, unless it first needs the waits that this appends.
-func (c *Command) enter(i int, h *order.History, at progress.Mark, conflicts []order.Wait) []order.Wait {
+func (c *Command) enter(i int, h *order.History, at progress.Mark, maySkipWaits bool, conflicts []order.Wait) []order.Wait {
 	use := c.Operands[i].use(c.Name)
-	switch use.Operand = i; {
+	use.Operand, use.MaySkipWaits = i, maySkipWaits
+	switch {
 	case use.Access == 0:
 	case c.op == opAfter: // the work is with the driver already
 		h.Note(at, &use)

@@ -24,6 +24,8 @@ type Use struct {
 	Start, End int64            // the bytes, of which there is at least one
 	Box        *geometry.Extent // which of those bytes, if not all
 	Access     Access
+	// MaySkipWaits says that the command's queue, if it fails, stops without waiting for the work that it follows.
+	MaySkipWaits bool
 	// These are only passed on to a Wait.
 	Command *string // its name, which never changes
 	Operand int     // which of its buffers this is
@@ -109,9 +111,19 @@ func (q *queueUses) note(seq uint64, u *Use) {
 // so whoever follows the write does too. This is also how bytes whose last write failed become readable again.
 func (h *History) forgetOthers(writer *progress.Clock, u *Use) {
 	for i := range h.queues {
-		if q := &h.queues[i]; q.clock != writer {
-			q.reads.forget(u.Start, u.End)
-			q.writes.forget(u.Start, u.End)
+		q := &h.queues[i]
+		if q.clock == writer {
+			continue
+		}
+		var running submission
+		if u.MaySkipWaits {
+			running = later(q.reads.lastToTouch(u), q.writes.lastToTouch(u))
+		}
+		q.reads.forget(u.Start, u.End)
+		q.writes.forget(u.Start, u.End)
+		if running.seq > q.clock.Done() { // the next writer must still wait for it, as it would for a read
+			q.reads.noteRun(q.clock, run{u.Start, u.End, running})
+			q.reads.latest = max(q.reads.latest, running.seq)
 		}
 	}
 	h.dropIdleQueues()

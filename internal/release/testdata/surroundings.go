@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log"
 	"net/http"
+	"os"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -54,6 +55,7 @@ var (
 	exchangeHalos func(*devmgr.Manager)
 
 	_, _    = errors.Join, ops.Sum[int]
+	_       = os.Getenv
 	_, _, _ = log.Print, http.Handle, inspect.Serve
 	_, _, _ = prometheus.MustRegister, promhttp.Handler, metrics.NewCollector
 )
