@@ -76,8 +76,8 @@ type DeviceInfo struct {
 	WholeHandles bool
 	// IsolatesFailures means that a command that fails takes with it only its own queue and those that Wait for it.
 	IsolatesFailures bool
-	// LooseGroupLimits means that a launch may succeed with a larger group than KernelInfo.MaxGroupItems.
-	LooseGroupLimits bool
+	// UnderstatesGroupLimits means that a launch may succeed with a larger group than KernelInfo.MaxGroupItems.
+	UnderstatesGroupLimits bool
 	// AwaitSpins means that Await keeps a core busy, and finds no failure that Poll would miss.
 	AwaitSpins bool
 	// SharesHardwareQueues means that a shut gate may hold back any command that is enqueued after it, on any queue.

@@ -131,7 +131,7 @@ func (l *busyList) ready(user *progress.Clock, within span, size int64) (at int6
 	at = within.lo
 	passed := 0
 	for s := l.past(at); s != nil && s.lo < at+size && at+size <= within.hi; s = s.next {
-		if s.hi > at && !user.Covers(s.Mark) {
+		if s.hi > at && !user.RunsAfter(s.Mark) {
 			if passed++; passed > busyScan {
 				return l.readyNearEnd(user, span{at, within.hi}, size)
 			}
@@ -145,7 +145,7 @@ func (l *busyList) ready(user *progress.Clock, within span, size int64) (at int6
 func (l *busyList) readyNearEnd(user *progress.Clock, within span, size int64) (at int64, found bool) {
 	end, passed := within.hi, 0
 	for s := l.last; s != nil && s.hi > within.lo && passed < 2*busyScan; s = s.prev {
-		busy := !user.Covers(s.Mark)
+		busy := !user.RunsAfter(s.Mark)
 		if busy || found {
 			passed++
 		}
@@ -163,7 +163,7 @@ func (l *busyList) readyNearEnd(user *progress.Clock, within span, size int64) (
 // so the longer the wait is likely to be. It stops looking once it has reached enough.
 func (l *busyList) delay(user *progress.Clock, bytes span, enough uint64) (delay uint64) {
 	for s := l.past(bytes.lo); s != nil && s.lo < bytes.hi && delay < enough; s = s.next {
-		if !user.Covers(s.Mark) {
+		if !user.RunsAfter(s.Mark) {
 			delay = max(delay, s.freedAt)
 		}
 	}

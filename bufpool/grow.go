@@ -71,7 +71,7 @@ func (p *Pool) workInTheWay(r *request) (work markSet) {
 	seen := 0
 	for b := range r.arena.rising(r.size) {
 		for s := b.busy.first; s != nil && seen < pollScan && len(work.all) < pollQueues; s = s.next {
-			if seen++; !r.user.Covers(s.Mark) {
+			if seen++; !r.user.RunsAfter(s.Mark) {
 				work.add(s.Mark)
 			}
 		}

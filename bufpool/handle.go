@@ -126,7 +126,7 @@ func (h Handle) Place() (Place, error) {
 func (l *lease) appendInherited(waits []progress.Mark, user *progress.Clock) []progress.Mark {
 	for i := range l.block.marks {
 		m := &l.block.marks[i]
-		if earlier := (progress.Mark{Clock: m.Clock, Seq: m.inherited}); !user.Covers(earlier) {
+		if earlier := (progress.Mark{Clock: m.Clock, Seq: m.inherited}); !user.RunsAfter(earlier) {
 			waits = appendLatest(waits, earlier)
 		}
 	}

@@ -42,7 +42,7 @@ func (b *block) passOnMarks() {
 // readyFor reports whether user could work on a taken block at once.
 func (b *block) readyFor(user *progress.Clock) bool {
 	for i := range b.marks {
-		if !user.Covers(b.marks[i].Mark) {
+		if !user.RunsAfter(b.marks[i].Mark) {
 			return false
 		}
 	}

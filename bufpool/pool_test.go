@@ -260,9 +260,9 @@ func TestAWaitPassesOnOnlyWhatCameBeforeIt(t *testing.T) {
 	b.Follow(progress.Mark{Clock: a, Seq: 7}, 3)
 	early.FollowResult(progress.Mark{Clock: b, Seq: 2}, 1)
 	late.FollowResult(progress.Mark{Clock: b, Seq: 3}, 1)
-	assert.False(t, early.Covers(progress.Mark{Clock: a, Seq: 1}))
-	assert.True(t, late.Covers(progress.Mark{Clock: a, Seq: 7}))
-	assert.False(t, late.Covers(progress.Mark{Clock: a, Seq: 8}))
+	assert.False(t, early.RunsAfter(progress.Mark{Clock: a, Seq: 1}))
+	assert.True(t, late.RunsAfter(progress.Mark{Clock: a, Seq: 7}))
+	assert.False(t, late.RunsAfter(progress.Mark{Clock: a, Seq: 8}))
 }
 
 func TestASmallBufferDoesNotPinMostOfTheLimit(t *testing.T) {

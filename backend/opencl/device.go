@@ -83,9 +83,9 @@ func describe(p platform, id C.cl_device_id) (*device, error) {
 		MaxGroups:     [3]int{math.MaxInt32, math.MaxInt32, math.MaxInt32}, // OpenCL tells no limit
 		MaxPattern:    maxPattern,
 
-		Language:         backend.LanguageOpenCL,
-		OpaqueMemory:     true,
-		LooseGroupLimits: true,
+		Language:               backend.LanguageOpenCL,
+		OpaqueMemory:           true,
+		UnderstatesGroupLimits: true,
 	}
 	if p.name == nvidiaPlatform {
 		// This driver lets no other queue of the context take a command while one is held back.

@@ -3,18 +3,18 @@ package clc
 import "fmt"
 
 // indirect reports whether objects of the type are read and written through helpers. C++ cannot copy a volatile struct,
-// and it would give a loose object its natural alignment, for which CUDA's wide loads fault.
+// and it would give a less aligned object its natural alignment, for which CUDA's wide loads fault.
 func (t *ctype) indirect() bool {
-	return t.loose > 0 || t.isVolatile && (t.isVector() || t.kind == recordKind)
+	return t.assumedAlign > 0 || t.isVolatile && (t.isVector() || t.kind == recordKind)
 }
 
 // pieces gives the loop that copies an indirect object piece by piece, and the pieces of it (at a) and of its value b.
 func pieces(t *ctype) (loop, ofObject, ofValue string) {
 	piece, count := t.lane(), t.lanes()
 	switch {
-	case t.loose >= t.naturalAlign() && !t.isVolatile:
+	case t.assumedAlign >= t.naturalAlign() && !t.isVolatile:
 		piece, count = t, 1
-	case t.kind == recordKind || t.loose > 0 && t.loose < piece.size():
+	case t.kind == recordKind || t.assumedAlign > 0 && t.assumedAlign < piece.size():
 		piece, count = ucharType, t.size()
 	}
 	piece = piece.unqualified()

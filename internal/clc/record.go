@@ -137,7 +137,7 @@ func (r *record) layOut(keyword token, attrs attributes, most int64) (irregular 
 }
 
 // defineRecord writes the definition, with a check that the C++ compiler agrees on the layout. An irregular record is
-// packed in C++, with its padding spelt out, and its fields are loose.
+// packed in C++, with its padding spelt out, and its fields may be less aligned than their types.
 func (p *parser) defineRecord(keyword token, r *record, irregular bool) {
 	var members strings.Builder
 	end := int64(0)
@@ -152,7 +152,7 @@ func (p *parser) defineRecord(keyword token, r *record, irregular bool) {
 			if !r.union {
 				end = f.offset + f.typ.naturalSize()
 			}
-			f.typ = f.typ.with(qualifiers{loose: lowestBit(f.offset | r.align)})
+			f.typ = f.typ.with(qualifiers{assumedAlign: lowestBit(f.offset | r.align)})
 		}
 		members.WriteString(f.typ.writable().declare(f.cuda) + "; ")
 	}

@@ -34,8 +34,8 @@ const (
 type qualifiers struct {
 	isConst, isVolatile, isRestrict bool
 	space                           addressSpace
-	// loose, unless it is 0, is all the alignment that an access may assume. C++ may think that the object has more.
-	loose int64
+	// assumedAlign, unless it is 0, is all the alignment that an access may assume. C++ may think that the object has more.
+	assumedAlign int64
 }
 
 // ctype is a type of OpenCL C. It never changes once made. An array's qualifiers are on its elements.
@@ -181,7 +181,7 @@ func (t *ctype) with(q qualifiers) *ctype {
 	}
 	result.qualifiers = qualifiers{
 		t.isConst || q.isConst, t.isVolatile || q.isVolatile, t.isRestrict || q.isRestrict, max(t.space, q.space),
-		min(cmp.Or(t.loose, q.loose), cmp.Or(q.loose, t.loose)),
+		min(cmp.Or(t.assumedAlign, q.assumedAlign), cmp.Or(q.assumedAlign, t.assumedAlign)),
 	}
 	return &result
 }
@@ -190,7 +190,7 @@ func (t *ctype) with(q qualifiers) *ctype {
 func (t *ctype) alignedAt(bytes int64) *ctype {
 	result := *t
 	if result.aligned = bytes; bytes < t.naturalAlign() {
-		return result.with(qualifiers{loose: bytes})
+		return result.with(qualifiers{assumedAlign: bytes})
 	}
 	return &result
 }

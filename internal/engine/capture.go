@@ -249,7 +249,7 @@ func (b *branch) follow(m progress.Mark, cause timeline.Cause) error {
 // followLocked adds no step if the branch follows m already. Every branch follows the graph's start, which is all that
 // the mark of a branch with no steps stands for.
 func (b *branch) followLocked(m progress.Mark, cause timeline.Cause) {
-	if !b.clock.Covers(m) {
+	if !b.clock.RunsAfter(m) {
 		b.addLocked(step{awaits: m.Clock.Queue().(*branch).steps[m.Seq-1], cause: cause})
 		b.clock.FollowResult(m, uint64(len(b.steps)))
 	}

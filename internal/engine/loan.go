@@ -214,7 +214,7 @@ func (all *loans) divert(c *Command, i int, at progress.Mark, waits []progress.M
 	ref.Offset = o.Offset() - to.original.Offset()
 	slab := to.copy.hold.Lock()
 	defer slab.Unlock()
-	if _, waits = slab.Stamp(at, waits); !at.Clock.Covers(to.copiedIn) {
+	if _, waits = slab.Stamp(at, waits); !at.Clock.RunsAfter(to.copiedIn) {
 		waits = append(waits, to.copiedIn)
 	}
 	return waits, nil

@@ -147,7 +147,7 @@ func (r *runner) freeIfInUse(chunk View) error {
 	var room [4]progress.Mark
 	_, _, inherited, _ := chunk.handle.Marks(nil, room[:0]) // if the pool has closed, the chunk's first use says so
 	for _, m := range inherited {
-		if !r.stream.Clock().Covers(m) && !stream.Of(m.Clock).DoneSoon(m.Seq) {
+		if !r.stream.Clock().RunsAfter(m) && !stream.Of(m.Clock).DoneSoon(m.Seq) {
 			release(chunk)
 			return errChunkInUse
 		}

@@ -35,7 +35,7 @@ func (g *Grid) Resolve(device *backend.DeviceInfo, kernel *backend.KernelInfo, l
 	l.Dims, l.Group, l.Cooperative = g.Dims, g.Group, g.Cooperative
 	switch required := &kernel.RequiredGroup; {
 	case g.Grouped:
-		if device.LooseGroupLimits {
+		if device.UnderstatesGroupLimits {
 			most = max(most, device.MaxGroupItems)
 		}
 		if err := g.checkGroup(required, &device.MaxGroup, most); err != nil {

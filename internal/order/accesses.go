@@ -163,7 +163,7 @@ func (a *accesses) lastToTouch(u *Use) (last submission) {
 func (a *accesses) appendWait(waits []Wait, owner, user *progress.Clock, u *Use, forResult bool) []Wait {
 	covers := func(seq uint64) bool {
 		m := progress.Mark{Clock: owner, Seq: seq}
-		return forResult && user.CoversResult(m) || !forResult && user.Covers(m)
+		return forResult && user.RunsAfterSuccessOf(m) || !forResult && user.RunsAfter(m)
 	}
 	if covers(a.latest) {
 		return waits

@@ -132,9 +132,9 @@ func (c *Clock) awaitedOf(other *Clock) *awaited {
 	return nil
 }
 
-// Covers reports whether a new submission to the queue would run after m with no further wait. A nil clock stands
-// for the host, which covers only what is complete.
-func (c *Clock) Covers(m Mark) bool {
+// RunsAfter reports whether a new submission to the queue would run after m with no further wait. A nil clock stands
+// for the host, which runs after only what is complete.
+func (c *Clock) RunsAfter(m Mark) bool {
 	if m.Clock == c || m.Clock.Done() >= m.Seq {
 		return true
 	}
@@ -142,8 +142,8 @@ func (c *Clock) Covers(m Mark) bool {
 	return a != nil && a.stopped.Load() >= m.Seq
 }
 
-// CoversResult is Covers for a submission that must not succeed unless m does.
-func (c *Clock) CoversResult(m Mark) bool {
+// RunsAfterSuccessOf is RunsAfter for a submission that must not succeed unless m does.
+func (c *Clock) RunsAfterSuccessOf(m Mark) bool {
 	if m.Clock == c || m.Clock.Succeeded() >= m.Seq {
 		return true
 	}

@@ -42,7 +42,7 @@ func (s *Stream) FollowEarlierUsers(marks []progress.Mark) error {
 // Every wait between streams is made here.
 func (s *Stream) Follow(w Wait) error {
 	m, other := w.For, Of(w.For.Clock)
-	if other == s || w.OnlyToStop && s.clock.Covers(m) || !w.OnlyToStop && s.follows(other, m.Seq) {
+	if other == s || w.OnlyToStop && s.clock.RunsAfter(m) || !w.OnlyToStop && s.follows(other, m.Seq) {
 		return nil
 	}
 	c, err := other.checkpointFor(m.Seq, callerIfSafe)

@@ -41,5 +41,5 @@ func (w *idleWaits) before(awaited *progress.Clock, seq uint64) uint64 {
 // follows reports whether the stream's later work depends on the result of another's submission already.
 func (s *Stream) follows(other *Stream, seq uint64) bool {
 	work := progress.Mark{Clock: other.clock, Seq: other.idleWaits.before(s.clock, seq)}
-	return other.Failure() == nil && s.clock.CoversResult(work)
+	return other.Failure() == nil && s.clock.RunsAfterSuccessOf(work)
 }
