@@ -107,7 +107,7 @@ func TestTheLogAndTheTimelineOnDoubles(t *testing.T) {
 		assert.ElementsMatch(t, []timeline.Span{
 			{Kind: timeline.KindUpload, Name: "upload", Queue: 8, Start: 20 * us, End: 100 * us, Submitted: 10 * us,
 				Bytes: 4096, Seq: 1},
-			{Kind: timeline.KindWait, Name: "wait", Queue: 7, Start: 13 * us, End: 105 * us, Submitted: 13 * us,
+			{Kind: timeline.KindWait, Name: "wait", Queue: 7, Start: 15 * us, End: 105 * us, Submitted: 13 * us,
 				Cause: timeline.CauseEvent, Seq: 2},
 			{Kind: timeline.KindKernel, Name: "a \"kernel\"\n\\", Queue: 7, Start: 105 * us, End: 300*us + 7,
 				Submitted: 15 * us, Seq: 3},

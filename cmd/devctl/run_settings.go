@@ -69,6 +69,10 @@ func prepareOutput(pattern, device string) (_ string, now int64, err error) {
 	if pattern, err = filepath.Abs(pattern); err != nil {
 		return "", 0, err
 	}
+	// A pipe's reader would take the closing of a trial for the end.
+	if info, err := os.Stat(pattern); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
+		return pattern, 0, nil
+	}
 	// If the name is taken, the library will say so.
 	file, rank, err := outfile.Create(outfile.Name{Pattern: pattern, Device: device}, func(string) {})
 	if err != nil {

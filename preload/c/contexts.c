@@ -13,6 +13,9 @@ CUuuid device_uuids[MAX_DEVICES];
 static struct context contexts[MAX_CONTEXTS];
 static struct context *_Atomic end_of_contexts = contexts;
 
+// How often each primary context has been retained and not released, as far as the library has seen.
+static atomic_int retains[MAX_DEVICES];
+
 static uint64_t bit(CUdevice device) { return 1ull << device; }
 
 static struct context *find(CUcontext handle) {
@@ -42,6 +45,7 @@ static bool use_device(CUdevice device) {
 }
 
 static void remember(CUcontext handle, CUdevice device, bool primary) {
+	if (primary) retains[device]++;
 	// A context that is just ending may have had the same handle.
 	const bool locked = pthread_rwlock_rdlock(&contexts_lock) == 0;
 	pthread_mutex_lock(&books_lock);
@@ -81,16 +85,38 @@ static void forget(struct context *context) {
 	pthread_mutex_unlock(&books_lock);
 }
 
-// A release ends a primary context only if it is the last, and the driver's state tells.
-static CUresult end_primary(CUresult (*end)(CUdevice), CUdevice device) {
-	if (!serves_this_call()) return end(device);
-	pthread_rwlock_wrlock(&contexts_lock);
-	const CUresult result = end(device);
+static bool has_primary(CUdevice device) {
 	unsigned flags;
 	int active;
-	if (driver.cuDevicePrimaryCtxGetState(device, &flags, &active) != CUDA_SUCCESS || !active)
-		for (struct context *context = contexts; context < end_of_contexts; context++)
-			if (context->handle && context->primary && context->device == device) forget(context);
+	return driver.cuDevicePrimaryCtxGetState(device, &flags, &active) == CUDA_SUCCESS && active;
+}
+
+// The caller writes contexts_lock.
+static void forget_primary_if_ended(CUdevice device) {
+	if (has_primary(device)) return;
+	retains[device] = 0;
+	for (struct context *context = contexts; context < end_of_contexts; context++)
+		if (context->handle && context->primary && context->device == device) forget(context);
+}
+
+static bool serves_device(CUdevice device) { return serves_this_call() && device >= 0 && device < MAX_DEVICES; }
+
+static CUresult end_primary(CUresult (*end)(CUdevice), CUdevice device) {
+	if (!serves_device(device)) return end(device);
+	pthread_rwlock_wrlock(&contexts_lock);
+	const CUresult result = end(device);
+	forget_primary_if_ended(device);
+	pthread_rwlock_unlock(&contexts_lock);
+	return result;
+}
+
+// Only the last release ends the context. The others must not wait for the lock, and so for another thread's free.
+static CUresult release_primary(CUresult (*release)(CUdevice), CUdevice device) {
+	if (!serves_device(device) || retains[device]-- <= 1) return end_primary(release, device);
+	const CUresult result = release(device);
+	if (has_primary(device)) return result;
+	pthread_rwlock_wrlock(&contexts_lock);
+	forget_primary_if_ended(device);
 	pthread_rwlock_unlock(&contexts_lock);
 	return result;
 }
@@ -110,8 +136,8 @@ static CUresult end_created(CUresult (*end)(CUcontext), CUcontext handle) {
 		NEED(name); \
 		return how(driver.name, which); \
 	}
-END_CONTEXT(cuDevicePrimaryCtxRelease, CUdevice, end_primary)
-END_CONTEXT(cuDevicePrimaryCtxRelease_v2, CUdevice, end_primary)
+END_CONTEXT(cuDevicePrimaryCtxRelease, CUdevice, release_primary)
+END_CONTEXT(cuDevicePrimaryCtxRelease_v2, CUdevice, release_primary)
 END_CONTEXT(cuDevicePrimaryCtxReset, CUdevice, end_primary)
 END_CONTEXT(cuDevicePrimaryCtxReset_v2, CUdevice, end_primary)
 END_CONTEXT(cuCtxDestroy, CUcontext, end_created)
@@ -137,7 +163,8 @@ static CUresult wait_for(const struct context *context, CUcontext current) {
 }
 
 // The driver waits for the block's own context, whichever is current, and that covers copies that other contexts make
-// of a device's memory. A peer's kernels can use the memory directly.
+// of a device's memory. It does not wait for another context that uses pinned memory, which then faults.
+// A peer's kernels can use the memory directly.
 CUresult wait_for_users(const struct block *block) {
 	CUcontext current;
 	CUresult result = driver.cuCtxGetCurrent(&current);

@@ -70,7 +70,10 @@ static bool occupy(struct member *member) {
 	const int result = pthread_mutex_trylock(&member->present);
 	if (result == EOWNERDEAD) pthread_mutex_consistent(&member->present);
 	else if (result != 0) return false;
-	for (int i = 0; i < MAX_DEVICES; i++) member->cards[i].idle = 0;
+	for (int i = 0; i < MAX_DEVICES; i++) {
+		member->cards[i].idle = 0;
+		member->cards[i].uuid = (CUuuid){0};
+	}
 	member->answered = member->asked;
 	return true;
 }
@@ -139,12 +142,23 @@ void neighbours_publish(CUdevice device, size_t idle) {
 	atomic_store_explicit(&member->cards[device].idle, idle, memory_order_release);
 }
 
+// For each place, the last request that got no answer in time.
+static _Atomic uint64_t unanswered[MAX_MEMBERS];
+
+// Until such a request is answered, its neighbour is not asked again, and its memory does not count as free.
+static bool is_listening(const struct member *member) {
+	return member != self && member->answered >= unanswered[member - board->members];
+}
+
+static bool is_same_card(const struct member *member, int theirs, CUdevice ours) {
+	return memcmp(&member->cards[theirs].uuid, &device_uuids[ours], sizeof(CUuuid)) == 0;
+}
+
 // idle_of is what a neighbour keeps on one of our devices, which it may number differently.
 static size_t idle_of(struct member *member, CUdevice device) {
-	for (int i = 0; member != self && i < MAX_DEVICES; i++) {
+	for (int i = 0; is_listening(member) && i < MAX_DEVICES; i++) {
 		const size_t idle = member->cards[i].idle;
-		if (idle && memcmp(&member->cards[i].uuid, &device_uuids[device], sizeof(CUuuid)) == 0)
-			return is_alive(member) ? idle : 0;
+		if (idle && is_same_card(member, i, device)) return is_alive(member) ? idle : 0;
 	}
 	return 0;
 }
@@ -155,9 +169,13 @@ size_t neighbours_idle(CUdevice device) {
 	return idle;
 }
 
+// A member that has been asked already may have blocks on their way to the driver.
 static bool is_in_the_way(struct member *member) {
+	if (!is_listening(member)) return false;
 	for (CUdevice device = 0; device < MAX_DEVICES; device++)
-		if (devices_used >> device & 1 && idle_of(member, device)) return true;
+		for (int i = 0; devices_used >> device & 1 && i < MAX_DEVICES; i++)
+			if (is_same_card(member, i, device) && (member->cards[i].idle || member->answered != member->asked))
+				return is_alive(member);
 	return false;
 }
 
@@ -172,13 +190,12 @@ bool neighbours_ask(void) {
 	bool answered = false;
 	for (int i = 0; find_board() && i < board->size; i++) {
 		struct member *member = &board->members[i];
-		// A member that has been asked already may have blocks on their way to the driver.
-		const bool giving = member != self && member->answered != member->asked && is_alive(member);
-		if (!giving && !is_in_the_way(member)) continue;
+		if (!is_in_the_way(member)) continue;
 		const uint64_t ticket = ++member->asked;
 		sem_post(&member->bell);
 		while (member->answered < ticket && is_alive(member) && seconds() < deadline) usleep(POLL_MICROSECONDS);
-		answered |= member->answered >= ticket || !is_alive(member);
+		if (member->answered >= ticket || !is_alive(member)) answered = true;
+		else unanswered[i] = ticket;
 	}
 	return answered;
 }

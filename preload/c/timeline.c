@@ -140,13 +140,15 @@ static void write_span(const struct lane *lane, const struct span *span, uint64_
 		MICROS_OF(since_origin(span->start)), MICROS_OF(length), args);
 }
 
-// CUPTI does not time a stream's wait for an event. It is taken to last from when the stream had nothing else to do
-// until the work behind it began.
+static uint64_t later(uint64_t a, uint64_t b) { return a > b ? a : b; }
+
+// CUPTI does not time a stream's wait for an event. It is taken to last for as long as the work behind it had been
+// submitted and was next in the stream.
 static void write_waits_before(struct lane *lane, const struct span *work) {
 	for (struct pending_wait *wait; (wait = STAILQ_FIRST(&lane->waits)) && wait->call < work->call; free(wait)) {
 		STAILQ_REMOVE_HEAD(&lane->waits, next);
 		pending_waits--;
-		const uint64_t start = wait->submitted > lane->busy_until ? wait->submitted : lane->busy_until;
+		const uint64_t start = later(later(wait->submitted, submission_time(work->call)), lane->busy_until);
 		if (start >= work->start) continue;
 		const struct span span = {
 			.kind = "wait", .stream = work->stream, .call = wait->call, .start = start, .end = work->start};
