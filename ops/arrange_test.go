@@ -18,7 +18,7 @@ import (
 
 // lengths lie on both sides of the ends of tiles. A GPU also gets one whose tiles take several rounds to add up.
 func lengths(b *bench, large bool) []int {
-	usual := shortOr([]int{0, 2, 300}, []int{0, 1, 2, 33, tile, 2*tile + 1, 5*tile - 1})
+	usual := shortOr([]int{0, 2, 300}, []int{0, 1, 2, 33, tile, 2*tile + 1, 3 * tile, 5*tile - 1})
 	if large && b.q.Device().Info().GPU {
 		return append(usual, 1<<24+tile+5)
 	}

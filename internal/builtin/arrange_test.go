@@ -28,7 +28,7 @@ func TestSortingAndSelectingInPortableGroups(t *testing.T) {
 	require.NoError(t, err)
 	all, allErr := devmgr.Alloc[int32](q, 3*n)
 	count, countErr := devmgr.Alloc[int64](q, 1)
-	v := variant{group: group, tile: 4 * group, numberSize: 4, wordSize: 4, words: 1}
+	v := variant{group: group, tile: 6 * group, numberSize: 4, wordSize: 4, words: 1}
 	kernels, err := sortProgram.on(d, &call, v)
 	require.NoError(t, errors.Join(allErr, countErr, err))
 

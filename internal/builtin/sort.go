@@ -14,6 +14,9 @@ const (
 	// A work item of a GPU sorts itemBytes of keys, and as many of values. A CPU's lone item sorts serialTile keys.
 	itemBytes  = 64
 	serialTile = 8192
+	// A larger tile writes longer runs of each digit, so a GPU that has the local memory for it takes a wider group.
+	// Its items hold less, or their registers would leave room for only one group on a multiprocessor.
+	wideGroup, wideItemBytes, wideLocalMemory = 512, 48, 40 << 10
 )
 
 var (
@@ -45,8 +48,13 @@ type Sorter struct {
 func NewSorter[K Number](d *devmgr.Device, call *Call, valueSize int) (Sorter, error) {
 	v := variantFor[K](d)
 	v.wordSize, v.words = valueSize, min(valueSize, 1)
-	if v.tile = v.group * itemBytes / max(v.numberSize, valueSize); v.group == 1 {
+	switch info, widest := d.Info(), max(v.numberSize, valueSize); {
+	case v.group == 1:
 		v.tile = serialTile
+	case info.MaxGroupItems >= wideGroup && info.LocalMemory >= wideLocalMemory:
+		v.group, v.tile = wideGroup, wideGroup*wideItemBytes/widest
+	default:
+		v.tile = v.group * itemBytes / widest
 	}
 	kernels, err := sortProgram.on(d, call, v)
 	return Sorter{v, kernels}, err
