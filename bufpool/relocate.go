@@ -32,11 +32,12 @@ func (f *Front) relocate(hold Hold, h Handle, size, padded int64, copyPart func(
 		return Handle{}, errHemmedIn
 	}
 	hold.uses().poll()
-	if err = r.prepare(padded, len(hold.uses().all) == 0); err == nil {
+	earlier := hold.uses() // the copies of the edges touch no chunk that goes along
+	if err = r.prepare(padded, len(earlier.all) == 0); err == nil {
 		err = r.copyEdges(Handle{lease: &lease{front: f, block: r.to, size: size}}, copyPart)
 	}
 	if err == nil && !p.options.AliasesChunks && len(r.leaving) != 0 {
-		hold.uses().await()
+		earlier.await()
 		p.growing.Lock()
 		err = r.copyChunks(r.arriving, r.leaving)
 		p.growing.Unlock()

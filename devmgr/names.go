@@ -58,6 +58,13 @@ func (n *bufferNames) set(b engine.View, name string) {
 	}
 }
 
+// of gives "" for a buffer with no name.
+func (n *bufferNames) of(v engine.View) string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.all[v.Handle()].name
+}
+
 func (n *bufferNames) sweepLocked() {
 	const slack = 64
 	maps.DeleteFunc(n.all, func(h bufpool.Handle, _ namedBuffer) bool {
@@ -76,9 +83,7 @@ func (n *bufferNames) on(d *Device) []namedBuffer {
 
 // describe says which bytes of which buffer a view is, as well as is known.
 func (n *bufferNames) describe(v engine.View) string {
-	n.mu.Lock()
-	name := n.all[v.Handle()].name
-	n.mu.Unlock()
+	name := n.of(v)
 	if name == "" {
 		name = "a buffer with no name"
 	}

@@ -12,8 +12,9 @@ import (
 
 // Resize gives a buffer of n elements that starts with b's, in the queue's order. It frees b, unless it fails.
 //
-// Then it gives b back, so b, err = Resize(q, b, n) loses nothing. Further elements are not zeroed, and views of b end
-// with it. B is a whole buffer of q's device, in device or pinned memory, or the zero Buffer, which n = 0 also gives.
+// Then it gives b back, so b, err = Resize(q, b, n) loses nothing. Further elements are not zeroed. Views of b end with
+// it, and its name carries over. B is a whole buffer of q's device, in device or pinned memory, that no [Scope] owns;
+// or the zero Buffer, which n = 0 also gives and which grows into device memory.
 //
 // A buffer shrinks in place, and grows in place where it can. Otherwise a large one on a pool that grows by pages takes
 // its memory to other addresses, so there need never be room for two. The rest are copied, as is a buffer that a graph
@@ -26,7 +27,7 @@ func Resize[T any](q *Queue, b Buffer[T], n int) (Buffer[T], error) {
 	return bufferOf[T](v), nil
 }
 
-func (q *Queue) resize(old engine.View, element reflect.Type, n int) (engine.View, error) {
+func (q *Queue) resize(old engine.View, element reflect.Type, n int) (resized engine.View, err error) {
 	if err := q.checkResize(old, element); err != nil {
 		return engine.View{}, err
 	}
@@ -39,6 +40,13 @@ func (q *Queue) resize(old engine.View, element reflect.Type, n int) (engine.Vie
 	}
 	defer q.core().Leave()
 	d, size, pinned := q.device, int64(bytes), old.Size() != 0 && old.IsPinned()
+	if name := d.manager.names.of(old); name != "" {
+		defer func() {
+			if resized.Size() != 0 {
+				d.manager.names.set(resized, name)
+			}
+		}()
+	}
 	if old.Size() != 0 {
 		if err := d.checkGuardsOf(old); err != nil {
 			return engine.View{}, err

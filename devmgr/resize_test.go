@@ -119,6 +119,29 @@ func TestResizeDoesNotWaitForTheQueue(t *testing.T) {
 	})
 }
 
+func TestAnIdleBufferMovesWhileItsQueueIsHeld(t *testing.T) {
+	labsOn(t, hostTarget, func(l *lab) {
+		allocate[uint32](l, l.q, mib/3)
+		want := numbered(4 * mib)
+		b := holding(l, l.q, want)
+		allocate[uint32](l, l.q, mib)
+		l.sync(l.q)
+		release := l.block(l.q)
+		b = resized(l, l.q, b, 6*mib)
+		release()
+		same(l, want, contents(l, l.side, b.Slice(0, len(want))))
+	}, poolMax(256*mib))
+}
+
+func TestAResizedBufferKeepsItsName(t *testing.T) {
+	labsOn(t, hostTarget, func(l *lab) {
+		b := allocate[uint32](l, l.q, 9)
+		l.ok(b.SetName("atoms"))
+		resized(l, l.q, resized(l, l.q, b, 99), mib)
+		assert.ErrorContains(l, errorOf(devmgr.Alloc[byte](l.q, gib)), "atoms")
+	}, poolMax(64*mib))
+}
+
 func TestResizeRefuses(t *testing.T) {
 	labsOn(t, hostTarget, func(l *lab) {
 		b, freed := holding(l, l.q, numbered(9)), allocate[uint32](l, l.q, 9)
