@@ -136,11 +136,15 @@ func (s *sending) parcels(g *Group) (parcels []parcel, staying Buffers[byte]) {
 	}
 	for from := range s.parts {
 		i, leaves := g.local(from)
-		for step := 1; step <= s.parts; step++ { // in the order of builtin.ClassOf
-			to := (from + step) % s.parts
-			_, arrives := g.local(to)
+		// Another rank's part matters only for what it sends here. Either way the order is that of builtin.ClassOf.
+		first, count := s.first, len(room)
+		if leaves {
+			first, count = from+1, s.parts
+		}
+		for step := range count {
+			to := (first + step) % s.parts
 			switch n := s.between(from, to); {
-			case n == 0 || !leaves && !arrives:
+			case n == 0:
 			case to == from:
 				staying[i] = take(room, to, n)
 			default:

@@ -69,6 +69,13 @@ var mishaps = []struct {
 			return errors.Join(group.Sum(m.g, m.sum[:1], m.a), m.a.Free(), m.b.Free(), m.sum.Free(), m.m.Close())
 		}, m.add)
 	}, []string{"Manager.Close on rank 2", "the last error on rank 2 was: .*1 buffers for 2 devices"}},
+	{"a destination that is too short", false, func(m *mishap) error {
+		_, parts := m.g.Parts()
+		routing, err := group.NewRouting(m.g, spreadOut(m.rig, func(int) []int32 { return []int32{int32(parts - 1)} }))
+		m.ok(err)
+		dst := buffersOf[float32](m.rig, 1)
+		return errors.Join(group.Send(m.g, routing, dst, m.sum), m.add())
+	}, []string{"group.Send", "destination 1 has 1 elements, and 6 arrive there"}},
 	{"a kernel's fault", true, func(m *mishap) error {
 		if m.astray {
 			m.runGo(1, func() { panic("a planted fault") })

@@ -29,7 +29,7 @@ const mostDrift = 1e-3
 func main() {
 	size := flag.Int("size", 10, "unit cells on a side, each of four atoms")
 	steps := flag.Int("steps", 200, fmt.Sprint("time steps, a multiple of ", lj.StepsPerRound))
-	configFile := flag.String("config", "", "a configuration file")
+	configFile := flag.String("config", os.Getenv(config.FileVariable), "a configuration file")
 	flag.Parse()
 	if *size < lj.MinSize || *size > lj.MaxSize || *steps < 2*lj.StepsPerRound || *steps%lj.StepsPerRound != 0 {
 		fmt.Fprintf(os.Stderr, "md: the size must be from %d to %d, and the steps a multiple of %d from %d on\n",

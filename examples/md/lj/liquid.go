@@ -79,7 +79,10 @@ func (l *Liquid) route(dst *group.Buffers[atom], kernel string, args ...any) (r 
 	if err == nil {
 		err = l.g.Each(func(i int, q *devmgr.Queue) error { return fit(q, dst, i, r.Arrivals(i)) })
 	}
-	return r, cmp.Or(err, group.Send(l.g, r, *dst, l.atoms))
+	if err != nil {
+		return r, err
+	}
+	return r, group.Send(l.g, r, *dst, l.atoms)
 }
 
 // makeCells moves each atom to its part and its cell, and finds the ghosts.
