@@ -36,6 +36,12 @@ var install = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
+	// go test repeats a cached result unless something that this process itself has looked at has changed.
+	for _, folder := range []string{".", "c", "testdata", "../cmd/devctl"} {
+		if _, err = os.ReadDir(folder); err != nil {
+			return "", err
+		}
+	}
 	for _, step := range []*exec.Cmd{
 		exec.Command("make", "install", "PREFIX="+prefix, "CFLAGS=-Wall -Wextra -Werror"),
 		testrig.GoBuild("-o", filepath.Join(prefix, "devctl"), "../cmd/devctl"),
