@@ -73,6 +73,12 @@ func TestALibraryCallThatCannotJoinAGraphStillGivesTheRightResult(t *testing.T) 
 			discarded bool // so that the function is called a second time
 		}{
 			"it waits": {discarded: true, then: func(n devmgr.Native) error { return library.queue.Read(make([]byte, 4), wordAt(n.Buffers[1])) }},
+			"it waits, and panics if that fails": {discarded: true, then: func(n devmgr.Native) error {
+				if err := library.queue.Read(make([]byte, 4), wordAt(n.Buffers[1])); err != nil {
+					panic(err)
+				}
+				return nil
+			}},
 			"it fills": {then: func(n devmgr.Native) error { return library.queue.Fill(wordAt(n.Buffers[1]), 4, []byte{1}) }},
 			"it copies": {then: func(n devmgr.Native) error {
 				return library.queue.Copy(wordAt(n.Buffers[1]), wordAt(n.Buffers[0]), backend.Linear(4))

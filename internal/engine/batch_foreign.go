@@ -50,7 +50,9 @@ func (b *batch) intercept(c *foreignCall) (done bool, err error) {
 			return
 		}
 		b.calls.sendDirectly(c.Name, directAfterDiscard)
-		err = s.End(nil) // the library's own error is likely to come from the discarding
+		// The library's error or panic is likely to come from the discarding. If not, the next call brings it again.
+		_ = recover()
+		err = s.End(nil)
 		done = err != nil
 	}()
 	return true, s.Native().Intercept(c.callF, &b.calls.latest)
