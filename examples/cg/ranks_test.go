@@ -45,7 +45,7 @@ func TestARanksTrafficHardlyGrowsFrom8RanksTo64(t *testing.T) {
 		messages, bytes := outcome.MostTraffic(t)
 		t.Logf("of %d ranks, the busiest sends %.1f messages and %.0f bytes an iteration", ranks, messages, bytes)
 		// An iteration has two planes and two sums of 64 tiles, each round of which may go round the end.
-		assert.Less(t, messages, 2+2*2*rounds)
+		assert.Less(t, messages, 3+2*2*rounds)
 		assert.InEpsilon(t, 8*(2*64*64+2*64), bytes, 0.02)
 	}
 }

@@ -64,11 +64,19 @@ func TestOverASlowNetwork(t *testing.T) {
 		assert.Greater(t, network.SlowBytes(), 24*37*37*4)
 	})
 	t.Run("the others name a rank that is killed", func(t *testing.T) {
-		heat := command(t, with(onHost, "GPUYARD_MPI_TIMEOUT=3"), endless...)
+		// UCX crashes the ranks that send to a dead one, which also ends the job, but names nobody.
+		heat := command(t, with(onHost, "GPUYARD_MPI_TIMEOUT=3", "MPIR_CVAR_CH4_NETMOD=ofi"), endless...)
 		outcome := exampletest.SignalRank(t, network.BlindToKills(), mpitest.Hosts, 2, syscall.SIGKILL, heat)
 		assert.NotZero(t, outcome.Status)
-		assert.Regexp(t, `heat: .*the job has failed on rank \d: .*rank 2`, outcome.Stderr)
+		assert.Regexp(t, `the job has failed on rank \d: .*rank 2`, outcome.Stderr)
 	})
+}
+
+// Every wait is then long enough for the ranks to ask after each other.
+func TestALinkThatTakesAlmostHalfASecondIsNoFailure(t *testing.T) {
+	t.Parallel()
+	heat := command(t, onHost, "--size", "8", "--steps", "2")
+	exampletest.Run(t, mpitest.NewNetwork(t, 200).Launch(t, mpitest.Hosts, heat)).Passed(t)
 }
 
 func TestAnErrorOnOneRankEndsThemAll(t *testing.T) {

@@ -22,10 +22,11 @@ type stall struct {
 	since   time.Duration
 }
 
-// notice is what one rank's watcher tells another's: either that the job has failed, or of a stall.
+// notice is what one rank's watcher tells another's: that the job has failed, of a stall, or that a notice has come.
 type notice struct {
-	Rank    int
-	Failure string
+	Rank      int
+	Failure   string
+	IsReceipt bool
 
 	Channel int
 	First   int // the number of the first of Calls; the last is the one that has stalled
@@ -42,7 +43,7 @@ type toldCall struct {
 
 func (j *Job) noticeOf(s stall) notice {
 	first, entries := s.channel.entries(s.number+1-toldCalls, s.number+1)
-	n := notice{Rank: j.Rank, Channel: s.channel.index, First: first, Waited: backend.Now() - s.since}
+	n := notice{Channel: s.channel.index, First: first, Waited: backend.Now() - s.since}
 	for _, e := range entries {
 		n.Calls = append(n.Calls, toldCall{fmt.Sprintf("%.400s", e.call), e.hash})
 	}

@@ -57,7 +57,7 @@ type Job struct {
 	failure error
 	refusal atomic.Pointer[string] // the last error that one of this rank's calls returned
 
-	finishedWith                   []atomic.Int64 // for each rank, the messages to and from it that are complete
+	peers                          []peer // by rank
 	messages, bytesOut, bytesTaken atomic.Int64
 
 	mu       sync.Mutex // guards channels
@@ -101,7 +101,7 @@ func Join(host Host, o Options) (*Job, error) {
 	}
 	j := &Job{
 		Rank: comm.Rank, Ranks: comm.Size, host: host, session: session, comm: comm, failed: make(chan struct{}),
-		finishedWith: make([]atomic.Int64, comm.Size),
+		peers: make([]peer, comm.Size),
 	}
 	j.root = &Channel{job: j}
 	j.channels = []*Channel{j.root}
@@ -176,7 +176,7 @@ func (j *Job) agreeToClose() error {
 			return err
 		}
 	}
-	// MPI must not end with a notice on its way. Once every rank has delivered its own, none is.
+	// MPI must not end with a notice on its way. Once every rank has the receipts for its own, none is.
 	j.watcher.fallSilent()
 	return turns[0].Barrier()
 }

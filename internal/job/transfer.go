@@ -115,7 +115,7 @@ func (x *transfer) runRecorded(sends, receives []Message) error {
 func (x *transfer) post(how mpi.Operation, messages []Message) error {
 	for _, m := range messages {
 		for at := 0; at == 0 || at < len(m.Bytes); at += pieceBytes {
-			posted, err := x.job.comm.Post(how, m.Bytes[at:min(at+pieceBytes, len(m.Bytes))], m.Rank, x.tag, &x.pins)
+			posted, err := x.job.post(how, m.Bytes[at:min(at+pieceBytes, len(m.Bytes))], m.Rank, x.tag, &x.pins)
 			if err != nil {
 				return fmt.Errorf("with rank %d: %w", m.Rank, err)
 			}
@@ -140,7 +140,7 @@ func (x *transfer) finish() error {
 				failure = fmt.Errorf("with rank %d: %w", r.rank, err)
 			}
 			if done {
-				x.job.finishedWith[r.rank].Add(1)
+				x.job.peers[r.rank].finished.Add(1)
 			} else {
 				awaited = append(awaited, r.rank)
 			}

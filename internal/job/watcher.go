@@ -1,12 +1,9 @@
 package job
 
 import (
-	"bytes"
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"runtime"
 	"slices"
 	"time"
 
@@ -16,8 +13,6 @@ import (
 
 const (
 	tick = 25 * time.Millisecond
-	// noticeBytes holds any notice, however much of its text JSON has to escape.
-	noticeBytes = 128 << 10
 	// spreadPatience is how long a rank waits for the others to have heard of its failure.
 	spreadPatience = time.Second
 	usualTimeout   = 10 * time.Second
@@ -25,8 +20,7 @@ const (
 	abortAfter = 5 * time.Second
 )
 
-// watcher is the goroutine that sends and answers a rank's notices, whatever the program is doing. That another rank's
-// watcher has taken a notice is that rank's sign of life.
+// watcher is the goroutine that sends and answers a rank's notices, whatever the program is doing.
 type watcher struct {
 	job     *Job
 	timeout time.Duration
@@ -34,15 +28,13 @@ type watcher struct {
 	causes   chan error
 	stalls   chan stall
 	silence  chan struct{} // closed to have it send no more notices
-	silent   chan struct{} // closed once it has then delivered them all
+	silent   chan struct{} // closed once they have then all been answered
 	stopping chan struct{}
 	gone     chan struct{}
 
 	// These belong to the goroutine.
-	latest   map[*Channel]seenStall
-	outgoing []*delivery
-	incoming *delivery
-	inbox    []byte
+	latest  map[*Channel]seenStall
+	mailbox *mailbox
 }
 
 type seenStall struct {
@@ -50,24 +42,14 @@ type seenStall struct {
 	at time.Duration
 }
 
-// delivery is a notice on its way.
-type delivery struct {
-	mpi.Request
-	pins runtime.Pinner
-	rank int
-	// ticks have passed since any message to or from the rank was complete, when finished had been. A process that is
-	// stopped does not tick, so a job that is suspended as a whole survives.
-	ticks    int
-	finished int64
-}
-
 func startWatcher(j *Job, timeout time.Duration) *watcher {
 	w := &watcher{
 		job: j, timeout: timeout, causes: make(chan error), stalls: make(chan stall, maxChannels*laneCount),
 		silence: make(chan struct{}), silent: make(chan struct{}), stopping: make(chan struct{}),
-		gone: make(chan struct{}), latest: map[*Channel]seenStall{}, inbox: make([]byte, noticeBytes),
+		gone: make(chan struct{}), latest: map[*Channel]seenStall{}, mailbox: newMailbox(j),
 	}
 	go w.run()
+	go j.endIfStuck(timeout, w.gone)
 	return w
 }
 
@@ -79,7 +61,7 @@ func (w *watcher) tell(s stall) {
 	}
 }
 
-// fallSilent blocks until the watcher's notices are delivered, or the job has failed. It sends no more.
+// fallSilent blocks until the watcher's notices are answered, or the job has failed. It sends no more.
 func (w *watcher) fallSilent() {
 	close(w.silence)
 	select {
@@ -95,17 +77,12 @@ func (w *watcher) stop() {
 
 func (w *watcher) run() {
 	defer close(w.gone)
-	defer func() {
-		for _, d := range append(w.outgoing, w.incoming) {
-			if d != nil {
-				abandon(&d.pins)
-			}
-		}
-	}()
+	defer w.mailbox.close()
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	failure := w.watch(ticker.C)
 	if failure == nil {
+		w.mailbox.settle(spreadPatience)
 		return
 	}
 	j := w.job
@@ -117,7 +94,7 @@ func (w *watcher) run() {
 		case <-w.stopping:
 			return
 		case <-ticker.C:
-			_, _ = w.receive() // other ranks may have failed too, and wait for this one to hear of it
+			_, _ = w.mailbox.collect() // other ranks may have failed too, and wait for this one to hear of it
 		case <-deadline:
 			j.host.Warn(fmt.Sprintf("rank %d ends the job, since its manager is still open: %v", j.Rank, failure))
 			j.session.Abort(1)
@@ -151,19 +128,20 @@ func (w *watcher) watch(ticks <-chan time.Time) error {
 		if cause != nil {
 			return w.spread(fmt.Errorf("the job has failed on rank %d: %w", w.job.Rank, cause))
 		}
-		if silence == nil && silent != nil && len(w.outgoing) == 0 {
+		if silence == nil && silent != nil && len(w.mailbox.unanswered) == 0 {
 			close(silent)
 			silent = nil
 		}
 	}
 }
 
-// ask sends a stall to each rank that it waits for, unless that rank has yet to take an earlier notice.
+// ask sends a stall to each rank that it waits for, unless that rank has yet to answer a notice of an earlier tick.
 func (w *watcher) ask(s stall) error {
 	n := w.job.noticeOf(s)
-	for _, rank := range s.awaited {
-		if !slices.ContainsFunc(w.outgoing, func(d *delivery) bool { return d.rank == rank && d.ticks != 0 }) {
-			if err := w.send(n, rank); err != nil {
+	slices.Sort(s.awaited)
+	for _, rank := range slices.Compact(s.awaited) {
+		if owed := w.mailbox.unanswered[rank]; owed == nil || owed.ticks == 0 {
+			if err := w.mailbox.send(n, rank); err != nil {
 				return err
 			}
 		}
@@ -171,45 +149,20 @@ func (w *watcher) ask(s stall) error {
 	return nil
 }
 
-func (w *watcher) send(n notice, rank int) error {
-	text, err := json.Marshal(n)
-	d := &delivery{rank: rank, finished: w.job.finishedWith[rank].Load()}
-	if err == nil {
-		d.Request, err = w.job.comm.Post(mpi.Deliver, text, rank, noticeTag, &d.pins)
-	}
-	if err != nil {
-		d.pins.Unpin()
-		return fmt.Errorf("rank %d cannot be reached: %w", rank, err)
-	}
-	w.outgoing = append(w.outgoing, d)
-	return nil
-}
-
 // look is a tick's work. It gives a failure that another rank has told of, or a cause that this one has found.
 func (w *watcher) look() (heard string, cause error) {
-	for {
-		n, err := w.receive()
-		if err != nil {
-			return "", err
-		}
-		if n == nil {
-			break
-		}
+	notices, err := w.mailbox.collect()
+	for _, n := range notices {
 		if n.Failure != "" {
 			return n.Failure, nil
 		}
-		if err := w.job.compare(*n, w.presentStalls()); err != nil {
-			return "", err
-		}
+		cause = cmp.Or(cause, w.job.compare(n, w.presentStalls()))
 	}
-	if err := w.job.host.Failure(); err != nil {
-		return "", err
-	}
-	return "", w.checkDeliveries()
+	return "", cmp.Or(cause, err, w.job.host.Failure(), w.mailbox.countTick(w.timeout))
 }
 
 func (w *watcher) presentStalls() (present []stall) {
-	for s := range maps.Values(w.latest) {
+	for _, s := range w.latest {
 		if backend.Now()-s.at < 2*noticeEvery {
 			present = append(present, s.stall)
 		}
@@ -217,62 +170,14 @@ func (w *watcher) presentStalls() (present []stall) {
 	return present
 }
 
-// receive gives nil if no whole notice has come. No receive is posted ahead, since the program may end MPI at any time.
-func (w *watcher) receive() (*notice, error) {
-	comm := &w.job.comm
-	if w.incoming == nil {
-		if arrived, err := comm.Arrived(mpi.AnyRank, noticeTag); !arrived {
-			return nil, err
-		}
-		w.incoming = new(delivery)
-		var err error
-		if w.incoming.Request, err = comm.Post(mpi.Receive, w.inbox, mpi.AnyRank, noticeTag, &w.incoming.pins); err != nil {
-			return nil, err
-		}
-	}
-	if done, err := w.incoming.Done(); !done || err != nil {
-		return nil, err
-	}
-	w.incoming.pins.Unpin()
-	w.incoming = nil
-	n := new(notice)
-	return n, json.NewDecoder(bytes.NewReader(w.inbox)).Decode(n)
-}
-
-// checkDeliveries forgets the notices that have been taken. It is an error if one has not been for too long.
-func (w *watcher) checkDeliveries() (cause error) {
-	w.outgoing = slices.DeleteFunc(w.outgoing, func(d *delivery) bool {
-		done, err := d.Done()
-		if finished := w.job.finishedWith[d.rank].Load(); finished != d.finished {
-			d.ticks, d.finished = 0, finished
-		}
-		switch d.ticks++; {
-		case err != nil:
-			abandon(&d.pins)
-			cause = fmt.Errorf("rank %d cannot be reached: %w", d.rank, err)
-		case done:
-			d.pins.Unpin()
-		case time.Duration(d.ticks)*tick > w.timeout:
-			cause = fmt.Errorf("rank %d has given no sign of life for %v, so it was killed, stopped or cut off "+
-				"(the key mpi.timeout sets that time)", d.rank, w.timeout)
-		}
-		return done
-	})
-	return cause
-}
-
 // spread tells every other rank of a failure, and returns it.
 func (w *watcher) spread(failure error) error {
-	n := notice{Rank: w.job.Rank, Failure: fmt.Sprintf("%.8000s", failure)}
+	n := notice{Failure: fmt.Sprintf("%.8000s", failure)}
 	for rank := range w.job.Ranks {
 		if rank != w.job.Rank {
-			_ = w.send(n, rank) // the others must still be told
+			_ = w.mailbox.send(n, rank) // the others must still be told
 		}
 	}
-	for start := backend.Now(); len(w.outgoing) != 0 && backend.Now()-start < spreadPatience; {
-		time.Sleep(time.Millisecond)
-		_, _ = w.receive()
-		_ = w.checkDeliveries()
-	}
+	w.mailbox.settle(spreadPatience)
 	return failure
 }

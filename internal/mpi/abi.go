@@ -16,6 +16,7 @@ type abi struct {
 	intHandles                       bool
 	world, self, bytes, errorsReturn handle
 	anySource, tagBound              int
+	sourceField                      int // which int of a status is MPI_SOURCE
 	threadLevels                     [len(threadLevelNames)]int
 }
 
@@ -30,7 +31,7 @@ var (
 	openMPI = abi{anySource: -1, tagBound: 0, threadLevels: [...]int{0, 1, 2, 3}}
 	mpich   = abi{
 		intHandles: true, world: 0x44000000, self: 0x44000001, bytes: 0x4c00010d, errorsReturn: 0x54000001,
-		anySource: -2, tagBound: 0x64400001, threadLevels: [...]int{0, 1, 2, 3},
+		anySource: -2, sourceField: 2, tagBound: 0x64400001, threadLevels: [...]int{0, 1, 2, 3},
 	}
 	standard = abi{
 		world: 0x101, self: 0x102, bytes: 0x247, errorsReturn: 0x143, anySource: -1, tagBound: 501,

@@ -28,6 +28,7 @@ func agreesWithHeader(t *testing.T, m mpitest.MPI, a *abi, handles ...string) {
 	claims := append(handles,
 		"sizeof(MPI_Status) <= STATUS_BYTES", "MPI_MAX_ERROR_STRING <= TEXT_BYTES", "MPI_SUCCESS == 0",
 		"MPI_MAX_LIBRARY_VERSION_STRING <= TEXT_BYTES",
+		fmt.Sprint("__builtin_offsetof(MPI_Status, MPI_SOURCE) == sizeof(int) * ", a.sourceField),
 		fmt.Sprint("MPI_ANY_SOURCE == ", a.anySource), fmt.Sprint("MPI_TAG_UB == ", a.tagBound))
 	for i, name := range threadLevelNames {
 		claims = append(claims, fmt.Sprint(name, " == ", a.threadLevels[i]))

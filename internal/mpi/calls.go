@@ -12,7 +12,7 @@ package mpi
 // A handle is an int in MPICH's ABI and a pointer in the others. On these processors either is passed in one register,
 // and an int is the low half of the word at its address. So one word serves for both, if it starts out as 0.
 typedef intptr_t mpi_comm, mpi_datatype, mpi_errhandler, mpi_request;
-typedef struct { int64_t words[STATUS_BYTES / 8]; } mpi_status;
+typedef struct { _Alignas(8) int fields[STATUS_BYTES / sizeof(int)]; } mpi_status;
 
 #define DECLARE(name, parameters, arguments) \
 	static int (*address_of_##name) parameters; \
@@ -57,7 +57,7 @@ static int watch_for_ending(mpi_comm self) {
 static answer post(int how, void *data, int count, mpi_datatype type, int peer, int tag, mpi_comm comm) {
 	mpi_request request = 0;
 	UNLESS_ENDED(code, how == 0 ? call_Irecv(data, count, type, peer, tag, comm, &request)
-		: (how == 1 ? call_Isend : call_Issend)(data, count, type, peer, tag, comm, &request));
+		: call_Isend(data, count, type, peer, tag, comm, &request));
 	return (answer){code, request};
 }
 
@@ -68,11 +68,12 @@ static answer test(mpi_request request) {
 	return (answer){code, done};
 }
 
-static answer probe(int from, int tag, mpi_comm comm) {
+// probe gives the rank that a message has come from, or -1.
+static answer probe(int from, int tag, mpi_comm comm, int source_field) {
 	int found = 0;
 	mpi_status status;
 	UNLESS_ENDED(code, call_Iprobe(from, tag, comm, &found, &status));
-	return (answer){code, found};
+	return (answer){code, found ? status.fields[source_field] : -1};
 }
 
 static int cancel(mpi_request request) {
@@ -195,9 +196,9 @@ func test(request handle) (bool, error) {
 	return a.value != 0, check("MPI_Test", a.code)
 }
 
-func probe(comm handle, from, tag int) (bool, error) {
-	a := C.probe(C.int(from), C.int(tag), C.mpi_comm(comm))
-	return a.value != 0, check("MPI_Iprobe", a.code)
+func probe(c *Comm, from, tag int) (int, error) {
+	a := C.probe(C.int(from), C.int(tag), C.mpi_comm(c.handle), C.int(c.abi.sourceField))
+	return int(a.value), check("MPI_Iprobe", a.code)
 }
 
 func cancel(request handle) error {

@@ -20,8 +20,6 @@
 	f(Comm_set_attr, (mpi_comm comm, int key, void *value), (comm, key, value)) \
 	f(Isend, (const void *data, int count, mpi_datatype type, int to, int tag, mpi_comm comm, mpi_request *request), \
 		(data, count, type, to, tag, comm, request)) \
-	f(Issend, (const void *data, int count, mpi_datatype type, int to, int tag, mpi_comm comm, mpi_request *request), \
-		(data, count, type, to, tag, comm, request)) \
 	f(Irecv, (void *data, int count, mpi_datatype type, int from, int tag, mpi_comm comm, mpi_request *request), \
 		(data, count, type, from, tag, comm, request)) \
 	f(Iprobe, (int from, int tag, mpi_comm comm, int *flag, mpi_status *status), (from, tag, comm, flag, status)) \

@@ -2,8 +2,8 @@ package mpi
 
 import "runtime"
 
-// AnyRank is the peer of a receive that takes a message from whoever sends one.
-const AnyRank = -1
+// NoRank is the sender of no message.
+const NoRank = -1
 
 // leastMaxTag is the tag that every MPI must allow.
 const leastMaxTag = 32767
@@ -26,11 +26,9 @@ type Operation int
 const (
 	Receive Operation = iota
 	Send
-	// Deliver is a send that is complete only once the other rank has begun to receive it.
-	Deliver
 )
 
-var operationCalls = [...]string{Receive: "MPI_Irecv", Send: "MPI_Isend", Deliver: "MPI_Issend"}
+var operationCalls = [...]string{Receive: "MPI_Irecv", Send: "MPI_Isend"}
 
 // Request is a message on its way. One goroutine at a time may use it.
 type Request struct {
@@ -44,19 +42,19 @@ func (c *Comm) Post(how Operation, data []byte, peer, tag int, pins *runtime.Pin
 	if len(data) != 0 {
 		pins.Pin(&data[0])
 	}
-	h, err := post(c, how, data, c.peer(peer), tag)
+	h, err := post(c, how, data, peer, tag)
 	return Request{handle: h, done: err != nil}, err
 }
 
 // Arrived reports whether a message has begun to arrive that no receive has been posted for.
-func (c *Comm) Arrived(from, tag int) (bool, error) { return probe(c.handle, c.peer(from), tag) }
-
-func (c *Comm) peer(rank int) int {
-	if rank == AnyRank {
-		return c.abi.anySource
-	}
-	return rank
+func (c *Comm) Arrived(from, tag int) (bool, error) {
+	sender, err := probe(c, from, tag)
+	return sender != NoRank, err
 }
+
+// Sender is Arrived for a message from any rank, and gives that rank or NoRank. There is no receive from any rank, since
+// MPICH 5 on UCX never completes one whose message has come over the network already.
+func (c *Comm) Sender(tag int) (int, error) { return probe(c, c.abi.anySource, tag) }
 
 // Done lets MPI make progress, and reports whether the request is over. One that gives an error is.
 func (r *Request) Done() (done bool, err error) {

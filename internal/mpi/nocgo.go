@@ -27,5 +27,5 @@ func duplicate(*abi, handle) (Comm, error)                    { return Comm{}, e
 func free(handle) error                                       { return errUnsupported }
 func post(*Comm, Operation, []byte, int, int) (handle, error) { return 0, errUnsupported }
 func test(handle) (bool, error)                               { return false, errUnsupported }
-func probe(handle, int, int) (bool, error)                    { return false, errUnsupported }
+func probe(*Comm, int, int) (int, error)                      { return NoRank, errUnsupported }
 func cancel(handle) error                                     { return errUnsupported }

@@ -59,7 +59,9 @@ func NewNetwork(t *testing.T, delay int) *Network {
 	}, time.Minute, 10*time.Millisecond)
 	n.start(hub, "wirefilter", "-v", socket+":tap://tap0", "-d", strconv.Itoa(delay))
 
-	n.Env = []string{"MPIR_CVAR_NOLOCAL=1", "UCX_TLS=self,tcp", "UCX_NET_DEVICES=eth0", "FI_PROVIDER=tcp", "FI_TCP_IFACE=eth0"}
+	n.Env = []string{
+		"MPIR_CVAR_NOLOCAL=1", "UCX_TLS=self,tcp", "UCX_NET_DEVICES=eth0", "FI_PROVIDER=tcp", "FI_TCP_IFACE=eth0",
+	}
 	n.wrapper = []string{"sh", "-c", `exec ip netns exec "$0$PMI_RANK" "$@"`, n.name}
 	return n
 }
