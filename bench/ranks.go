@@ -16,7 +16,8 @@ const (
 )
 
 // twoRanks is a script that runs its arguments as two ranks of Open MPI. Both get every request, and the first answers.
-const twoRanks = `pipe=$(mktemp -u -p .) && mkfifo "$pipe" && exec mpirun --oversubscribe \
+// They are not bound to one core each, as docs/clusters.md advises.
+const twoRanks = `pipe=$(mktemp -u -p .) && mkfifo "$pipe" && exec mpirun --oversubscribe --bind-to none \
 	-n 1 sh -c 'tee "$0" | "$@"' "$pipe" "$@" : -n 1 sh -c 'exec "$@" <"$0" >/dev/null' "$pipe" "$@"`
 
 func mpiFlags() ([]string, error) {
