@@ -157,8 +157,8 @@ func (g *Group) barrier(between func() error) error {
 	return named(g.queues[0], "After", engine.Barrier(g.cores, between))
 }
 
-// Sync blocks until the work submitted so far to each of this rank's queues is complete, or ctx ends. It reports every queue
-// that has failed. Cancelling leaves the work running.
+// Sync blocks until the work submitted so far to each of this rank's queues is complete, or ctx ends. It reports every
+// queue that has failed. Cancelling leaves the work running.
 func (g *Group) Sync(ctx context.Context) error {
 	if g == nil || len(g.queues) == 0 {
 		return wrap("group.Sync", errNilGroup)

@@ -38,7 +38,8 @@ func Max[T ops.Number](g *Group, each []devmgr.Buffer[T], a *Array[T]) error {
 	return reduceArray(g, &callMax, builtin.Max, each, a)
 }
 
-func reduceArray[T ops.Number](g *Group, call *builtin.Call, op builtin.Op, each []devmgr.Buffer[T], a *Array[T]) error {
+func reduceArray[T ops.Number](g *Group, call *builtin.Call, op builtin.Op, each []devmgr.Buffer[T], a *Array[T],
+) error {
 	defer g.region(*call).End()
 	err := a.check(g)
 	if err == nil {
@@ -68,8 +69,8 @@ type sumPlan struct {
 	parts, ranks builtin.Division
 	// own is the length of the messages of this rank's parts.
 	own int
-	// cutTiles has the CutTiles of parts, on the first device. Over several ranks it is empty, since the CPU has reduced
-	// those by the time that a device finishes the sum.
+	// cutTiles has the CutTiles of parts, on the first device. Over several ranks it is empty, since the CPU has
+	// reduced those by the time that a device finishes the sum.
 	cutTiles devmgr.Buffer[int32]
 }
 
@@ -107,7 +108,8 @@ func (r reduction[T]) run(g *Group, each []devmgr.Buffer[T]) (err error) {
 	if err := checkEach(g, each, 1); err != nil {
 		return err
 	}
-	kernels, err := kernelsOf(make([]*builtin.Kernels[T], 0, usualSize), g, r.call, builtin.UsesTiles|builtin.UsesFinish)
+	kernels, err := kernelsOf(make([]*builtin.Kernels[T], 0, usualSize), g, r.call,
+		builtin.UsesTiles|builtin.UsesFinish)
 	if err != nil {
 		return err
 	}

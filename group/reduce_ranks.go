@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// directBytes is the most that a reduction's kernels read or write in pinned memory, where they can. That saves a copy
-	// each way, but more would take a lone work group longer than the copy does.
+	// directBytes is the most that a reduction's kernels read or write in pinned memory, where they can. That saves a
+	// copy each way, but more would take a lone work group longer than the copy does.
 	directBytes = 64 << 10
 	// An all-reduce sends every part's buffer to every rank if it has at most gatheredBytes, or all have gatheredTotal
 	// together. Otherwise each rank reduces a share, which takes more messages and fewer bytes.
@@ -27,7 +27,8 @@ type board[T any] struct {
 	device, pinned devmgr.Buffer[T]
 	// The parts write messages. The last kernel reads tiles, which on a lone rank is the same, and writes result.
 	result, messages, tiles devmgr.Buffer[T]
-	// Over several ranks, these are where the CPU has the messages and the tiles, and its room for the end of a cut tile.
+	// Over several ranks, these are where the CPU has the messages and the tiles, and its room for the end of a cut
+	// tile.
 	hostMessages, hostTiles, hostRest devmgr.Buffer[T]
 }
 
@@ -76,7 +77,8 @@ func (r reduction[T]) crossRanks(g *Group, b board[T]) error {
 	op, plan, first, end := r.op, &r.a.sums, r.a.first, r.a.first+len(g.queues)
 	err := g.message(q, messaging{
 		call: r.call, detail: detail,
-		reads: []engine.View{engine.Of(b.hostMessages)}, writes: []engine.View{engine.Of(b.hostTiles), engine.Of(b.hostRest)},
+		reads:  []engine.View{engine.Of(b.hostMessages)},
+		writes: []engine.View{engine.Of(b.hostTiles), engine.Of(b.hostRest)},
 		run: func(t *job.Turn, reads, writes [][]byte) error {
 			messages, tiles := reads[0], writes[0]
 			rest, err := plan.tradeHeads(t, messages, writes[1], sizeOf[T]())
@@ -84,8 +86,8 @@ func (r reduction[T]) crossRanks(g *Group, b board[T]) error {
 				return err
 			}
 			start := func(rank int) int { return plan.ranks.FirstTile(rank) * sizeOf[T]() }
-			builtin.Settle(op, plan.parts, first, end, elementsOf[T](tiles[start(t.Job().Rank):]), elementsOf[T](messages),
-				elementsOf[T](rest))
+			own := elementsOf[T](tiles[start(t.Job().Rank):])
+			builtin.Settle(op, plan.parts, first, end, own, elementsOf[T](messages), elementsOf[T](rest))
 			return t.Share(tiles, start)
 		},
 	})
@@ -198,7 +200,8 @@ func (r rankReduction[T]) run(t *job.Turn, _, memory [][]byte) (err error) {
 }
 
 // tradeShares sends each rank its share of this rank's buffers, and fills the slots of all the other ranks' parts.
-func (r rankReduction[T]) tradeShares(t *job.Turn, own [][]byte, shareStart func(int) int, slot func(int) []byte) error {
+func (r rankReduction[T]) tradeShares(t *job.Turn, own [][]byte, shareStart func(int) int, slot func(int) []byte,
+) error {
 	var sends, receives []job.Message
 	for other := range t.Job().Ranks {
 		if other == t.Job().Rank {

@@ -220,7 +220,8 @@ func copyParcels(q *devmgr.Queue, c copies[byte], parcels []parcel) (err error) 
 	return err
 }
 
-// crossRanks relies on the ordering of the pinned buffers to follow every device's departures, and to hold its arrivals.
+// crossRanks relies on the ordering of the pinned buffers to follow every device's departures, and to hold its
+// arrivals.
 func (t *transport) crossRanks(g *Group, call *builtin.Call, q *devmgr.Queue) error {
 	return g.message(q, messaging{
 		call: call, detail: t.detail, reads: t.outgoing.views, writes: t.incoming.views,

@@ -19,12 +19,12 @@ import (
 )
 
 // World is All over every rank of the job, and with no launcher it is All. Queues, Each and Part are this rank's;
-// Range counts planes of the whole. Upload takes the whole array on every rank, and Download gives it to those that ask.
-// If it had to start MPI, the manager's Close ends it.
+// Range counts planes of the whole. Upload takes the whole array on every rank, and Download gives it to those that
+// ask. If it had to start MPI, the manager's Close ends it.
 //
 // The first call for a queue blocks until every rank has made it. From then on, every rank makes the same calls of this
-// package in the same order, except that Alloc, BuildKernel, Each, Do and Sync concern only the caller's. If a rank does
-// otherwise, or one of its group's queues fails, every queue of every rank's manager fails with the cause. See
+// package in the same order, except that Alloc, BuildKernel, Each, Do and Sync concern only the caller's. If a rank
+// does otherwise, or one of its group's queues fails, every queue of every rank's manager fails with the cause. See
 // docs/clusters.md.
 func World(m *devmgr.Manager, queue string) (*Group, error) {
 	const call = "group.World"
@@ -72,7 +72,8 @@ type member struct {
 // join gives nil if the process is the only rank, or with an error.
 func join(manager *engine.Manager) (_ *member, err error) {
 	m, cfg := &member{manager: manager}, manager.Config
-	m.Job, err = job.Join(m, job.Options{Library: cfg.MPI.Library, Timeout: time.Duration(cfg.MPI.Timeout) * time.Second})
+	timeout := time.Duration(cfg.MPI.Timeout) * time.Second
+	m.Job, err = job.Join(m, job.Options{Library: cfg.MPI.Library, Timeout: timeout})
 	if m.Job == nil {
 		return nil, err
 	}
@@ -90,7 +91,8 @@ func (m *member) worldOf(g *Group, queue string) (*Group, error) {
 	if known, ok := m.worlds.Load(queue); ok {
 		return known.(*Group), nil
 	}
-	channel, parts, err := m.Open(job.Call{Name: "group.World", Detail: fmt.Sprintf("for queue %q", queue)}, len(g.queues))
+	channel, parts, err := m.Open(job.Call{Name: "group.World", Detail: fmt.Sprintf("for queue %q", queue)},
+		len(g.queues))
 	if err != nil {
 		return nil, err
 	}
@@ -172,8 +174,8 @@ func (g *Group) Traffic() (t Traffic) {
 }
 
 // Interrupted is ctx.Err for the whole job: if the context of any rank has ended, it gives every rank an error that
-// matches that context's. So a time loop that calls it stops at the same step everywhere, and the group goes on working,
-// for a checkpoint. It blocks until every rank has called it, but does not wait for the queues.
+// matches that context's. So a time loop that calls it stops at the same step everywhere, and the group goes on
+// working, for a checkpoint. It blocks until every rank has called it, but does not wait for the queues.
 func (g *Group) Interrupted(ctx context.Context) error {
 	const call = "group.Interrupted"
 	err := g.check()
@@ -254,7 +256,8 @@ func (g *Group) message(q *devmgr.Queue, m messaging) error {
 	}))
 }
 
-// tellRanks passes on what a call of a world returns: a queue's failure at once, and a refusal if they turn out to differ.
+// tellRanks passes on what a call of a world returns: a queue's failure at once, and a refusal if they turn out to
+// differ.
 func (g *Group) tellRanks(err error) {
 	switch {
 	case err == nil || g == nil || g.world == nil:

@@ -78,7 +78,9 @@ var mishaps = []struct {
 	}, []string{"group.Send", "destination 1 has 1 elements, and 6 arrive there"}},
 	{"a kernel's fault", true, func(m *mishap) error {
 		if m.astray {
+			release := m.hold(1) // so that the launch itself does not see the fault
 			m.runGo(1, func() { panic("a planted fault") })
+			release()
 		}
 		return m.add()
 	}, []string{"failed on rank 2", "a planted fault"}},

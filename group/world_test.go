@@ -110,7 +110,8 @@ func arraysMatchOneDevice(r *rig, rounds int) {
 			func() error { return errors.Join(r.g.Replay(graph), r.g.Replay(graph)) },
 			func() error { return r.g.Batch(func() error { return step(r.g) }) },
 		} {
-			values := drawn(l.Planes*l.PlaneLen+way, func(r *rand.Rand) float32 { return float32(r.NormFloat64()) })[way:]
+			values := drawn(l.Planes*l.PlaneLen+way,
+				func(r *rand.Rand) float32 { return float32(r.NormFloat64()) })[way:]
 			r.ok(group.Upload(r.g, a, values), group.Upload(r.g, b, values), run())
 			requireGhosts(r, l, a, values)
 			requireGhosts(r, l, b, values)
@@ -146,7 +147,10 @@ func allReduceTakesThePartsInOrder(r *rig) {
 	}
 	numbers := buffersOf[int64](r, 1)
 	for op, want := range []int{group.OpSum: parts * (parts - 1) / 2, group.OpMin: 0, group.OpMax: parts - 1} {
-		r.ok(r.g.Each(func(i int, q *devmgr.Queue) error { return devmgr.Upload(q, numbers[i], []int64{int64(first + i)}) }))
+		r.ok(r.g.Each(func(i int, q *devmgr.Queue) error {
+			return devmgr.Upload(q, numbers[i],
+				[]int64{int64(first + i)})
+		}))
 		r.ok(group.AllReduce(r.g, group.Op(op), numbers))
 		require.EqualValues(r, want, agreed(r, numbers))
 	}

@@ -38,7 +38,8 @@ func slowestRank(windows []*window) *SlowestRank {
 	for _, w := range windows {
 		d := w.devices[0]
 		waited := d.host.messaging.of(ReasonRankWait).overlap(&w.timeSet)
-		ranks, total = append(ranks, SlowestRank{Source: d.report.Source, Rank: d.report.Rank, Waited: waited}), total+waited
+		ranks = append(ranks, SlowestRank{Source: d.report.Source, Rank: d.report.Rank, Waited: waited})
+		total += waited
 	}
 	if len(ranks) < 2 || total == 0 {
 		return nil

@@ -16,7 +16,8 @@ func TestTimeForMessagesIsDividedBetweenMPIAndTheSlowRank(t *testing.T) {
 	r := Analyze(quick, slow)
 
 	// The last step ends with its kernel.
-	assert.Equal(t, []Stall{{ReasonRankWait, 0, 9 * 700 * us}, {ReasonMPI, 0, 9 * 100 * us}}, r.Breakdown.Devices[0].Lost)
+	assert.Equal(t, []Stall{{ReasonRankWait, 0, 9 * 700 * us}, {ReasonMPI, 0, 9 * 100 * us}},
+		r.Breakdown.Devices[0].Lost)
 	assert.Equal(t, []Stall{{ReasonMPI, 0, 9 * 100 * us}}, r.Breakdown.Devices[1].Lost)
 	require.Equal(t, ReasonRankWait, r.Breakdown.LargestLoss.Reason)
 	assert.Equal(t, "group.Dot waits for rank 1", r.Breakdown.LargestLoss.Name)

@@ -32,7 +32,8 @@ CUfunction kernel(const char *program, const std::string &name) {
 	return function;
 }
 
-// Slab is one rank's half of a cube. Its arrays have a ghost plane on each side, and their addresses are after the first.
+// Slab is one rank's half of a cube. Its arrays have a ghost plane on each side, and their addresses are after the
+// first.
 template <class T> class Slab {
 	std::vector<Address> memories;
 	std::vector<void *> pinned;
@@ -70,7 +71,9 @@ protected:
 	Address edge_of(Address array) const { return rank == 0 ? array + (planes - 1) * plane_bytes : array; }
 	Address ghost_of(Address array) const { return rank == 0 ? array + planes * plane_bytes : array - plane_bytes; }
 
-	void start_exchange(CUstream stream, Address array) { MUST(cuMemcpyDtoHAsync(edge, edge_of(array), plane_bytes, stream)); }
+	void start_exchange(CUstream stream, Address array) {
+		MUST(cuMemcpyDtoHAsync(edge, edge_of(array), plane_bytes, stream));
+	}
 
 	void finish_exchange(CUstream stream, Address array) {
 		MUST(cuStreamSynchronize(stream));
@@ -146,16 +149,19 @@ public:
 };
 
 class ConjugateGradients : Slab<double> {
-	Address u = alloc(plane, cells, 0), ap = alloc(plane, cells, 0), r = alloc(plane, cells, 1), p = alloc(plane, cells, 1);
+	Address u = alloc(plane, cells, 0), ap = alloc(plane, cells, 0);
+	Address r = alloc(plane, cells, 1), p = alloc(plane, cells, 1);
 	Address rr = alloc(0, 1, 2 * cells), pap = alloc(0, 1, 0), old = alloc(0, 1, 0);
 	double *tile_sums = pin(2 * cells / tile);
-	const CUfunction multiply = kernel("cg", "multiply"), advance = kernel("cg", "advance"), turn = kernel("cg", "turn");
-	const CUfunction tiles = kernel("reduce", "tiles"), finish = kernel("reduce", "finish");
+	const CUfunction multiply = kernel("cg", "multiply"), advance = kernel("cg", "advance");
+	const CUfunction turn = kernel("cg", "turn"), tiles = kernel("reduce", "tiles"),
+		finish = kernel("reduce", "finish");
 
 	void launch(CUfunction function, int64_t items, std::vector<void *> arguments) {
 		bench::Range range{uint64_t(items)};
 		arguments.push_back(&range);
-		MUST(cuLaunchKernel(function, (items + lanes - 1) / lanes, 1, 1, lanes, 1, 1, 0, compute, arguments.data(), nullptr));
+		MUST(cuLaunchKernel(function, (items + lanes - 1) / lanes, 1, 1, lanes, 1, 1, 0, compute, arguments.data(),
+			nullptr));
 	}
 
 	// The kernels write and read the sums of the tiles in pinned memory.

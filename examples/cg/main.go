@@ -1,6 +1,6 @@
-// Cg solves Poisson's equation in a cube by conjugate gradients, on all the selected devices of all the ranks, and checks
-// the answer. Ctrl-C writes a checkpoint, and --restart goes on from it to the same bits, on any number of ranks and
-// devices of one kind.
+// Cg solves Poisson's equation in a cube by conjugate gradients, on all the selected devices of all the ranks, and
+// checks the answer. Ctrl-C writes a checkpoint, and --restart goes on from it to the same bits, on any number of ranks
+// and devices of one kind.
 //
 //	go run ./examples/cg [--size 64] [--restart] [--config FILE]
 //	mpirun -n 4 ./cg --config configs/mpi-rank.yaml

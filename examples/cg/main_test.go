@@ -79,7 +79,8 @@ func TestPoCLDevicesGiveTheSameBitsHoweverTheCubeIsSplit(t *testing.T) {
 	slow.Test(t)
 	exampletest.NeedPoCL(t)
 	sameBitsHoweverSplit(t, exampletest.TwoPoCLDevices, "17")
-	solved(t, with(exampletest.TwoPoCLDevices, "GPUYARD_BACKEND=auto", "GPUYARD_DEVICES=opencl:0,host:0"), "--size", "17")
+	solved(t, with(exampletest.TwoPoCLDevices, "GPUYARD_BACKEND=auto", "GPUYARD_DEVICES=opencl:0,host:0"), "--size",
+		"17")
 }
 
 func TestGPUsGiveTheSameBitsHoweverTheCubeIsSplit(t *testing.T) {

@@ -20,7 +20,8 @@ import (
 var oneDevice = with(onHost, "GPUYARD_DEVICES=0")
 
 func TestRanksGiveTheBitsOfOneDevice(t *testing.T) {
-	// The first size leaves some of eight ranks no planes, and the second has tiles that are whole and tiles that are cut.
+	// The first size leaves some of eight ranks no planes, and the second has tiles that are whole and tiles that are
+	// cut.
 	for _, size := range slow.Pick([]string{"21"}, []string{"7", "21"}) {
 		want := solved(t, oneDevice, "--size", size)
 		t.Run(size, func(t *testing.T) {

@@ -1,5 +1,6 @@
-// Heat solves 3D heat diffusion on all the selected devices of all the ranks, and checks the answer against the analytic
-// solution. Each device holds a slab of the cube, and sends its edges to its neighbours while it computes its interior.
+// Heat solves 3D heat diffusion on all the selected devices of all the ranks, and checks the answer against the
+// analytic solution. Each device holds a slab of the cube, and sends its edges to its neighbours while it computes its
+// interior.
 //
 //	go run ./examples/heat [--size 96] [--steps 200] [--config FILE]
 //	mpirun -n 4 ./heat --config configs/mpi-rank.yaml

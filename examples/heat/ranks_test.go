@@ -82,8 +82,8 @@ func TestALinkThatTakesAlmostHalfASecondIsNoFailure(t *testing.T) {
 func TestAnErrorOnOneRankEndsThemAll(t *testing.T) {
 	slow.Test(t)
 	heat := command(t, onHost, endless...)
-	heat.Args = with([]string{"sh", "-c", `GPUYARD_POOL_MAX=$((1 << (30 - 20 * OMPI_COMM_WORLD_RANK))) exec "$@"`, "sh"},
-		heat.Args...)
+	const secondIsShort = `GPUYARD_POOL_MAX=$((1 << (30 - 20 * OMPI_COMM_WORLD_RANK))) exec "$@"`
+	heat.Args = with([]string{"sh", "-c", secondIsShort, "sh"}, heat.Args...)
 	outcome := exampletest.Run(t, mpitest.OpenMPI(t).Launch(t, 2, heat))
 	assert.Equal(t, 1, outcome.Status)
 	assert.Regexp(t, `the job has failed .*the last error on rank 1 was: .*out of device memory`, outcome.Stderr)

@@ -11,9 +11,9 @@ type Messaging struct {
 	Name *string // for timelines; the text never changes
 	// Reads and Writes are views of pinned buffers, which may be empty.
 	Reads, Writes []View
-	// Submitted is called at each submission, so once at every replay of a graph, and must not block. It gives the work,
-	// which is called on another goroutine, unless the queue fails first. Work that goes wrong calls [Manager.FailAll]
-	// before it returns.
+	// Submitted is called at each submission, so once at every replay of a graph, and must not block. It gives the
+	// work, which is called on another goroutine, unless the queue fails first. Work that goes wrong calls
+	// [Manager.FailAll] before it returns.
 	Submitted func() (work func(reads, writes [][]byte))
 }
 

@@ -22,8 +22,8 @@ type Manager struct {
 	Timeline record.Switch
 	Steps    atomic.Int64 // that the program has begun
 
-	// Job is the manager's place among the ranks of a parallel job, for package group. JobMu guards it, and is held while
-	// a group joins. The manager closes it once its queues have stopped.
+	// Job is the manager's place among the ranks of a parallel job, for package group. JobMu guards it, and is held
+	// while a group joins. The manager closes it once its queues have stopped.
 	JobMu sync.Mutex
 	Job   io.Closer
 

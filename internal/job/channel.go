@@ -65,7 +65,7 @@ type Channel struct {
 	mu         sync.Mutex // guards the fields below
 	log        []entry
 	forgotten  int // the calls before the first in the log
-	unfinished int // turns that have begun and not ended
+	unfinished int // turns on queues that have begun and not ended
 	lastEnded  int // the number of the latest that has
 }
 
@@ -106,7 +106,9 @@ func (c *Channel) Note(call Call) {
 func (c *Channel) Begin(call Call, lane Lane) *Turn {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.unfinished++
+	if lane != Blocking {
+		c.unfinished++
+	}
 	hash := c.logLocked(call)
 	const lanes = maxChannels * int(laneCount)
 	hashes := uint64(c.job.comm.MaxTag / lanes)
@@ -118,12 +120,10 @@ func (c *Channel) Begin(call Call, lane Lane) *Turn {
 func (c *Channel) Block(call Call, f func(*Turn) error) error {
 	c.blocking.Lock()
 	defer c.blocking.Unlock()
-	t := c.Begin(call, Blocking)
-	defer t.End()
-	return f(t)
+	return f(c.Begin(call, Blocking))
 }
 
-// End follows a turn's last message.
+// End follows the last message of a turn on a queue. Blocking turns overtake those, and so say nothing of what has run.
 func (t *Turn) End() {
 	c := t.channel
 	c.mu.Lock()

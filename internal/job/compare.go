@@ -88,7 +88,8 @@ func (j *Job) compare(n notice, own []stall) error {
 		return nil
 	}
 	if stalled < first {
-		return disagree("rank %d waits in %s for rank %d, which is thousands of calls further on", n.Rank, awaited, j.Rank)
+		return disagree("rank %d waits in %s for rank %d, which is thousands of calls further on", n.Rank, awaited,
+			j.Rank)
 	}
 	for _, s := range own {
 		theyLack := s.channel.index >= len(n.Counts) || s.number >= n.Counts[s.channel.index]

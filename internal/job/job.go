@@ -1,9 +1,9 @@
 // Package job joins a process to the other ranks of its parallel job, and sees that they stand or fall together.
 //
 // Every rank makes the same calls on a [Channel], in the same order. Each call is logged, with a hash of all the calls
-// so far, and its messages bear that hash in their tag. So ranks that disagree never take each other's data: they stall.
-// A call that stalls sends its latest entries to the ranks that it waits for, whose watchers compare them with their own
-// logs. A difference, a failed queue or a rank that does not answer fails the job on every rank.
+// so far, and its messages bear that hash in their tag. So ranks that disagree never take each other's data: they
+// stall. A call that stalls sends its latest entries to the ranks that it waits for, whose watchers compare them with
+// their own logs. A difference, a failed queue or a rank that does not answer fails the job on every rank.
 //
 // Everything here is safe across goroutines, unless it says otherwise.
 package job
@@ -178,5 +178,10 @@ func (j *Job) agreeToClose() error {
 	}
 	// MPI must not end with a notice on its way. Once every rank has the receipts for its own, none is.
 	j.watcher.fallSilent()
+	// No notice can now find a rank that has died. But every rank is closing, so none has a reason to be late.
+	late := time.AfterFunc(2*j.watcher.timeout, func() {
+		_ = j.Fail(errors.New("another rank was killed or cut off as the job closed")) // the barrier returns it
+	})
+	defer late.Stop()
 	return turns[0].Barrier()
 }

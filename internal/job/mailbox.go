@@ -14,8 +14,8 @@ import (
 // noticeBytes holds any notice, however much of its text JSON has to escape.
 const noticeBytes = 128 << 10
 
-// mailbox carries a watcher's notices. Each is answered by a receipt, which is the other rank's sign of life. It belongs to
-// the watcher's goroutine.
+// mailbox carries a watcher's notices. Each is answered by a receipt, which is the other rank's sign of life. It
+// belongs to the watcher's goroutine.
 type mailbox struct {
 	job        *Job
 	unanswered map[int]*silence // by rank
@@ -30,8 +30,8 @@ type letter struct {
 	pins runtime.Pinner
 }
 
-// silence is how long a rank has owed some receipts. It is counted in ticks, and a process that is stopped does not tick,
-// so a job that is suspended as a whole survives.
+// silence is how long a rank has owed some receipts. It is counted in ticks, and a process that is stopped does not
+// tick, so a job that is suspended as a whole survives.
 type silence struct {
 	receipts, ticks int
 	finished        int64 // the job's messages with that rank, when the count began
@@ -94,7 +94,8 @@ func (m *mailbox) receive() (*notice, error) {
 			return nil, err
 		}
 		m.incoming = new(letter)
-		if m.incoming.Request, err = comm.Post(mpi.Receive, m.inbox, sender, noticeTag, &m.incoming.pins); err != nil {
+		m.incoming.Request, err = comm.Post(mpi.Receive, m.inbox, sender, noticeTag, &m.incoming.pins)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -120,9 +121,13 @@ func (m *mailbox) forgetSent() {
 	})
 }
 
-// countTick is an error if a rank has owed a receipt for too long, and none of the job's messages with it has ended since.
-func (m *mailbox) countTick(timeout time.Duration) error {
+// countTick is an error if a rank has owed a receipt for too long, and none of the job's messages with it has ended
+// since.
+func (m *mailbox) countTick(timeout time.Duration, isNeeded func(rank int) bool) error {
 	for rank, s := range m.unanswered {
+		if !isNeeded(rank) {
+			continue // it may have ended its own MPI, after its last message
+		}
 		if finished := m.job.peers[rank].finished.Load(); finished != s.finished {
 			s.ticks, s.finished = 0, finished
 		}

@@ -26,8 +26,8 @@ func (j *Job) post(how mpi.Operation, data []byte, rank, tag int, pins *runtime.
 	return j.comm.Post(how, data, rank, tag, pins)
 }
 
-// endIfStuck runs until stop is closed. An MPI on libfabric tries for ever to send to a rank that has died, inside a call
-// that should not block. No error can be returned from there, and MPI_Abort could block too, so the process ends.
+// endIfStuck runs until stop is closed. An MPI on libfabric tries for ever to send to a rank that has died, inside a
+// call that should not block. No error can be returned from there, and MPI_Abort could block too, so the process ends.
 func (j *Job) endIfStuck(timeout time.Duration, stop <-chan struct{}) {
 	ticker := time.NewTicker(stuckCheck)
 	defer ticker.Stop()

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// pieceBytes is the most that one of MPI's messages holds. Its counts are 32-bit, and the end of each piece is a sign
-	// of life on a slow link.
+	// pieceBytes is the most that one of MPI's messages holds. Its counts are 32-bit, and the end of each piece is a
+	// sign of life on a slow link.
 	pieceBytes = 16 << 20
 	// A call that has waited for firstNotice tells the ranks that it waits for, and again after each noticeEvery.
 	firstNotice = 250 * time.Millisecond
@@ -102,13 +102,16 @@ func (x *transfer) runRecorded(sends, receives []Message) error {
 	ready := backend.Now()
 	if late != 0 {
 		x.job.host.Record(timeline.Span{
-			Name: fmt.Sprintf("%s waits for rank %d", x.name, late-1), Cause: timeline.CauseRank, Start: start, End: ready,
+			Name: fmt.Sprintf("%s waits for rank %d", x.name, late-1), Cause: timeline.CauseRank, Start: start,
+			End: ready,
 		})
 	}
 	if err = x.post(mpi.Receive, receives); err == nil {
 		err = x.finish()
 	}
-	x.job.host.Record(timeline.Span{Name: x.name + " is in MPI", Cause: timeline.CauseMPI, Start: ready, End: backend.Now()})
+	x.job.host.Record(timeline.Span{
+		Name: x.name + " is in MPI", Cause: timeline.CauseMPI, Start: ready, End: backend.Now(),
+	})
 	return err
 }
 

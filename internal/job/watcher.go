@@ -33,9 +33,11 @@ type watcher struct {
 	gone     chan struct{}
 
 	// These belong to the goroutine.
-	latest  map[*Channel]seenStall
+	latest  map[callID]seenStall
 	mailbox *mailbox
 }
+
+type callID struct{ channel, number int }
 
 type seenStall struct {
 	stall
@@ -46,7 +48,7 @@ func startWatcher(j *Job, timeout time.Duration) *watcher {
 	w := &watcher{
 		job: j, timeout: timeout, causes: make(chan error), stalls: make(chan stall, maxChannels*laneCount),
 		silence: make(chan struct{}), silent: make(chan struct{}), stopping: make(chan struct{}),
-		gone: make(chan struct{}), latest: map[*Channel]seenStall{}, mailbox: newMailbox(j),
+		gone: make(chan struct{}), latest: map[callID]seenStall{}, mailbox: newMailbox(j),
 	}
 	go w.run()
 	go j.endIfStuck(timeout, w.gone)
@@ -113,12 +115,12 @@ func (w *watcher) watch(ticks <-chan time.Time) error {
 			silence = nil
 		case cause = <-w.causes:
 		case s := <-w.stalls:
-			if w.latest[s.channel] = (seenStall{s, backend.Now()}); silence != nil {
+			if w.latest[callID{s.channel.index, s.number}] = (seenStall{s, backend.Now()}); silence != nil {
 				cause = w.ask(s)
 			}
 		case <-ticks:
 			var heard string
-			if heard, cause = w.look(); heard != "" {
+			if heard, cause = w.look(silence == nil); heard != "" {
 				return errors.New(heard)
 			}
 			if errors.Is(cause, mpi.ErrEnded) {
@@ -138,8 +140,7 @@ func (w *watcher) watch(ticks <-chan time.Time) error {
 // ask sends a stall to each rank that it waits for, unless that rank has yet to answer a notice of an earlier tick.
 func (w *watcher) ask(s stall) error {
 	n := w.job.noticeOf(s)
-	slices.Sort(s.awaited)
-	for _, rank := range slices.Compact(s.awaited) {
+	for _, rank := range slices.Compact(slices.Sorted(slices.Values(s.awaited))) {
 		if owed := w.mailbox.unanswered[rank]; owed == nil || owed.ticks == 0 {
 			if err := w.mailbox.send(n, rank); err != nil {
 				return err
@@ -150,21 +151,27 @@ func (w *watcher) ask(s stall) error {
 }
 
 // look is a tick's work. It gives a failure that another rank has told of, or a cause that this one has found.
-func (w *watcher) look() (heard string, cause error) {
+func (w *watcher) look(closing bool) (heard string, cause error) {
 	notices, err := w.mailbox.collect()
+	stalls := w.presentStalls()
+	isNeeded := func(rank int) bool {
+		return closing || slices.ContainsFunc(stalls, func(s stall) bool { return slices.Contains(s.awaited, rank) })
+	}
 	for _, n := range notices {
 		if n.Failure != "" {
 			return n.Failure, nil
 		}
-		cause = cmp.Or(cause, w.job.compare(n, w.presentStalls()))
+		cause = cmp.Or(cause, w.job.compare(n, stalls))
 	}
-	return "", cmp.Or(cause, err, w.job.host.Failure(), w.mailbox.countTick(w.timeout))
+	return "", cmp.Or(cause, err, w.job.host.Failure(), w.mailbox.countTick(w.timeout, isNeeded))
 }
 
 func (w *watcher) presentStalls() (present []stall) {
-	for _, s := range w.latest {
+	for id, s := range w.latest {
 		if backend.Now()-s.at < 2*noticeEvery {
 			present = append(present, s.stall)
+		} else {
+			delete(w.latest, id)
 		}
 	}
 	return present

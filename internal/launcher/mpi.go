@@ -13,7 +13,8 @@ var (
 	standardLibraries = []string{"libmpi_abi.so.1", "libmpi_abi.so.0"}
 	openMPILibraries  = []string{"libmpi.so.40"}
 	mpichLibraries    = []string{"libmpi.so.12", "libmpich.so.12"}
-	crayLibraries     = slices.Concat([]string{"libmpi_cray.so.12", "libmpi_gnu.so.12", "libmpi_intel.so.12"}, mpichLibraries)
+	crayLibraries     = slices.Concat([]string{"libmpi_cray.so.12", "libmpi_gnu.so.12", "libmpi_intel.so.12"},
+		mpichLibraries)
 	// A site's module puts its own libmpi.so first on the loader's path, so that is the best guess.
 	anyLibraries = slices.Concat([]string{"libmpi.so"}, openMPILibraries, crayLibraries)
 )

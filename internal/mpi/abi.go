@@ -21,7 +21,7 @@ type abi struct {
 }
 
 var threadLevelNames = [...]string{
-	"MPI_THREAD_SINGLE", "MPI_THREAD_FUNNELED", "MPI_THREAD_SERIALIZED", "MPI_THREAD_MULTIPLE", //nolint:misspell // MPI's
+	"MPI_THREAD_SINGLE", "MPI_THREAD_FUNNELED", "MPI_THREAD_SERIALIZED", "MPI_THREAD_MULTIPLE",
 }
 
 const threadMultiple = len(threadLevelNames) - 1

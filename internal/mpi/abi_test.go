@@ -44,7 +44,8 @@ func agreesWithHeader(t *testing.T, m mpitest.MPI, a *abi, handles ...string) {
 	for i, claim := range claims {
 		source += fmt.Sprintf("static const int claim%d = 1 / (%s);\n", i, claim)
 	}
-	compiler := exec.Command(m.Compiler[0], slices.Concat(m.Compiler[1:], []string{"-fsyntax-only", "-xc", "/dev/stdin"})...)
+	compiler := exec.Command(m.Compiler[0], slices.Concat(m.Compiler[1:],
+		[]string{"-fsyntax-only", "-xc", "/dev/stdin"})...)
 	compiler.Stdin = strings.NewReader(source)
 	output, err := compiler.CombinedOutput()
 	require.NoError(t, err, "%s", output)
@@ -67,7 +68,8 @@ func TestTheDeclarationsAreThoseOfEachHeader(t *testing.T) {
 	t.Run("Open MPI", func(t *testing.T) {
 		a := openMPI
 		macros := map[*handle]string{
-			&a.world: "MPI_COMM_WORLD", &a.self: "MPI_COMM_SELF", &a.bytes: "MPI_BYTE", &a.errorsReturn: "MPI_ERRORS_RETURN",
+			&a.world: "MPI_COMM_WORLD", &a.self: "MPI_COMM_SELF", &a.bytes: "MPI_BYTE",
+			&a.errorsReturn: "MPI_ERRORS_RETURN",
 		}
 		var claims []string
 		for variable, h := range a.variables() {
@@ -77,7 +79,8 @@ func TestTheDeclarationsAreThoseOfEachHeader(t *testing.T) {
 	})
 	t.Run("MPICH", func(t *testing.T) { agreesWithHeader(t, mpitest.MPICH(t), &mpich, mpich.numberedHandles()...) })
 	t.Run("standard ABI", func(t *testing.T) {
-		agreesWithHeader(t, mpitest.StandardABI(t), &standard, append(standard.numberedHandles(), "MPI_ABI_VERSION == 1")...)
+		agreesWithHeader(t, mpitest.StandardABI(t), &standard,
+			append(standard.numberedHandles(), "MPI_ABI_VERSION == 1")...)
 	})
 }
 

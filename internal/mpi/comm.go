@@ -52,8 +52,8 @@ func (c *Comm) Arrived(from, tag int) (bool, error) {
 	return sender != NoRank, err
 }
 
-// Sender is Arrived for a message from any rank, and gives that rank or NoRank. There is no receive from any rank, since
-// MPICH 5 on UCX never completes one whose message has come over the network already.
+// Sender is Arrived for a message from any rank, and gives that rank or NoRank. There is no receive from any rank,
+// since MPICH 5 on UCX never completes one whose message has come over the network already.
 func (c *Comm) Sender(tag int) (int, error) { return probe(c, c.abi.anySource, tag) }
 
 // Done lets MPI make progress, and reports whether the request is over. One that gives an error is.

@@ -113,8 +113,8 @@ func adoptOrStart(libraries []string) (err error) {
 	}
 	a, err := abiOf(library)
 	if err == nil && !started {
-		// MPICH tells its launcher that a rank has ended well only from an exit handler. Without that, the launcher kills
-		// the other ranks as soon as one has gone.
+		// MPICH tells its launcher that a rank has ended well only from an exit handler. Without that, the launcher
+		// kills the other ranks as soon as one has gone.
 		library.HoldExitHandlers("PMPI_Finalize")
 		process.end, err = start(a)
 	}

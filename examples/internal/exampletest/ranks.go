@@ -63,7 +63,8 @@ func SignalRank(t *testing.T, mpi mpitest.MPI, ranks, rank int, signal os.Signal
 	require.NoError(t, err)
 	require.NoError(t, job.Start())
 	for lines, sent := bufio.NewScanner(pipe), false; lines.Scan(); {
-		if fmt.Fprintln(&stdout, lines.Text()); !sent && strings.Contains(lines.Text(), fmt.Sprintf("rank %d: ", rank)) {
+		fmt.Fprintln(&stdout, lines.Text())
+		if !sent && strings.Contains(lines.Text(), fmt.Sprintf("rank %d: ", rank)) {
 			sent = true
 			text, err := os.ReadFile(filepath.Join(folder, strconv.Itoa(rank)))
 			require.NoError(t, err)

@@ -1,7 +1,8 @@
 // Package mpitest starts ranks on this machine, under each MPI that it has.
 //
 // Open MPI is the mpirun on the PATH. MPICH 5, which also has the standard ABI, is under the prefix that
-// GPUYARD_TEST_MPICH names, and is used only by slow tests. An MPI that is absent skips a test, or with CI=true fails it.
+// GPUYARD_TEST_MPICH names, and is used only by slow tests. An MPI that is absent skips a test, or with CI=true fails
+// it.
 package mpitest
 
 import (
@@ -56,7 +57,8 @@ func OpenMPI(t testing.TB) MPI {
 	if _, err := dl.Program(); err != nil {
 		t.Skip(err)
 	}
-	if version, _ := exec.Command("mpirun", "--version").Output(); !regexp.MustCompile(`Open ?(MPI|RTE)`).Match(version) {
+	version, _ := exec.Command("mpirun", "--version").Output() // it is empty if there is no mpirun
+	if !regexp.MustCompile(`Open ?(MPI|RTE)`).Match(version) {
 		Missing(t, "Open MPI (openmpi-bin and libopenmpi-dev)")
 	}
 	m := MPI{
@@ -118,7 +120,8 @@ func (m MPI) Launch(t testing.TB, ranks int, program *exec.Cmd) *exec.Cmd {
 // BlindToKills keeps the launcher from noticing for a minute that a rank was killed. It then leaves the other ranks
 // running, as srun does.
 func (m MPI) BlindToKills() MPI {
-	m.wrapper = slices.Concat(m.wrapper, []string{"sh", "-c", `"$@"; s=$?; [ $s != 137 ] || exec sleep 60; exit $s`, "sh"})
+	m.wrapper = slices.Concat(m.wrapper, []string{"sh", "-c", `"$@"; s=$?; [ $s != 137 ] || exec sleep 60; exit $s`,
+		"sh"})
 	return m
 }
 
@@ -135,7 +138,8 @@ func (m MPI) Rerun(t testing.TB, ranks int, env ...string) (output string, err e
 	}
 	// Each rank prints to a file, since a launcher mixes their lines, and drops the last of a job that fails.
 	folder := t.TempDir()
-	test := exec.Command("sh", "-c", `exec "$@" >"$0/$$" 2>&1`, folder, self, "-test.v", "-test.run="+strings.Join(names, "/"))
+	test := exec.Command("sh", "-c", `exec "$@" >"$0/$$" 2>&1`, folder, self, "-test.v",
+		"-test.run="+strings.Join(names, "/"))
 	test.Env = slices.Concat(os.Environ(), []string{rankVariable + "=1", "GORACE=atexit_sleep_ms=0"}, env)
 	text, err := m.Launch(t, ranks, test).CombinedOutput()
 	files, _ := filepath.Glob(filepath.Join(folder, "*")) // the pattern is sound
