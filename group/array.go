@@ -76,7 +76,8 @@ func NewArray[T any](g *Group, l Layout) (*Array[T], error) {
 	a := &Array[T]{layout: l, starts: starts, first: first}
 	if g.world != nil {
 		a.job = g.world.Job()
-		a.detail = fmt.Sprintf("for array %d, of %s %+v", g.world.arrays.Load()+1, reflect.TypeFor[T](), l)
+		a.detail = fmt.Sprintf("for array %d of world %q, of %s %+v", g.world.arrays.Load()+1, g.world.queue,
+			reflect.TypeFor[T](), l)
 	}
 	if err := a.allocate(g); err != nil {
 		return nil, g.conclude(call, errors.Join(err, a.release()))

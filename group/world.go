@@ -56,6 +56,7 @@ func World(m *devmgr.Manager, queue string) (*Group, error) {
 // world is a group's place among those of the other ranks.
 type world struct {
 	*job.Channel
+	queue      string
 	firstParts []int // for each rank, the whole group's number for its first part; and then the number of parts
 	arrays     atomic.Int64
 }
@@ -96,7 +97,7 @@ func (m *member) worldOf(g *Group, queue string) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	g.world = &world{Channel: channel, firstParts: []int{0}}
+	g.world = &world{Channel: channel, queue: queue, firstParts: []int{0}}
 	for rank, n := range parts {
 		g.world.firstParts = append(g.world.firstParts, g.world.firstParts[rank]+n)
 	}
@@ -115,6 +116,14 @@ func (m *member) Record(s timeline.Span) {
 	if r := m.manager.Timeline.Current(); r != nil {
 		s.Kind, s.Queue = timeline.KindHostWait, timeline.HostLane
 		r.AddHostSpan(s)
+	}
+}
+
+func (m *member) Poll() {
+	for _, known := range m.worlds.Range {
+		for _, core := range known.(*Group).cores {
+			core.Stream().Refresh()
+		}
 	}
 }
 
@@ -175,7 +184,8 @@ func (g *Group) Traffic() (t Traffic) {
 
 // Interrupted is ctx.Err for the whole job: if the context of any rank has ended, it gives every rank an error that
 // matches that context's. So a time loop that calls it stops at the same step everywhere, and the group goes on
-// working, for a checkpoint. It blocks until every rank has called it, but does not wait for the queues.
+// working, for a checkpoint. It blocks until every rank has called it, but does not wait for the queues. Any other
+// error is a failure.
 func (g *Group) Interrupted(ctx context.Context) error {
 	const call = "group.Interrupted"
 	err := g.check()

@@ -68,7 +68,7 @@ var mishaps = []struct {
 		return m.either(func() error {
 			return errors.Join(group.Sum(m.g, m.sum[:1], m.a), m.a.Free(), m.b.Free(), m.sum.Free(), m.m.Close())
 		}, m.add)
-	}, []string{"Manager.Close on rank 2", "the last error on rank 2 was: .*1 buffers for 2 devices"}},
+	}, []string{"rank 2 called Manager.Close", "the last error on rank 2 was: .*1 buffers for 2 devices"}},
 	{"a destination that is too short", false, func(m *mishap) error {
 		_, parts := m.g.Parts()
 		routing, err := group.NewRouting(m.g, spreadOut(m.rig, func(int) []int32 { return []int32{int32(parts - 1)} }))
@@ -84,6 +84,24 @@ var mishaps = []struct {
 		}
 		return m.add()
 	}, []string{"failed on rank 2", "a planted fault"}},
+	{"a fault that its own rank does not look for", false, func(m *mishap) error {
+		if !m.astray {
+			return m.add()
+		}
+		release := m.hold(1)
+		m.runGo(1, func() { panic("a planted fault") })
+		release()
+		for m.g.Each(func(int, *devmgr.Queue) error { return nil }) == nil {
+			time.Sleep(10 * time.Millisecond) // Each asks no driver
+		}
+		return nil
+	}, []string{"failed on rank 2", "a planted fault"}},
+	{"an array of another world", false, func(m *mishap) error {
+		other, err := group.World(m.m, "copy")
+		m.ok(err)
+		c := arrayOf[float32](&rig{T: m.T, g: other}, smallLayout, nil)
+		return m.either(func() error { return group.Sum(m.g, m.sum, c) }, m.add)
+	}, []string{`of world "copy"[^}]*} on rank 2`}},
 	{"two worlds in another order", false, func(m *mishap) error {
 		other, err := group.World(m.m, "copy")
 		m.ok(err)

@@ -61,6 +61,11 @@ func (j *Job) describeRefusal() string {
 	return ""
 }
 
+func errClosedEarly(closer, other int, call, refusal string) error {
+	return fmt.Errorf("rank %d called %s, perhaps after an error that its own output shows, where rank %d called %s%s",
+		closer, callClose, other, call, refusal)
+}
+
 // compare is an error if another rank's notice shows that its calls are not this rank's. Own has this rank's present
 // stalls.
 func (j *Job) compare(n notice, own []stall) error {
@@ -77,6 +82,10 @@ func (j *Job) compare(n notice, own []stall) error {
 	for i, mine := range entries {
 		switch theirs, text := n.Calls[first+i-n.First], fmt.Sprintf("%.400s", mine.call); {
 		case theirs.Hash == mine.hash:
+		case theirs.Text == callClose && text != callClose:
+			return errClosedEarly(n.Rank, j.Rank, text, n.Refusal)
+		case text == callClose && theirs.Text != callClose:
+			return errClosedEarly(j.Rank, n.Rank, theirs.Text, j.describeRefusal())
 		case theirs.Text == text:
 			return disagree("rank %d and rank %d differed before call %d, which is %s", n.Rank, j.Rank, first+i+1, text)
 		default:

@@ -28,6 +28,8 @@ type Host interface {
 	Pause(waited time.Duration)
 	// Failure is what has stuck to a queue that the job needs, or nil.
 	Failure() error
+	// Poll asks the drivers how those queues are doing, since a fault sticks only once somebody has asked.
+	Poll()
 	// FailAll makes the job's failure stick to every queue.
 	FailAll(cause error)
 	// Warn tells the user something that no call can return.
@@ -86,6 +88,12 @@ func Join(host Host, o Options) (*Job, error) {
 	if o.Library != "" {
 		launch.Libraries = []string{o.Library}
 	}
+	// Until MPI has started, a rank that is slow cannot be told from one that will never come.
+	timeout := cmp.Or(o.Timeout, usualTimeout)
+	waiting := time.AfterFunc(3*timeout, func() {
+		host.Warn(fmt.Sprintf("group.World has waited %v for MPI to start; every rank must call it", 3*timeout))
+	})
+	defer waiting.Stop()
 	session, err := mpi.Open(launch.Libraries...)
 	if err != nil {
 		return nil, err
@@ -105,7 +113,7 @@ func Join(host Host, o Options) (*Job, error) {
 	}
 	j.root = &Channel{job: j}
 	j.channels = []*Channel{j.root}
-	j.watcher = startWatcher(j, cmp.Or(o.Timeout, usualTimeout))
+	j.watcher = startWatcher(j, timeout)
 	return j, nil
 }
 
@@ -166,10 +174,12 @@ func (j *Job) Close() error {
 	return errors.Join(j.comm.Free(), j.session.Close())
 }
 
+const callClose = "Manager.Close"
+
 func (j *Job) agreeToClose() error {
 	var turns []*Turn
 	for _, c := range j.allChannels() {
-		turns = append(turns, c.Begin(Call{Name: "Manager.Close"}, Blocking))
+		turns = append(turns, c.Begin(Call{Name: callClose}, Blocking))
 	}
 	for _, t := range turns {
 		if err := t.Barrier(); err != nil {

@@ -153,6 +153,9 @@ func (w *watcher) ask(s stall) error {
 // look is a tick's work. It gives a failure that another rank has told of, or a cause that this one has found.
 func (w *watcher) look(closing bool) (heard string, cause error) {
 	notices, err := w.mailbox.collect()
+	if len(notices) != 0 {
+		w.job.host.Poll()
+	}
 	stalls := w.presentStalls()
 	isNeeded := func(rank int) bool {
 		return closing || slices.ContainsFunc(stalls, func(s stall) bool { return slices.Contains(s.awaited, rank) })
