@@ -18,6 +18,7 @@ type device struct {
 	*devmgr.Device
 	all     []*device // the open devices, this one among them
 	context uintptr
+	handle  uintptr
 	named   map[string]uintptr // the configured queues
 
 	// mu guards the fields below. It is not held while the pool grows, or during a wait for the device.
@@ -53,10 +54,10 @@ func newDevice(opened *devmgr.Device, cfg config.Config) (*device, error) {
 	return d, nil
 }
 
-// handleOf also learns the context, which only a queue tells.
+// handleOf also learns the handles of the context and the device, which only a queue tells.
 func (d *device) handleOf(q *devmgr.Queue) (handle uintptr, err error) {
 	err = q.Do(func(n devmgr.Native) error {
-		d.context, handle = n.Context, n.Queue
+		d.context, d.handle, handle = n.Context, n.Device, n.Queue
 		return nil
 	})
 	return handle, err

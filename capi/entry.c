@@ -4,7 +4,9 @@
 // the program's signals.
 
 #include "entry.h"
+#include "callers.h"
 
+#include <execinfo.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -12,6 +14,7 @@
 // Go's thread-local storage must fit in the little that the C library keeps for dlopen, so this stays small.
 static __thread struct {
 	const char *message;
+	const struct callers *callers; // of the allocation in progress, if they are kept
 	uint64_t number; // 0 until it first enters Go; the system's own ids would not do, since they are used again
 } thread __attribute__((tls_model("initial-exec")));
 
@@ -114,6 +117,10 @@ int gpuyard_context(int device, void **context) {
 	return WITH_RESULT(context, goContext(device, (uintptr_t *)context));
 }
 
+int gpuyard_device_handle(int device, void **handle) {
+	return WITH_RESULT(handle, goDeviceHandle(device, (uintptr_t *)handle));
+}
+
 int gpuyard_queue(int device, const char *name, void **queue) {
 	return WITH_RESULT(queue, goQueue(device, (char *)name, (uintptr_t *)queue));
 }
@@ -124,15 +131,43 @@ static inline queue_name name_of(void *queue) {
 
 int gpuyard_forget_queue(int device, void *queue) { return IN_GO(goForgetQueue(device, name_of(queue))); }
 
+static _Atomic bool keeps_callers;
+
+struct callers {
+	void *addresses[40];
+	int first, count; // those before first are the library's own
+};
+
+void keep_callers(bool wanted) { keeps_callers = wanted; }
+
+void copy_callers(uintptr_t *addresses, size_t room) {
+	const struct callers *c = thread.callers;
+	for (size_t i = 0; c && i < room && c->first + (int)i < c->count; i++)
+		addresses[i] = (uintptr_t)c->addresses[c->first + i];
+}
+
+// The stack is taken here, since it cannot be followed back through Go's frames.
+static int alloc_in_go(int device, size_t bytes, void *queue, int cached, int pinned, void **memory, void *caller) {
+	struct callers c;
+	if (keeps_callers) {
+		c.count = backtrace(c.addresses, sizeof c.addresses / sizeof *c.addresses);
+		for (c.first = 0; c.first < c.count && c.addresses[c.first] != caller;) c.first++;
+		thread.callers = &c;
+	}
+	const int code = goAlloc(device, bytes, name_of(queue), cached, pinned, (uintptr_t *)memory);
+	thread.callers = NULL;
+	return code;
+}
+
 int gpuyard_alloc(int device, size_t bytes, void *queue, void **memory) {
 	int cached = CACHE_ABSENT;
 	if (!forked && memory) cached = cache_take(device, name_of(queue), bytes, (uintptr_t *)memory);
 	if (cached == CACHE_SERVED) return GPUYARD_SUCCESS;
-	return WITH_RESULT(memory, goAlloc(device, bytes, name_of(queue), cached, 0, (uintptr_t *)memory));
+	return WITH_RESULT(memory, alloc_in_go(device, bytes, queue, cached, 0, memory, __builtin_return_address(0)));
 }
 
 int gpuyard_alloc_pinned(int device, size_t bytes, void *queue, void **memory) {
-	return WITH_RESULT(memory, goAlloc(device, bytes, name_of(queue), CACHE_ABSENT, 1, (uintptr_t *)memory));
+	return WITH_RESULT(memory, alloc_in_go(device, bytes, queue, CACHE_ABSENT, 1, memory, __builtin_return_address(0)));
 }
 
 int gpuyard_used_on(int device, void *memory, void *queue) {

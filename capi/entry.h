@@ -10,6 +10,7 @@ int goOpen(char *path);
 int goClose(void);
 int goDeviceCount(int64_t *count);
 int goContext(int device, uintptr_t *context);
+int goDeviceHandle(int device, uintptr_t *handle);
 int goQueue(int device, char *name, uintptr_t *queue);
 int goForgetQueue(int device, queue_name queue);
 int goAlloc(int device, size_t bytes, queue_name queue, int cached, int pinned, uintptr_t *memory);

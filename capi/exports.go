@@ -124,6 +124,14 @@ func goContext(index C.int, context *C.uintptr_t) C.int {
 	})
 }
 
+//export goDeviceHandle
+func goDeviceHandle(index C.int, handle *C.uintptr_t) C.int {
+	return onDevice(index, func(d *device) error {
+		*handle = C.uintptr_t(d.handle)
+		return nil
+	})
+}
+
 //export goQueue
 func goQueue(index C.int, name *C.char, queue *C.uintptr_t) C.int {
 	return onDevice(index, func(d *device) error {

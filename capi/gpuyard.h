@@ -61,6 +61,9 @@ int gpuyard_device_count(void);
  * cudaSetDevice with the device's GPUYARD_ORDINAL. */
 int gpuyard_context(int device, void **context);
 
+/* The driver's name for the device: a cl_device_id, or a CUdevice as (void *)(intptr_t)device. */
+int gpuyard_device_handle(int device, void **handle);
+
 /* ---- Queues ----
  *
  * A queue is one from gpuyard_queue, or any that the caller has made in the device's context. gpuyard keeps those
@@ -86,9 +89,9 @@ int gpuyard_forget_queue(int device, void *queue);
 
 /* ---- Memory ---- */
 
-/* Takes device memory from the pool. It is not cleared, and is aligned to 256 bytes or more. Work on queue may use it
- * at once. A size of 0 gives NULL. A cl_mem may be larger than bytes. The caller does not release it, or make
- * sub-buffers of it. */
+/* Takes device memory from the pool. It is not cleared, and is aligned to 256 bytes or more: on CUDA to 512, as by
+ * cudaMalloc. Work on queue may use it at once. A size of 0 gives NULL. A cl_mem may be larger than bytes. The caller
+ * does not release it, or make sub-buffers of it. */
 int gpuyard_alloc(int device, size_t bytes, void *queue, void **memory);
 
 /* Takes page-locked host memory, which the host and work on queue may use at once. It is an address on OpenCL too. */

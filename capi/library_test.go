@@ -31,6 +31,7 @@ func TestFromC(t *testing.T) {
 		"opens_are_counted", "bad_arguments_are_refused", "threads_share_one_context", "close_may_race",
 		"one_queue_costs_no_driver_call", "a_forked_child_is_refused", "signals_stay_the_programs",
 		"debug_finds_an_overrun", "the_cache_changes_no_result", "a_cancelled_thread_finishes_its_calls",
+		"handles_and_addresses_are_as_the_driver_gives_them",
 	}, needDrivers...)
 	on(t, everywhere, func(t *testing.T, variables []string) {
 		program := compileScenarios(t)
@@ -109,6 +110,9 @@ func TestTheLogOfAJobThatRanOutOfMemoryIsWholeHoweverItEnds(t *testing.T) {
 
 			recording, err := timeline.ReadFile(filepath.Join(c.Dir, "run.json"))
 			require.NoError(t, err)
+			report := timeline.Analyze(recording)
+			assert.True(t, report.Sources[0].UnseenWork)
+			assert.Empty(t, report.Kernels)
 			if ending != "ends_by_abort" { // which may lose the last few milliseconds
 				assert.True(t, slices.ContainsFunc(recording.Spans, func(s timeline.Span) bool {
 					return s.Kind == timeline.KindGrowth

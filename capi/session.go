@@ -17,6 +17,7 @@ import (
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/inspect"
+	"github.com/gpuyard/gpuyard/internal/engine"
 )
 
 var (
@@ -97,10 +98,15 @@ func setEnvironment(variables []string) (err error) {
 }
 
 func newSession(cfg config.Config) (*session, error) {
-	manager, err := devmgr.Open(cfg)
+	unrecorded := cfg
+	unrecorded.Timeline.File = "" // the library's own start-up is none of the program's work
+	manager, err := devmgr.Open(unrecorded)
 	if err != nil {
 		return nil, err
 	}
+	core := engine.Of(manager)
+	core.Timeline.NoteUnseenWork()
+	core.Callers = newCallers(cfg.Pool.Sites || cfg.Debug)
 	s := &session{config: cfg, manager: manager}
 	for _, d := range manager.Devices() {
 		opened, err := newDevice(d, cfg)
@@ -113,6 +119,9 @@ func newSession(cfg config.Config) (*session, error) {
 		d.all = s.devices
 	}
 	if cfg.Timeline.File != "" {
+		if err := manager.StartTimeline(cfg.Timeline.File); err != nil {
+			return nil, errors.Join(err, manager.Close())
+		}
 		endTimelineAtExit()
 	}
 	if s.server, err = inspect.Serve(manager); err != nil {

@@ -21,6 +21,7 @@ func (d *Device) AdoptQueue(native uintptr, o QueueOptions) (*Queue, error) {
 	if err != nil {
 		return nil, d.wrap("AdoptQueue", err)
 	}
+	d.manager.core().Timeline.NoteUnseenWork()
 	q, err := d.addQueue(adopted, o)
 	return q, d.wrap("AdoptQueue", err)
 }

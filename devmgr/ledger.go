@@ -16,7 +16,8 @@ import (
 
 // ledger follows each of a device's buffers, for the settings that need to: pool.log, pool.sites and debug.
 type ledger struct {
-	log *poolLog
+	manager *engine.Manager
+	log     *poolLog
 
 	// mu guards the fields below. No lock is taken under it.
 	mu      sync.Mutex
@@ -41,7 +42,7 @@ func openLedger(d *Device) (*ledger, error) {
 	if cfg.Pool.Log == "" && !cfg.Pool.Sites && !cfg.Debug {
 		return nil, nil
 	}
-	l := &ledger{entries: map[bufpool.Handle]entry{}}
+	l := &ledger{manager: d.manager.core(), entries: map[bufpool.Handle]entry{}}
 	if cfg.Pool.Sites || cfg.Debug {
 		l.sites = map[siteKey]*Site{}
 	}
@@ -78,14 +79,14 @@ func (d *Device) watch(v engine.View) error {
 func (l *ledger) add(w engine.View, pinned bool) {
 	key := siteKey{pinned: pinned}
 	if l.sites != nil {
-		key.stack = takeStack()
+		key.stack = takeStack(l.manager.Callers)
 	}
 	l.mu.Lock()
 	l.serial++
 	e := entry{View: w, id: l.serial}
 	if l.sites != nil {
 		if e.site = l.sites[key]; e.site == nil {
-			e.site = &Site{Stack: key.stack.frames(), Pinned: pinned}
+			e.site = &Site{Stack: key.stack.frames(l.manager.Callers), Pinned: pinned}
 			l.sites[key] = e.site
 		}
 		e.site.count(1, w.Size())

@@ -31,6 +31,7 @@ func (q *Queue) allocNative(bytes int, pinned bool) (b NativeBuffer, err error) 
 	case bytes <= 0:
 		err = checkCount(bytes, nil)
 	default:
+		q.manager().Timeline.NoteUnseenWork()
 		err = q.core().AllocNative(&b.core, int64(bytes), pinned, q.caller())
 	}
 	return b, q.wrap(allocOp(pinned), err)

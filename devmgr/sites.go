@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/gpuyard/gpuyard/bufpool"
+	"github.com/gpuyard/gpuyard/internal/engine"
 )
 
 const maxStackDepth = 32
@@ -26,7 +27,8 @@ type Site struct {
 	TotalBuffers int64   `json:"total_buffers"`
 }
 
-// Frame is one call in a Site's stack.
+// Frame is one call in a Site's stack. In C code that was built without -g, File is a binary and an address in it, and
+// Line is 0.
 type Frame struct {
 	Function string `json:"function"`
 	File     string `json:"file"`
@@ -37,6 +39,8 @@ type Frame struct {
 func (s Site) String() string {
 	if len(s.Stack) == 0 {
 		return "an unknown place"
+	} else if s.Stack[0].Line == 0 {
+		return fmt.Sprintf("%s (%s)", s.Stack[0].File, s.Stack[0].Function)
 	}
 	return fmt.Sprintf("%s:%d (%s)", s.Stack[0].File, s.Stack[0].Line, s.Stack[0].Function)
 }
@@ -106,7 +110,13 @@ func liveSites(sites []Site) []Site {
 // stack is a call stack, cheap to take and to compare. It ends at its first 0.
 type stack [maxStackDepth]uintptr
 
-func takeStack() (s stack) {
+// takeStack gives the stack of Go, unless the program is in another language.
+func takeStack(foreign engine.Callers) (s stack) {
+	if foreign != nil {
+		taken := make([]uintptr, maxStackDepth) // so that s stays off the heap
+		foreign.Take(taken)
+		return stack(taken)
+	}
 	runtime.Callers(2, s[:])
 	return s
 }
@@ -120,10 +130,16 @@ func isOwn(function string) bool {
 }
 
 // frames leaves out the library's own calls at the top.
-func (s stack) frames() (frames []Frame) {
+func (s stack) frames(foreign engine.Callers) (frames []Frame) {
 	calls := s[:]
 	if end := slices.Index(calls, 0); end >= 0 {
 		calls = calls[:end]
+	}
+	if foreign != nil {
+		for _, f := range foreign.Frames(calls) {
+			frames = append(frames, Frame{f.Function, f.File, f.Line})
+		}
+		return frames
 	}
 	for all, more := runtime.CallersFrames(calls), len(calls) != 0; more; {
 		var f runtime.Frame
@@ -134,6 +150,4 @@ func (s stack) frames() (frames []Frame) {
 	return frames
 }
 
-func (s stack) String() string { return Site{Stack: s.frames()}.String() }
-
-func callSite() string { return takeStack().String() }
+func callSite() string { return Site{Stack: takeStack(nil).frames(nil)}.String() }

@@ -35,6 +35,12 @@ func Analyze(traces ...*Trace) *Report {
 		step.Index = i
 		step.Copies, step.Slowest = compare(step.Devices)
 	}
+	if slices.ContainsFunc(r.Sources, func(s Source) bool { return s.UnseenWork }) {
+		r.Breakdown, r.Slowest, r.SlowestRank = nil, nil, nil
+		for i := range r.Steps {
+			r.Steps[i].Slowest = nil
+		}
+	}
 	return &r
 }
 
@@ -63,7 +69,7 @@ func (a *analysis) addTrace(t *Trace) {
 	source := len(r.Sources)
 	r.Sources = append(r.Sources, Source{
 		Path: t.Path, Rank: t.Rank, Host: t.Host, PID: t.PID,
-		Spans: int64(len(t.Spans)), Dropped: t.Dropped, Truncated: t.Truncated,
+		Spans: int64(len(t.Spans)), Dropped: t.Dropped, Truncated: t.Truncated, UnseenWork: t.UnseenWork,
 	})
 	r.Spans += int64(len(t.Spans))
 	r.Dropped += t.Dropped

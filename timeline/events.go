@@ -135,6 +135,10 @@ var metadata = map[string]func(*builder, *event) error{
 		b.trace.Dropped = max(b.trace.Dropped, e.Args.Total)
 		return nil
 	},
+	unseenEvent: func(b *builder, _ *event) error {
+		b.trace.UnseenWork = true
+		return nil
+	},
 	endEvent: func(b *builder, _ *event) error {
 		b.sawEnd = true
 		return nil

@@ -16,6 +16,7 @@ const (
 
 	headerEvent  = "gpuyard_timeline"
 	droppedEvent = "gpuyard_dropped"
+	unseenEvent  = "gpuyard_unseen_work"
 	endEvent     = "gpuyard_end" // absent if the process never closed the file
 	processEvent = "process_name"
 	threadEvent  = "thread_name"

@@ -24,6 +24,8 @@ type Trace struct {
 	// Truncated means that the recording was never closed: the process died or still runs, or the file was cut.
 	// Everything before the cut is here.
 	Truncated bool
+	// UnseenWork means that the program also submitted work of its own, which has no spans.
+	UnseenWork bool
 }
 
 // Device is a device of a Trace. Name is empty if the recording gave it none.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 )
 
@@ -23,7 +24,7 @@ type Report struct {
 
 	SlowestRank *SlowestRank `json:"slowest_rank"`
 
-	Breakdown *Breakdown `json:"breakdown"` // nil if no device had work
+	Breakdown *Breakdown `json:"breakdown"` // nil if no device had work, or some work is unseen
 
 	Devices []DeviceReport `json:"devices"` // over the whole recording, in steps or not
 	Steps   []StepReport   `json:"steps"`   // in order of their start
@@ -45,6 +46,8 @@ type Source struct {
 	// another rank.
 	InMPI    time.Duration `json:"mpi_ns"`
 	RankWait time.Duration `json:"rank_wait_ns"`
+	// UnseenWork means that a device which seems idle may not be. The report then has no Breakdown, and nothing Slowest.
+	UnseenWork bool `json:"unseen_work"`
 }
 
 // DeviceRef identifies a device among those of several traces.
@@ -200,6 +203,8 @@ func (r *Report) CheckOverlap(percent float64) error {
 		return errors.New("timeline: cannot judge overlap: the recording is truncated")
 	case r.Dropped > 0:
 		return fmt.Errorf("timeline: cannot judge overlap: %d spans were dropped; raise timeline.spans", r.Dropped)
+	case slices.ContainsFunc(r.Sources, func(s Source) bool { return s.UnseenWork }):
+		return errors.New("timeline: cannot judge overlap: the program's own work was not recorded")
 	case r.Copy == 0:
 		return errors.New("timeline: cannot judge overlap: the recording has no copies")
 	case 100*float64(r.Hidden) < percent*float64(r.Copy):

@@ -27,6 +27,7 @@ type Writer struct {
 	flows      int64 // written so far
 	nextTID    int
 	dropped    int64
+	unseenWork bool
 
 	closed   bool
 	writeErr error // stops all further output
@@ -176,6 +177,16 @@ func (w *Writer) Dropped(total int64) {
 	w.beginEvent("M", droppedEvent, AllDevices)
 	w.buf = appendInt(w.buf, `,"args":{"total":`, total)
 	w.endEvent()
+}
+
+// UnseenWork records, if it is so, that the devices also run work which has no spans. Repeating it writes nothing.
+func (w *Writer) UnseenWork(unseen bool) {
+	if unseen && !w.unseenWork {
+		w.unseenWork = true
+		w.beginEvent("M", unseenEvent, AllDevices)
+		w.buf = append(w.buf, `,"args":{`...)
+		w.endEvent()
+	}
 }
 
 // Flush hands everything so far to the destination, where it survives the death of the process.

@@ -68,7 +68,7 @@ import (
 
 const (
 	oldestDriver version = 11070
-	alignment            = 256     // what cuMemAlloc promises
+	alignment            = 512     // what cuMemAlloc gives, and textures need
 	smallestPage         = 2 << 20 // smaller pages would cost more calls and more TLB misses
 	loading              = "loading the driver"
 )

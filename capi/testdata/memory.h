@@ -119,6 +119,20 @@ SCENARIO(close_may_race) {
 	on_threads(churn_until_closed, close_soon);
 }
 
+SCENARIO(handles_and_addresses_are_as_the_driver_gives_them) {
+	start();
+	void *handle;
+	OK(gpuyard_device_handle(0, &handle));
+	EXPECT(handle == (ON_CUDA ? (void *)ask(GPUYARD_ORDINAL) : context ? device_of(context) : NULL));
+	for (int cached = 0; cached < 2 && ON_CUDA; cached++) {
+		if (cached) heat_up(compute);
+		void *memory[64];
+		for (int i = 0; i < 64; i++) EXPECT((uintptr_t)(memory[i] = take(1 + 100 * i, compute)) % 512 == 0);
+		for (int i = 0; i < 64; i++) OK(gpuyard_free(0, memory[i], compute));
+	}
+	OK(gpuyard_close());
+}
+
 SCENARIO(one_queue_costs_no_driver_call) {
 	start();
 	void *queue = new_queue(context);

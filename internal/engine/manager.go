@@ -2,6 +2,7 @@ package engine
 
 import (
 	"io"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +18,8 @@ type Manager struct {
 	Config  config.Config
 	Warn    func(message string) // logs a message the first time that it comes up
 	Devices []*Device
+	// Callers is nil for a program in Go. The C library sets it before the first allocation.
+	Callers Callers
 
 	Calls    Calls
 	Timeline record.Switch
@@ -39,6 +42,13 @@ func (m *Manager) CloseJob() error {
 		return nil
 	}
 	return m.Job.Close()
+}
+
+// Callers gives the stacks of a program in another language, for the sites of its allocations.
+type Callers interface {
+	// Take fills the start of stack with the return addresses of this thread's allocation, the nearest first.
+	Take(stack []uintptr)
+	Frames(stack []uintptr) []runtime.Frame
 }
 
 // Region is a named stretch of the host's time in a timeline. The zero Region is not being recorded.

@@ -24,6 +24,7 @@ const (
 type Recorder struct {
 	options Options
 	file    *os.File
+	unseen  *atomic.Bool // the switch's
 
 	inFlight, dropped atomic.Int64
 	stopping, stopped chan struct{}
@@ -43,7 +44,7 @@ type Recorder struct {
 	batch                  []timeline.Span
 }
 
-func start(o Options) (*Recorder, error) {
+func start(o Options, unseen *atomic.Bool) (*Recorder, error) {
 	for i, d := range o.Devices {
 		if err := d.Driver.SyncClock(); err != nil {
 			return nil, fmt.Errorf("reading the clock of device %d (%s): %w", i, d.Name, err)
@@ -55,7 +56,7 @@ func start(o Options) (*Recorder, error) {
 	}
 	host, _ := os.Hostname() // the name is only a label
 	r := &Recorder{
-		options: o, file: file, stopping: make(chan struct{}), stopped: make(chan struct{}),
+		options: o, file: file, unseen: unseen, stopping: make(chan struct{}), stopped: make(chan struct{}),
 		samples: make([]timeline.Sample, len(o.Devices)),
 		writer: timeline.NewWriter(file, timeline.Header{
 			Rank: rank, Host: host, PID: os.Getpid(), Origin: time.Now().Add(-backend.Now()),
@@ -65,6 +66,7 @@ func start(o Options) (*Recorder, error) {
 		r.writer.Device(i, d.Name)
 	}
 	r.sampleMemory(true)
+	r.writer.UnseenWork(unseen.Load())
 	if err := r.writer.Flush(); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
@@ -175,6 +177,7 @@ func (r *Recorder) flush() {
 
 // harvest writes what has finished, and reports whether anything has not.
 func (r *Recorder) harvest() (unfinished bool) {
+	r.writer.UnseenWork(r.unseen.Load())
 	r.mu.Lock()
 	tracks := slices.Clone(r.tracks)
 	r.batch, r.hostSpans = r.hostSpans, r.batch[:0]

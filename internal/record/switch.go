@@ -17,6 +17,7 @@ type Switch struct {
 	// changing is held while a recording starts or stops, and stopping waits for queued work. Nothing else takes it.
 	changing sync.Mutex
 	current  atomic.Pointer[Recorder]
+	unseen   atomic.Bool
 }
 
 // Options describes a recording.
@@ -43,6 +44,13 @@ type Summary struct {
 // Current is the recorder, or nil. It costs one atomic load.
 func (s *Switch) Current() *Recorder { return s.current.Load() }
 
+// NoteUnseenWork has this recording and every later one say that the program also submits work of its own.
+func (s *Switch) NoteUnseenWork() {
+	if !s.unseen.Load() {
+		s.unseen.Store(true)
+	}
+}
+
 // Start begins a recording, unless one is under way.
 func (s *Switch) Start(o Options) error {
 	s.changing.Lock()
@@ -50,7 +58,7 @@ func (s *Switch) Start(o Options) error {
 	if r := s.Current(); r != nil {
 		return errclass.Invalidf("a timeline is already being recorded to %s", r.file.Name())
 	}
-	r, err := start(o)
+	r, err := start(o, &s.unseen)
 	s.current.Store(r)
 	return err
 }

@@ -63,6 +63,10 @@ func Warnings(r *timeline.Report) []string {
 		if s.Truncated {
 			lines = append(lines, SourceLabel(r, i)+" was never closed or is cut short; its last spans are missing.")
 		}
+		if s.UnseenWork {
+			lines = append(lines, SourceLabel(r, i)+" submits work of its own, which is not recorded, so idle time "+
+				"may be work and no advice is given; devctl run --timeline records a CUDA program's own work.")
+		}
 		if s.Dropped > 0 {
 			lines = append(lines, fmt.Sprintf("%s lacks %s, so busy time is too low; raise timeline.spans.",
 				SourceLabel(r, i), ui.Count(s.Dropped, "dropped span")))

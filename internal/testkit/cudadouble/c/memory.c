@@ -81,7 +81,7 @@ static void *map(uintptr_t at, size_t size, int protection) {
 enum { LARGE = 1 << 20 };
 static int allocate(uintptr_t *start, region r) {
 	REQUIRE(r.size, INVALID_VALUE);
-	void *bytes = r.size >= LARGE ? map(0, r.size, PROT_READ | PROT_WRITE) : aligned_alloc(256, (r.size + 255) & ~255);
+	void *bytes = r.size >= LARGE ? map(0, r.size, PROT_READ | PROT_WRITE) : aligned_alloc(512, (r.size + 511) & ~511);
 	REQUIRE(bytes, OUT_OF_MEMORY);
 	if (r.size < LARGE) memset(bytes, 0xCD, r.size);
 	static uint64_t allocations;
