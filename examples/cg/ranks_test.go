@@ -3,6 +3,9 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -13,8 +16,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gpuyard/gpuyard/examples/internal/exampletest"
+	"github.com/gpuyard/gpuyard/group"
 	"github.com/gpuyard/gpuyard/internal/testkit/mpitest"
 	"github.com/gpuyard/gpuyard/internal/testkit/slow"
+	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
 var oneDevice = with(onHost, "GPUYARD_DEVICES=0")
@@ -37,11 +42,42 @@ func TestDotProductsOnTheHostWorkOverRanks(t *testing.T) {
 	resultOf(t, exampletest.Run(t, mpitest.OpenMPI(t).Launch(t, 2, command(t, onHost, "--size", "9", "--host-sum"))))
 }
 
+// endsAfter is a context that is cancelled once it has been asked so many times.
+type endsAfter struct {
+	context.Context
+	looks *int
+}
+
+func (c endsAfter) Err() error {
+	if *c.looks--; *c.looks < 0 {
+		return context.Canceled
+	}
+	return nil
+}
+
+// nearlySolved writes a checkpoint of the default cube, with one look's iterations left of those that it needs.
+func nearlySolved(t *testing.T, result string) (path string) {
+	var iterations int
+	_, err := fmt.Sscanf(result, "after %d iterations", &iterations)
+	require.NoError(t, err)
+	m := testrig.Open(t, testrig.Config(t, testrig.Host))
+	g, err := group.All(m, "compute")
+	require.NoError(t, err)
+	s := &solver{manager: m, group: g, n: *size}
+	require.NoError(t, errors.Join(s.allocate(), s.start()))
+	require.ErrorIs(t, s.solve(endsAfter{t.Context(), new(iterations/lookEvery - 1)}), context.Canceled)
+	path = filepath.Join(t.TempDir(), "state")
+	require.NoError(t, errors.Join(s.save(path), s.free()))
+	return path
+}
+
+// The ranks make only the last iterations, since 64 of them on a few cores take a long time over each.
 func TestARanksTrafficHardlyGrowsFrom8RanksTo64(t *testing.T) {
 	slow.Test(t)
 	want := solved(t, oneDevice)
+	args := []string{"--restart", "--checkpoint", nearlySolved(t, want)}
 	for ranks, rounds := range map[int]float64{8: 3, 64: 6} {
-		outcome := exampletest.Run(t, mpitest.OpenMPI(t).Launch(t, ranks, command(t, oneDevice)))
+		outcome := exampletest.Run(t, mpitest.OpenMPI(t).Launch(t, ranks, command(t, oneDevice, args...)))
 		assert.Equal(t, want, resultOf(t, outcome))
 		messages, bytes := outcome.MostTraffic(t)
 		t.Logf("of %d ranks, the busiest sends %.1f messages and %.0f bytes an iteration", ranks, messages, bytes)
