@@ -35,6 +35,8 @@ type device struct {
 	tellsFree   bool // the driver tells how much of the card's own memory is free
 	pinnedFlags C.cl_bitfield
 	used        atomic.Int64 // bytes of device memory, over all contexts
+
+	markersWaitForAll bool // a marker also waits for the kernels that other queues are running
 }
 
 // version is 100 times the major number, plus the minor.
@@ -90,7 +92,7 @@ func describe(p platform, id C.cl_device_id) (*device, error) {
 	if p.name == nvidiaPlatform {
 		// This driver lets no other queue of the context take a command while one is held back.
 		d.info.AwaitSpins, d.info.Backlog = true, 1020
-		d.info.WholeHandles = true
+		d.info.WholeHandles, d.markersWaitForAll = true, true
 	}
 	// There is a size_t for each dimension, and a device may have more than three.
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(&d.info.MaxGroup)), unsafe.Sizeof(d.info.MaxGroup)),

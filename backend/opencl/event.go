@@ -11,11 +11,10 @@ static result mark(cl_command_queue queue) {
 	return r;
 }
 
-// On a queue that runs in order a barrier means what a marker does, but NVIDIA's marker also waits for the kernels that
-// other queues are running. Without the flush, whoever polls or waits for the event might do so for ever.
-static result record(cl_command_queue queue, cl_event previous) {
+// Without the flush, whoever polls or waits for the event might do so for ever.
+static result record(cl_command_queue queue, cl_event previous, int as_barrier) {
 	result r = {0};
-	r.status = cl.clEnqueueBarrierWithWaitList(queue, 0, NULL, &r.handle);
+	r.status = (as_barrier ? cl.clEnqueueBarrierWithWaitList : cl.clEnqueueMarkerWithWaitList)(queue, 0, NULL, &r.handle);
 	if (r.status) return r;
 	r.status = cl.clFlush(queue);
 	cl_event unwanted = r.status ? r.handle : previous;
@@ -49,17 +48,23 @@ import (
 
 const markerCall = "clEnqueueMarkerWithWaitList"
 
-// event holds the barrier that it was last recorded as, since OpenCL's own events are used once.
+// event holds the marker that it was last recorded as, since OpenCL's own events are used once.
 type event struct{ handle C.cl_event }
 
 func eventOf(e backend.Event) *event { return cgo.Handle(e).Value().(*event) }
 
-func (e *event) record(queue C.cl_command_queue) error {
-	r := C.record(queue, e.handle)
-	if r.status == C.CL_SUCCESS {
-		e.handle = r.handle
+// record may use a barrier, which on a queue that runs in order means what a marker does.
+func (e *event) record(d *device, queue C.cl_command_queue) error {
+	call, asBarrier := markerCall, C.int(0)
+	if d.markersWaitForAll {
+		call, asBarrier = "clEnqueueBarrierWithWaitList", 1
 	}
-	return check("clEnqueueBarrierWithWaitList and clFlush", r.status)
+	r := C.record(queue, e.handle, asBarrier)
+	if r.status != C.CL_SUCCESS {
+		return check(call+" and clFlush", r.status)
+	}
+	e.handle = r.handle
+	return nil
 }
 
 // holdUntil, pollEvent and releaseEvent take 0 for an event that is complete.
@@ -122,12 +127,12 @@ func (q *queue) stamp(t *timer) error {
 	}
 	// Recording flushes both queues.
 	var reached, seen event
-	err := reached.record(q.current)
+	err := reached.record(q.context.device, q.current)
 	if err == nil {
 		err = cmp.Or(holdUntil(q.witness, reached.handle), releaseEvent(reached.handle))
 	}
 	if err == nil {
-		err = seen.record(q.witness)
+		err = seen.record(q.context.device, q.witness)
 	}
 	if err != nil {
 		return err
@@ -143,7 +148,7 @@ func (q *queue) Record(e backend.Event) error {
 	if err != nil {
 		return err
 	}
-	return eventOf(e).record(q.current)
+	return eventOf(e).record(q.context.device, q.current)
 }
 
 func (q *queue) Wait(e backend.Event) error { return q.hold(eventOf(e).handle) }

@@ -14,9 +14,9 @@ import (
 	"github.com/gpuyard/gpuyard/backend/backendtest"
 )
 
-func TestRecordFlushesItsBarrier(t *testing.T) {
+func TestRecordFlushesItsMarker(t *testing.T) {
 	double, r := interpose(t), open(t, chosen(t))
-	double.replace("noted", "clEnqueueBarrierWithWaitList", "clFlush")
+	double.replace("noted", "clEnqueueMarkerWithWaitList", "clEnqueueBarrierWithWaitList", "clFlush")
 	for _, timer := range []backend.Timer{0, r.timer()} {
 		double.number("markers_not_flushed").Store(1)
 		r.queue.Time(timer)

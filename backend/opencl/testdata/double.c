@@ -34,7 +34,7 @@ static int is_user_event(cl_event event) {
 }
 
 static int breaks_rule_of_gates(const char *function, word first, word third) {
-	if (!strcmp(function, "clEnqueueBarrierWithWaitList") && is_user_event(*(cl_event *)third))
+	if (!strcmp(function, "clEnqueueBarrierWithWaitList") && third && is_user_event(*(cl_event *)third))
 		gates_shut += swap_gate(0, *(cl_event *)third);
 	if (!strcmp(function, "clSetUserEventStatus") && gates_shut) gates_shut -= swap_gate(first, 0);
 	return gates_shut && !strncmp(function, "clRelease", strlen("clRelease")) && strcmp(function, "clReleaseEvent");
@@ -57,8 +57,13 @@ word noted_clEnqueueNDRangeKernel(PARAMETERS) {
 	return FORWARD(clEnqueueNDRangeKernel);
 }
 
-word noted_clEnqueueBarrierWithWaitList(PARAMETERS) {
+word noted_clEnqueueMarkerWithWaitList(PARAMETERS) {
 	markers_not_flushed++;
+	return FORWARD(clEnqueueMarkerWithWaitList);
+}
+
+word noted_clEnqueueBarrierWithWaitList(PARAMETERS) {
+	markers_not_flushed += d != 0; // only one that gives an event stands for a marker
 	return FORWARD(clEnqueueBarrierWithWaitList);
 }
 
