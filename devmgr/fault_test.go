@@ -33,6 +33,9 @@ type saboteur struct {
 	warnings bytes.Buffer
 }
 
+// keptTimers keeps the collector from releasing a timer, whose failure nobody would hear of.
+var keptTimers sync.Map
+
 // releasedBy pairs each call that makes something with the one that releases it.
 var releasedBy = map[string]string{
 	"Open": "Close", "NewQueue": "Queue.Close", "NewEvent": "ReleaseEvent", "NewTimer": "ReleaseTimer",
@@ -81,7 +84,12 @@ func soloWork(d *devmgr.Device, scope *devmgr.Scope, kernelsRun bool) (
 	}
 	err = steps(
 		func() (err error) { s, err = buildStress(d); return err },
-		func() (err error) { q = s.queues[0]; timer, err = q.NewTimer(); return err },
+		func() (err error) {
+			q = s.queues[0]
+			timer, err = q.NewTimer()
+			keptTimers.Store(timer, nil)
+			return err
+		},
 		func() (err error) { in, err = devmgr.AllocIn[uint32](scope, q, faultElements); return err },
 		func() (err error) { out, err = devmgr.AllocIn[uint32](scope, q, faultElements); return err },
 		func() error { return devmgr.Upload(s.queues[1], in, values) },

@@ -185,7 +185,7 @@ func TestTheTimelineOfAKilledProcessStillOpens(t *testing.T) {
 		l := newLab(t, configured(t, "backend: host"))
 		for {
 			l.ok(wander(l.q, l.kernel(l.q, "add"), 1))
-			time.Sleep(time.Millisecond)
+			time.Sleep(50 * time.Millisecond) // the reader must be able to catch up with the file
 		}
 	}
 	path := filepath.Join(t.TempDir(), "killed.json")

@@ -98,7 +98,7 @@ func followTop(t *testing.T) func(wanted func(topSample) bool) topSample {
 
 func TestTopShowsARunningJob(t *testing.T) {
 	isolateJobs(t)
-	job := startHeatJob(t, "OMPI_COMM_WORLD_LOCAL_RANK=0", "OMPI_COMM_WORLD_RANK=7")
+	job := startHeatJob(t, "OMPI_COMM_WORLD_LOCAL_RANK=0", "OMPI_COMM_WORLD_RANK=0", "OMPI_COMM_WORLD_SIZE=1")
 
 	sample := decoded[topSample](t, devctl(t, nil, "top", "--once", "--json", "--interval", "50ms").exits(t, 0))
 	require.Len(t, sample.Processes, 1)
@@ -106,7 +106,7 @@ func TestTopShowsARunningJob(t *testing.T) {
 	require.NotNil(t, p.StepRate)
 	assert.Positive(t, p.Steps)
 	p.Steps, p.StepRate = 0, nil
-	assert.Equal(t, topProcess{PID: job.Process.Pid, Command: "heat", Rank: new(7), Devices: p.Devices}, p)
+	assert.Equal(t, topProcess{PID: job.Process.Pid, Command: "heat", Rank: new(0), Devices: p.Devices}, p)
 	require.Len(t, p.Devices, 2)
 	for _, d := range p.Devices {
 		assert.GreaterOrEqual(t, d.Live, int64(8*16*16*4), "a slab is live")
@@ -118,7 +118,7 @@ func TestTopShowsARunningJob(t *testing.T) {
 	assert.Regexp(t, `^ *PID +RANK +COMMAND +DEV +ON +LIVE +RESERVED +WAITING +LARGEST +PINNED +HIT +CALLS/S +DEPTH`+
 		` +BUSY +STEPS/S`,
 		plain.stdout)
-	assert.Regexp(t, fmt.Sprintf(`(?m)^ *%d +7 +heat +1 +\w+:0 +[\d.]+ KiB`, job.Process.Pid), plain.stdout)
+	assert.Regexp(t, fmt.Sprintf(`(?m)^ *%d +0 +heat +1 +\w+:0 +[\d.]+ KiB`, job.Process.Pid), plain.stdout)
 	assert.NotContains(t, plain.stdout, "\x1b")
 
 	followTop(t)(func(s topSample) bool {

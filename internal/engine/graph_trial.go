@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"cmp"
+	"errors"
 	"math"
 	"time"
 
@@ -19,16 +21,16 @@ type graphTrial struct {
 	onOneQueue bool
 }
 
-// start leaves the graph on the parts' own queues if the driver gives no timers.
-func (t *graphTrial) start(d *Device) {
+// start is followed by end, even if it fails.
+func (t *graphTrial) start(d *Device) error {
 	for range 2 * trialReplays {
 		timer, err := d.Driver.NewTimer()
 		if err != nil {
-			_ = t.end(d) // if the device has failed, the first replay says so
-			return
+			return err
 		}
 		t.timers = append(t.timers, timer)
 	}
+	return nil
 }
 
 func (t *graphTrial) end(d *Device) error {
@@ -40,7 +42,9 @@ func (t *graphTrial) end(d *Device) error {
 // replay calls run with the way to take.
 func (t *graphTrial) replay(first *runner, run func(onOneQueue bool) error) error {
 	if t.timers != nil && t.timed == trialReplays {
-		t.choose(first.device)
+		if err := t.choose(first.device); err != nil {
+			return err
+		}
 	}
 	if t.timers == nil || t.timed == trialReplays {
 		return run(t.onOneQueue)
@@ -51,26 +55,28 @@ func (t *graphTrial) replay(first *runner, run func(onOneQueue bool) error) erro
 	if err := run(t.timed%2 == 1); err != nil {
 		return err
 	}
-	if first.placeTimer(t.timers[2*t.timed+1]) == nil { // a failure sticks to the stream
-		t.timed++
+	if err := first.placeTimer(t.timers[2*t.timed+1]); err != nil {
+		return first.fail(err) // even a refusal, since the replay has been made
 	}
+	t.timed++
 	return nil
 }
 
 // choose does nothing until the timed replays are complete.
-func (t *graphTrial) choose(d *Device) {
+func (t *graphTrial) choose(d *Device) error {
 	quickest := [2]time.Duration{math.MaxInt64, math.MaxInt64}
 	for i := trialReplays - 1; i >= 0; i-- {
+		_, start, started, startErr := d.Driver.ReadTimer(t.timers[2*i])
 		end, _, ended, endErr := d.Driver.ReadTimer(t.timers[2*i+1])
-		if endErr == nil && !ended {
-			return
+		if err := cmp.Or(startErr, endErr); err != nil {
+			return errors.Join(err, t.end(d))
+		} else if !started || !ended {
+			return nil
 		}
-		if _, start, started, err := d.Driver.ReadTimer(t.timers[2*i]); started && err == nil && endErr == nil {
-			quickest[i%2] = min(quickest[i%2], end-start)
-		}
+		quickest[i%2] = min(quickest[i%2], end-start)
 	}
 	t.onOneQueue = quickest[1] < quickest[0]
-	_ = t.end(d) // if the device has failed, the replay says so
+	return t.end(d)
 }
 
 // placeTimer has a timer take the time at which the work so far is complete.

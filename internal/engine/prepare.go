@@ -48,7 +48,9 @@ func (g *Graph) prepare() error {
 			g.steps = nil
 			return nil
 		}
-		g.trial.start(g.device)
+		if err := g.trial.start(g.device); err != nil {
+			return err
+		}
 	}
 	g.steps[firstStep].command = g.usingAll(opBefore)
 	g.dropLastWaits()

@@ -107,6 +107,10 @@ func (q *queueUses) note(seq uint64, u *Use) {
 	}
 }
 
+// mostKeptQueues bounds the queues whose replaced uses a writer still waits for, or a chain over many queues would make
+// waits in the square of their number.
+const mostKeptQueues = 8
+
 // forgetOthers drops what other queues did with the bytes that a write is about to replace. The write follows all that,
 // so whoever follows the write does too. This is also how bytes whose last write failed become readable again.
 func (h *History) forgetOthers(writer *progress.Clock, u *Use) {
@@ -116,7 +120,7 @@ func (h *History) forgetOthers(writer *progress.Clock, u *Use) {
 			continue
 		}
 		var running submission
-		if u.MaySkipWaits {
+		if u.MaySkipWaits && len(h.queues) <= mostKeptQueues {
 			running = later(q.reads.lastToTouch(u), q.writes.lastToTouch(u))
 		}
 		q.reads.forget(u.Start, u.End)
