@@ -5,7 +5,9 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -286,4 +288,27 @@ func (r *rig) driverAllocations() (n int64) {
 		n += d.Stats().DriverAllocations
 	}
 	return n
+}
+
+func TestThePartsOfAnOpenCLDeviceSettleOnAWayToReplay(t *testing.T) {
+	cfg := testrig.Config(t, testrig.PoCL)
+	cfg.Devices.List, cfg.Split = cfg.Devices.List[:1], 2
+	var released atomic.Int64
+	g, err := group.All(testrig.Open(t, cfg, devmgr.WithFaults(func(call devmgr.DriverCall) error {
+		if call.Name == "ReleaseTimer" {
+			released.Add(1)
+		}
+		return nil
+	})), "compute")
+	require.NoError(t, err)
+	each, err := group.Alloc[uint32](g, 1)
+	require.NoError(t, err)
+	graph, err := g.Capture(func(g *group.Group) error {
+		return g.Each(func(i int, q *devmgr.Queue) error { return devmgr.Fill(q, each[i], 1) })
+	})
+	require.NoError(t, err)
+	require.Eventually(t, func() bool {
+		return !assert.NoError(t, errors.Join(g.Replay(graph), g.Sync(t.Context()))) || released.Load() != 0
+	}, time.Minute, time.Millisecond, "the replays are still being timed")
+	require.NoError(t, errors.Join(g.Replay(graph), graph.Close(), each.Free()))
 }

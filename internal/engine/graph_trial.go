@@ -30,7 +30,7 @@ func (t *graphTrial) start(d *Device) error {
 		}
 		t.timers = append(t.timers, timer)
 	}
-	return nil
+	return d.Driver.SyncClock() // a timer cannot be read without it
 }
 
 func (t *graphTrial) end(d *Device) error {
