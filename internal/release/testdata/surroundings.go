@@ -39,7 +39,7 @@ var (
 	source                      devmgr.Source
 	kernels                     []*devmgr.Kernel
 	now, next                   *group.Array[float64]
-	total                       group.Buffers[float64]
+	total, peak                 group.Buffers[float64]
 	updateInterior, updateEdges func(i int, q *devmgr.Queue) error
 	update                      func(i int, q *devmgr.Queue) error
 	reduceWithNCCL              func([]devmgr.Native) error
