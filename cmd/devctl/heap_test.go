@@ -97,7 +97,7 @@ func TestHeapProfilesARunningJob(t *testing.T) {
 		if sample.Value[inUse] != 0 {
 			live[sample.Label["device"][0]] += sample.Value[inUse]
 			assert.Equal(t, []string{"device"}, sample.Label["memory"])
-			assert.Contains(t, sample.Location[0].Line[0].Function.Name, "heat.")
+			assert.Contains(t, sample.Location[0].Line[0].Function.Name, "Solver")
 		}
 	}
 	assert.Positive(t, live["dev0"])
