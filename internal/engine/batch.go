@@ -133,12 +133,8 @@ func (d *Device) submitHeldOnCard() {
 	if d.Manager.batches.Load() == 0 {
 		return
 	}
-	for _, other := range d.Manager.Devices {
-		if other.Plan.SameCard(d.Plan.Device) {
-			for _, s := range other.Streams.Streams() {
-				s.SubmitHeldNow()
-			}
-		}
+	for _, s := range d.streamsOnCard() {
+		s.SubmitHeldNow()
 	}
 }
 

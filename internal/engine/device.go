@@ -118,3 +118,13 @@ func (d *Device) Release() (err error) {
 	}
 	return err
 }
+
+// streamsOnCard is the streams of every open device that shares this one's card, its own among them.
+func (d *Device) streamsOnCard() (streams []*stream.Stream) {
+	for _, other := range d.Manager.Devices {
+		if other.Streams != nil && other.Plan.SameCard(d.Plan.Device) {
+			streams = append(streams, other.Streams.Streams()...)
+		}
+	}
+	return streams
+}

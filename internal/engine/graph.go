@@ -55,6 +55,8 @@ type step struct {
 	mark    progress.Mark
 }
 
+func (s *step) isWait() bool { return s.command == nil && s.foreign == nil }
+
 // foreignStep is a call of Enqueue that was captured. Its operands are held.
 type foreignStep struct {
 	name  *string
@@ -75,7 +77,7 @@ func newGraph(first *Queue) *Graph {
 
 // addStep gives the step's place.
 func (g *Graph) addStep(s step) int {
-	if s.command == nil && s.foreign == nil {
+	if s.isWait() {
 		g.steps[s.awaits].awaited = true
 	}
 	g.steps = append(g.steps, s)

@@ -70,12 +70,11 @@ func (g *Graph) dropLastWaits() {
 	continues, awaited := make([]bool, len(g.runners)), make([]bool, len(g.steps))
 	for i := len(g.steps) - 1; i > firstStep; i-- {
 		s := &g.steps[i]
-		isWait := s.command == nil && s.foreign == nil
-		if s.awaited = awaited[i]; isWait && s.branch != 0 && !continues[s.branch] && !s.awaited {
+		if s.awaited = awaited[i]; s.isWait() && s.branch != 0 && !continues[s.branch] && !s.awaited {
 			*s = step{awaits: firstStep} // a branch that waits for itself does nothing
 			continue
 		}
-		if continues[s.branch] = true; isWait {
+		if continues[s.branch] = true; s.isWait() {
 			awaited[s.awaits] = true
 		}
 	}

@@ -85,12 +85,8 @@ func (r *region) Unmap(offset, size int64) error {
 func (r *region) Free() error {
 	if d := r.device; r.slab && d.Plan.Info.GPU && d.Pinned != nil { // it is nil while the devices open
 		var work []progress.Mark
-		for _, other := range d.Manager.Devices {
-			if other.Streams != nil && other.Plan.SameCard(d.Plan.Device) {
-				for _, s := range other.Streams.Streams() {
-					work = append(work, s.Latest())
-				}
-			}
+		for _, s := range d.streamsOnCard() {
+			work = append(work, s.Latest())
 		}
 		_ = stream.WaitUntilStopped(context.Background(), work...) // only a context's end is an error
 	}
