@@ -1,10 +1,9 @@
 // An iteration of examples/cg over several streams as one CUDA graph, with the kernels that gpuyard runs.
 
 #include <cstdint>
-#include <fstream>
-#include <iterator>
 
 #include "cuda_context.h"
+#include "cuda_programs.h"
 
 namespace {
 
@@ -13,15 +12,8 @@ using Address = CUdeviceptr;
 // As in internal/builtin and worker_group.go.
 constexpr int64_t tile = 4096, lanes = 256, fan = 8, warm_up = 10;
 
-std::map<std::string, CUmodule> programs;
-
-bench::Reply import(const bench::Arguments &a) {
-	std::ifstream file(a.at(0) + ".kernel", std::ios::binary);
-	std::string symbol;
-	if (!std::getline(file, symbol)) bench::fail("cannot read " + a.at(0) + ".kernel");
-	MUST(cuModuleLoadData(&programs[a.at(0)], std::string(std::istreambuf_iterator<char>(file), {}).c_str()));
-	return {};
-}
+using bench::import;
+using bench::programs;
 
 class Solver {
 	const int n, parts;

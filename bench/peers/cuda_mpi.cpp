@@ -1,12 +1,10 @@
 // The steps of examples/heat and examples/cg on two ranks, by hand: gpuyard's kernels, and MPI on pinned memory.
 
-#include <fstream>
-#include <iterator>
-
 #define OMPI_SKIP_MPICXX
 #include <mpi.h>
 
 #include "cuda_context.h"
+#include "cuda_programs.h"
 
 namespace {
 
@@ -16,15 +14,9 @@ using Address = CUdeviceptr;
 constexpr int64_t tile = 4096, lanes = 256, fan = 8, warm_up = 10, heat_depth = 16;
 
 int rank, other;
-std::map<std::string, CUmodule> programs;
 
-bench::Reply import(const bench::Arguments &a) {
-	std::ifstream file(a.at(0) + ".kernel", std::ios::binary);
-	std::string symbol;
-	if (!std::getline(file, symbol)) bench::fail("cannot read " + a.at(0) + ".kernel");
-	MUST(cuModuleLoadData(&programs[a.at(0)], std::string(std::istreambuf_iterator<char>(file), {}).c_str()));
-	return {};
-}
+using bench::import;
+using bench::programs;
 
 CUfunction kernel(const char *program, const std::string &name) {
 	CUfunction function;
