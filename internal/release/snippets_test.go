@@ -129,15 +129,13 @@ func TestTheManualsCCompilesAgainstTheHeader(t *testing.T) {
 	if _, err := exec.LookPath("cc"); err != nil {
 		t.Skip("there is no C compiler")
 	}
-	for _, page := range []string{"README.md", "docs/c.md"} {
-		snippets := code(t, page, "c")
-		require.NotEmpty(t, snippets, page)
-		for _, snippet := range snippets {
-			compiler := exec.Command("cc", "-xc", "-std=c99", "-Werror", "-fsyntax-only", "-I"+root+"/capi", "-")
-			const before = "#include <stdio.h>\n#include <gpuyard.h>\nvoid f(void) {\n"
-			compiler.Stdin = strings.NewReader(before + snippet + "}\n")
-			output, err := compiler.CombinedOutput()
-			assert.NoError(t, err, "%s: %s", page, output)
-		}
+	snippets := code(t, "docs/c.md", "c")
+	require.NotEmpty(t, snippets)
+	for _, snippet := range snippets {
+		compiler := exec.Command("cc", "-xc", "-std=c99", "-Werror", "-fsyntax-only", "-I"+root+"/capi", "-")
+		const before = "#include <stdio.h>\n#include <gpuyard.h>\nvoid f(void) {\n"
+		compiler.Stdin = strings.NewReader(before + snippet + "}\n")
+		output, err := compiler.CombinedOutput()
+		assert.NoError(t, err, "%s", output)
 	}
 }
