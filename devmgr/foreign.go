@@ -45,8 +45,9 @@ func (q *Queue) Do(f func(Native) error, uses ...AnyBuffer) error {
 // goroutine that does.
 //
 // In a batch on CUDA, f's launches are captured and held back with the rest. If that fails, because f waits or copies
-// pageable memory, or another thread waits for the whole device, they are discarded and f is called a second time. In a
-// capture, f is not called: the graph keeps it, and calls it at each replay, which an error from f cuts short.
+// pageable memory, or another thread waits for the whole device outside Do, they are discarded and f is called a second
+// time. In a capture, f is not called: the graph keeps it, and calls it at each replay, which an error from f cuts
+// short.
 func (q *Queue) Enqueue(name string, f func(Native) error, uses ...AnyBuffer) error {
 	return q.wrap("Enqueue", q.callForeign(q.core().CheckCommand(), f, uses,
 		func(call engine.ForeignFunc, views []engine.View) error { return q.core().Enqueue(name, call, views) }))

@@ -27,6 +27,7 @@ type sharedContext struct {
 	claims int // those who use it or are about to
 
 	created atomic.Int64
+	foreign foreignCalls
 	// clockSynced is when timers were last tied to the host's clock, as backend.Now gave it.
 	clockSynced atomic.Int64
 

@@ -32,12 +32,13 @@ type runningWork struct {
 // intercept calls the library with the submit lock held, and holds back its launches as if they were ours. Unless it
 // reports true, nothing of the call has run, and the caller makes it the usual way.
 func (b *batch) intercept(c *foreignCall) (done bool, err error) {
-	s := b.runner.stream
+	s, context := b.runner.stream, b.runner.device.Driver
 	c.op = opEnqueue
 	if err := b.runner.begin(&c.Command); err != nil {
 		return true, err
 	}
-	if !b.mayHold() || !b.expects(shape{op: opEnqueue, name: c.Name}.hash()) || b.calls.goesDirectly(c.Name) {
+	if !b.mayHold() || !b.expects(shape{op: opEnqueue, name: c.Name}.hash()) || b.calls.goesDirectly(c.Name) ||
+		!context.BeginInterception() {
 		err := s.End(nil)
 		return err != nil, err
 	}
@@ -45,6 +46,7 @@ func (b *batch) intercept(c *foreignCall) (done bool, err error) {
 	// What the library has enqueued runs even if it fails or panics.
 	defer func() {
 		s.ReclaimThread()
+		context.EndInterception()
 		if done = b.calls.latest.Work != 0; done {
 			err = cmp.Or(err, b.endIntercepted(c.Name))
 			return

@@ -18,8 +18,11 @@ type ForeignFunc func(native backend.Native, buffers []uintptr) error
 
 var foreignName = "foreign"
 
-// Do calls f for a real queue and some views, once all that was submitted before is with the driver.
+// Do calls f for a real queue and some views, once all that was submitted before is with the driver. F may wait for the
+// whole card.
 func (q *Queue) Do(f ForeignFunc, views []View) error {
+	q.device.Driver.ExcludeInterception()
+	defer q.device.Driver.AllowInterception()
 	q.device.submitHeldOnCard()
 	return q.callForeign(&foreignName, f, views, false)
 }
