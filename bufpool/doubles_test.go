@@ -180,13 +180,14 @@ func (q *queueDouble) Poll() {
 	q.clock.Advance(q.ran.Load())
 }
 
-func (q *queueDouble) Await(seq uint64) {
+func (q *queueDouble) Await(seq uint64) error {
 	q.awaits.Add(1)
 	if q.gate != nil {
 		q.gate.pass()
 	}
 	q.ran.Store(max(q.ran.Load(), seq))
 	q.clock.Advance(seq)
+	return nil
 }
 
 func (q *queueDouble) submit() progress.Mark {

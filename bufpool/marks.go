@@ -81,10 +81,19 @@ func (s markSet) poll() {
 	}
 }
 
-func (s markSet) await() {
+func (s markSet) await() error {
 	for _, m := range s.all {
-		m.Clock.Queue().Await(m.Seq)
+		if err := m.Clock.Queue().Await(m.Seq); err != nil {
+			return err
+		}
 	}
+	return nil
+}
+
+// awaitUnlocked gives up both locks while it waits.
+func (p *Pool) awaitUnlocked(work markSet) (err error) {
+	p.bothUnlocked(func() { err = work.await() })
+	return err
 }
 
 func appendLatest(marks []progress.Mark, m progress.Mark) []progress.Mark {

@@ -172,7 +172,9 @@ func (p *Pool) Trim() error {
 	p.endPrivacy()
 	p.emptyIdleCaches()
 	p.heap.dropHeadrooms()
-	p.bothUnlocked(p.workOnFreeBlocks().await)
+	if err := p.awaitUnlocked(p.workOnFreeBlocks()); err != nil {
+		return err
+	}
 	p.grownForOverlap = 0
 	p.trims++
 	for _, s := range p.segments {

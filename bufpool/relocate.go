@@ -37,10 +37,11 @@ func (f *Front) relocate(hold Hold, h Handle, size, padded int64, copyPart func(
 		err = r.copyEdges(Handle{lease: &lease{front: f, block: r.to, size: size}}, copyPart)
 	}
 	if err == nil && !p.options.AliasesChunks && len(r.leaving) != 0 {
-		earlier.await()
-		p.growing.Lock()
-		err = r.copyChunks(r.arriving, r.leaving)
-		p.growing.Unlock()
+		if err = earlier.await(); err == nil {
+			p.growing.Lock()
+			err = r.copyChunks(r.arriving, r.leaving)
+			p.growing.Unlock()
+		}
 	}
 	if err == nil {
 		resized, err = h.renew(size, func() {

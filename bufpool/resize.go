@@ -160,7 +160,9 @@ func (p *Pool) back(b *block, size int64) error {
 			p.endPrivacy()
 			p.emptyIdleCaches()
 			p.heap.dropHeadrooms()
-			p.bothUnlocked(p.workOnFreeBlocks().await)
+			if err := p.awaitUnlocked(p.workOnFreeBlocks()); err != nil {
+				return err
+			}
 		} else if work := p.workOnFreeBlocks(); len(work.all) != 0 {
 			p.bothUnlocked(work.poll)
 		}

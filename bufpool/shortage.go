@@ -237,8 +237,7 @@ func (p *Pool) waitFor(r *request, busy, idle []piece) error {
 			work.add(m.Mark)
 		}
 	}
-	p.bothUnlocked(work.await)
-	return errTryAgain
+	return cmp.Or(p.awaitUnlocked(work), errTryAgain)
 }
 
 // takeAgain replaces what a request released before the source refused it all the same. That refusal is the failure to

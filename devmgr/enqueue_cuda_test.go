@@ -5,12 +5,14 @@ package devmgr_test
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/backend/backendtest"
 	"github.com/gpuyard/gpuyard/backend/cuda"
+	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/internal/testkit/cudaraw"
 )
@@ -85,7 +87,7 @@ func TestALibraryCallThatCannotJoinAGraphStillGivesTheRightResult(t *testing.T) 
 			}},
 			"another thread waits for the device": {discarded: true, then: func(devmgr.Native) error {
 				l.together(1, func(int) error {
-					return l.side.Do(func(devmgr.Native) error { cudaraw.SynchronizeContext(); return nil })
+					return library.queue.Do(func(backend.Native) error { cudaraw.SynchronizeContext(); return nil })
 				})
 				return nil
 			}},
@@ -144,5 +146,62 @@ func TestEnqueuesFunctionMayPanicOrMisuseItsQueue(t *testing.T) {
 		refusal(l, err, devmgr.ErrInvalid, "use Do")
 		l.sync(l.side)
 		assert.Equal(l, []uint32{4}, contents(l.lab, l.q, b))
+	})
+}
+
+func TestAWaitForTheDeviceInsideDoNeitherFailsNorRepeatsAnotherGoroutinesCall(t *testing.T) {
+	onCUDA(t, func(l countedLab) {
+		const steps = 300
+		library, b, calls := l.newLibrary(), holding(l.lab, l.q, []uint32{0}), 0
+		inCall := make(chan struct{})
+		l.together(2, func(worker int) (err error) {
+			if worker == 0 {
+				for range inCall {
+					err = errors.Join(err, l.side.Do(func(devmgr.Native) error {
+						assert.Zero(l, cudaraw.SynchronizeContext())
+						return nil
+					}))
+				}
+				return err
+			}
+			defer close(inCall)
+			for step := 0; step < steps && err == nil; step++ {
+				err = l.q.Batch(func() error {
+					return l.q.Enqueue("adds", func(n devmgr.Native) error {
+						if calls++; step%10 == 0 {
+							inCall <- struct{}{}
+							time.Sleep(time.Millisecond) // lets the other goroutine reach its Do
+						}
+						return library.addTo(n.Buffers[0], 1)
+					}, b)
+				})
+			}
+			return err
+		})
+		assert.Equal(l, steps, calls)
+		assert.Equal(l, []uint32{steps}, contents(l.lab, l.q, b))
+	})
+}
+
+func TestAnAllocationThatWouldWaitForTheBatchFromInsideEnqueueIsRefused(t *testing.T) {
+	onCUDA(t, func(counted countedLab) {
+		const limit = 64 << 20
+		cfg := counted.cfg
+		cfg.Pool.Max, cfg.Pool.Growth = config.Bytes(limit), config.GrowthSlabs
+		l := newLab(counted.T, cfg)
+		var err error
+		for try := 0; try < 200 && err == nil; try++ { // a batch that is interrupted for a millisecond holds nothing
+			err = l.q.Batch(func() error {
+				half := allocate[uint32](l, l.q, limit/8)
+				l.ok(devmgr.Fill(l.q, half, 1), half.Free())
+				return l.q.Enqueue("allocates", func(devmgr.Native) error {
+					most, err := devmgr.Alloc[byte](l.side, limit*3/4)
+					return errors.Join(err, most.Free())
+				})
+			})
+			l.ok(l.d.Trim())
+		}
+		refusal(l, err, devmgr.ErrInvalid, "use Do")
+		l.sync(l.q)
 	})
 }

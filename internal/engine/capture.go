@@ -154,8 +154,8 @@ func (c *capture) branchFor(r *runner) *branch {
 }
 
 // A branch never runs, and no pool sees its clock.
-func (b *branch) Poll()        {}
-func (b *branch) Await(uint64) {}
+func (b *branch) Poll()              {}
+func (b *branch) Await(uint64) error { return nil }
 
 func (b *branch) beside(r *runner) sink { return b.capture.branchFor(r) }
 

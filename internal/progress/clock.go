@@ -12,8 +12,8 @@ import (
 type Queue interface {
 	// Poll advances the clock as far as the queue has run, without waiting.
 	Poll()
-	// Await blocks until the clock has reached seq.
-	Await(seq uint64)
+	// Await blocks until the clock has reached seq. It is an error if the caller would be waiting for itself.
+	Await(seq uint64) error
 }
 
 // Clock tells how far one queue has run through its submissions, which are numbered from 1. It is safe across

@@ -52,8 +52,8 @@ func (s *Stream) AwaitVisibly(ctx context.Context, seq uint64, call string) erro
 	return err
 }
 
-// WaitUntilStopped blocks until the submissions are no longer running, whether or not they succeeded. Only the end of
-// ctx is an error.
+// WaitUntilStopped blocks until the submissions are no longer running, whether or not they succeeded. It is an error
+// only if ctx ends, or if the caller is inside a submission of a stream that it would wait for.
 func WaitUntilStopped(ctx context.Context, marks ...progress.Mark) error {
 	for _, m := range marks {
 		if err := Of(m.Clock).waitUntilStopped(ctx, m.Seq); err != nil {

@@ -79,8 +79,8 @@ type polled Stream
 
 func (p *polled) Poll() { (*Stream)(p).Refresh() }
 
-func (p *polled) Await(seq uint64) {
-	_ = (*Stream)(p).waitUntilStopped(context.Background(), seq) // only a context's end is an error
+func (p *polled) Await(seq uint64) error {
+	return (*Stream)(p).waitUntilStopped(context.Background(), seq)
 }
 
 // Of is the stream that a clock belongs to.
