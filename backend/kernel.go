@@ -74,6 +74,7 @@ type Kernel interface {
 type KernelInfo struct {
 	MaxGroupItems int
 	RequiredGroup [3]int // zero unless the source fixes the group's size
+	Cluster       [3]int // zero unless the source has its groups run in clusters, of which the range must be made
 	LocalMemory   int64  // bytes that a group takes before any local argument
 	Ranges        RangeRule
 	// Params is nil if the driver does not even tell their number.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/internal/engine"
@@ -318,5 +319,26 @@ func TestWhatABatchHoldsNeverRunsOnceItsQueueHasFailed(t *testing.T) {
 			return nil
 		}), devmgr.ErrQueueFailed, "planted")
 		refusal(l, q.Close(), devmgr.ErrQueueFailed, "planted")
+	})
+}
+
+func TestALaunchThatTheDriverRefusesInEveryBatchLeavesTheQueueUsable(t *testing.T) {
+	onCUDA(t, func(counted countedLab) {
+		var refusing atomic.Bool
+		l := newLabWith(counted.T, counted.cfg, func(call devmgr.DriverCall) error {
+			if call.Name == "Launch" && refusing.Swap(false) {
+				return backend.ErrRefused
+			}
+			return nil
+		})
+		b, add := holding(l, l.q, []uint32{0}), l.kernel(l.q, "add")
+		for range 5 {
+			l.ok(l.q.Batch(func() error {
+				refusing.Store(true)
+				assert.ErrorIs(l, launchAdd(l.q, add, b, b, 100), backend.ErrRefused)
+				return launchAdd(l.q, add, b, b, 1)
+			}))
+		}
+		assert.Equal(l, []uint32{5}, contents(l, l.q, b))
 	})
 }

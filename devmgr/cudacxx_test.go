@@ -121,3 +121,25 @@ func TestOnlyCUDAHasVariablesAndCooperativeGrids(t *testing.T) {
 		refusal(l, errorOf(devmgr.Variable[int32](p, "table")), devmgr.ErrInvalid, "pass a buffer")
 	})
 }
+
+func TestARangeThatIsNotWholeClustersIsRefusedInABatchToo(t *testing.T) {
+	labsOn(t, []string{testrig.CUDA}, func(l *lab) {
+		if architecture := l.d.Info().Architecture; len(architecture) == len("sm_90") && architecture < "sm_90" {
+			l.Skipf("%s has no clusters", architecture)
+		}
+		count := l.kernelFrom(l.d, devmgr.Source{
+			CUDA: `extern "C" __global__ void __cluster_dims__(2, 1, 1) count(unsigned *n) { atomicAdd(n, 1); }`,
+		}, "count")
+		n := holding(l, l.q, []uint32{0})
+		for range 5 {
+			l.ok(l.q.Batch(func() error {
+				for range 4 {
+					l.ok(l.q.Launch(count, devmgr.Range(4).Group(1), n))
+				}
+				refusal(l, l.q.Launch(count, devmgr.Range(3).Group(1), n), devmgr.ErrInvalid, "clusters of 2")
+				return nil
+			}))
+		}
+		assert.Equal(l, []uint32{80}, contents(l, l.q, n))
+	})
+}

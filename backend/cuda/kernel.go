@@ -22,7 +22,7 @@ static result unload_module(uintptr_t context, uintptr_t module) {
 enum { MAX_PARAMETERS = 1 << 15 }; // they take at most 32 KiB together
 
 typedef struct {
-	int max_items, static_shared, dynamic_shared;
+	int max_items, static_shared, dynamic_shared, cluster[3];
 	int count; // of parameters; -1 if the driver does not tell
 	uint16_t sizes[MAX_PARAMETERS];
 } traits;
@@ -37,6 +37,8 @@ static result find_function(uintptr_t context, uintptr_t module, const char *nam
 	(void)TRY(cuFuncGetAttribute, &t->max_items, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, f);
 	(void)TRY(cuFuncGetAttribute, &t->static_shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, f);
 	(void)TRY(cuFuncGetAttribute, &t->dynamic_shared, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, f);
+	for (int i = 0; r.code == 0 && i < 3; i++) // a driver from before clusters refuses the question
+		(void)gpuyard_cuda.cuFuncGetAttribute(&t->cluster[i], CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH + i, f);
 	r.value = (uintptr_t)f;
 	t->count = -1;
 	for (int i = 0; r.code == 0 && gpuyard_cuda.cuFuncGetParamInfo && i < MAX_PARAMETERS; i++) {
@@ -148,6 +150,9 @@ func (p *program) Kernel(name string) (backend.Kernel, error) {
 	k := &kernel{function: r.value, mostShared: C.int(p.context.device.info.LocalMemory) - traits.static_shared}
 	k.info = backend.KernelInfo{MaxGroupItems: int(traits.max_items), LocalMemory: int64(traits.static_shared)}
 	k.info.Ranges = backend.RunsSurplus
+	for i, groups := range traits.cluster {
+		k.info.Cluster[i] = int(groups)
+	}
 	k.sharedLimit.Store(int64(traits.dynamic_shared))
 	if traits.count >= 0 {
 		k.info.Params = make([]backend.ParamInfo, traits.count)

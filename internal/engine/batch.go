@@ -175,6 +175,14 @@ func (b *batch) expects(hash uint64) (known bool) {
 	return known
 }
 
+// noteRefusal has the command that was last counted go straight to the driver next time too. Only a command that is not
+// held back can be refused and leave its queue usable.
+func (b *batch) noteRefusal() {
+	if b.seen != nil {
+		b.seen.forget(b.prefix)
+	}
+}
+
 // hold reports whether it has taken the command of the submission in progress. The caller then calls endHolding.
 func (b *batch) hold(c *Command) bool {
 	s, ok := shapeOf(c)

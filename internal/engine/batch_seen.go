@@ -36,3 +36,9 @@ func (s *seenPrefixes) markAwaited(hash uint64) {
 		*entry |= awaited
 	}
 }
+
+func (s *seenPrefixes) forget(hash uint64) {
+	if entry := s.find(hash); entry != nil {
+		*entry = 0
+	}
+}

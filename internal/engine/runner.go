@@ -113,14 +113,17 @@ func (r *runner) submit(c *Command) error {
 }
 
 // issue hands the driver the command of the submission in progress.
-func (r *runner) issue(c *Command) error {
-	s := r.stream
-	if !s.Timeline().On() {
-		return c.issue(s.Native())
+func (r *runner) issue(c *Command) (err error) {
+	if s := r.stream; s.Timeline().On() {
+		span := s.Timeline().Begin(c.describe())
+		err = c.issue(s.Native())
+		span.End(err)
+	} else {
+		err = c.issue(s.Native())
 	}
-	span := s.Timeline().Begin(c.describe())
-	err := c.issue(s.Native())
-	span.End(err)
+	if err != nil {
+		r.batch.noteRefusal()
+	}
 	return err
 }
 

@@ -56,6 +56,10 @@ func (g *Grid) Resolve(device *backend.DeviceInfo, kernel *backend.KernelInfo, l
 			return false, errclass.Invalidf("dimension %d of the range needs %d groups of %d, and the device takes %d",
 				i, l.Groups[i], l.Group[i], device.MaxGroups[i])
 		}
+		if cluster := kernel.Cluster[i]; cluster != 0 && l.Groups[i]%cluster != 0 {
+			return false, errclass.Invalidf("dimension %d of the range has %d groups, and the kernel runs in clusters of %d",
+				i, l.Groups[i], cluster)
+		}
 	}
 	return true, g.setSurplus(l, kernel.Ranges)
 }

@@ -28,3 +28,14 @@ func TestOnlyAKernelThatNeedsWholeGroupsGetsSmallOnesForAnAwkwardRange(t *testin
 		assert.Equal(t, [2][3]int{c.group, c.surplus}, [2][3]int{l.Group, l.Surplus}, "%+v", c)
 	}
 }
+
+func TestARangeMustBeWholeClusters(t *testing.T) {
+	device := backend.DeviceInfo{MaxGroupItems: 1024, MaxGroup: [3]int{1024, 1024, 64}, MaxGroups: [3]int{1e9, 1e4, 1e4}}
+	resolve := func(rows int) error {
+		g := Grid{Items: [3]int{64, rows, 1}, Group: [3]int{32, 1, 1}, Dims: 2, GroupDims: 2, Grouped: true}
+		_, err := g.Resolve(&device, &backend.KernelInfo{Cluster: [3]int{2, 4, 1}}, new(backend.Launch))
+		return err
+	}
+	assert.NoError(t, resolve(8))
+	assert.ErrorContains(t, resolve(6), "dimension 1 of the range has 6 groups, and the kernel runs in clusters of 4")
+}
