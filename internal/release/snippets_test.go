@@ -65,7 +65,7 @@ func TestTheREADMEsProgramPrintsWhatTheREADMESays(t *testing.T) {
 
 func TestTheGuideRunsAsOneProgramAndIsCleanUnderDebug(t *testing.T) {
 	source := strings.NewReplacer(
-		"import (", `import ("context"; "errors"; "os"; "github.com/gpuyard/gpuyard/ops"`,
+		"import (", `import ("context"; "errors"; "github.com/gpuyard/gpuyard/ops"`,
 		"func main() {", "func main() {\n"+strings.Join(code(t, guide, "go"), "")+"}\nfunc _() {",
 	).Replace(readmeProgram(t))
 	for _, debug := range []string{"GPUYARD_DEBUG=false", "GPUYARD_DEBUG=true"} {
