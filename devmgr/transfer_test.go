@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/engine"
 )
 
 // roundTrip uploads into the middle of a buffer, and downloads that part and the whole.
@@ -111,13 +112,16 @@ func TestGoroutinesMayTransferOnOneQueue(t *testing.T) {
 }
 
 func TestASmallDownloadFromABusyQueueGivesEveryValue(t *testing.T) {
-	onCUDA(t, func(l countedLab) {
-		b := allocate[uint32](l.lab, l.q, 8)
+	eachLabAndTheDouble(t, func(l *lab) {
+		if !engine.Of(l.d).Plan.Info.CopiesAreVisible {
+			l.Skip("the host does not watch for this device's copies")
+		}
+		b := allocate[uint32](l, l.q, 17)
 		// Whatever byte marks memory as unwritten, some of these hold it in one place, and some in all.
 		for i := range uint32(256 * 33) {
-			value, n := []uint32{i / 33 * 0x01010101, i / 33 << 8}[i%2], 1+int(i%8)
+			value, n := []uint32{i / 33 * 0x01010101, i / 33 << 8}[i%2], 1+int(i%17)
 			l.ok(devmgr.Fill(l.q, b, value))
-			require.Equal(l, slices.Repeat([]uint32{value}, n), contents(l.lab, l.q, b.Slice(0, n)))
+			require.Equal(l, slices.Repeat([]uint32{value}, n), contents(l, l.q, b.Slice(0, n)))
 		}
 	})
 }

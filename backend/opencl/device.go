@@ -93,6 +93,7 @@ func describe(p platform, id C.cl_device_id) (*device, error) {
 		// This driver lets no other queue of the context take a command while one is held back.
 		d.info.AwaitSpins, d.info.Backlog = true, 1020
 		d.info.WholeHandles, d.markersWaitForAll = true, true
+		d.info.CopiesAreVisible = true // the card writes pinned memory itself, as it does under CUDA
 	}
 	// There is a size_t for each dimension, and a device may have more than three.
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(&d.info.MaxGroup)), unsafe.Sizeof(d.info.MaxGroup)),

@@ -14,7 +14,7 @@ import (
 // have arrived, so the host watches for the bytes themselves: it fills the destination with a marker, and a byte that
 // differs from the marker has been written. If a byte of the result equals the marker, the usual wait takes over.
 const (
-	mostWatched = 32 // bytes
+	mostWatched = 64 // bytes
 	watchFor    = 200 * time.Microsecond
 	eachByte    = 0x01010101
 )
@@ -51,7 +51,7 @@ func (t *transfer) readBack(chunk View) error {
 		err = r.issue(c)
 	}
 	commands := r.stream.Native().Commands()
-	if err = r.stream.End(err); err != nil {
+	if err = r.stream.EndMarked(err); err != nil {
 		return err
 	}
 	if allArrive(memory, marker) {
