@@ -13,8 +13,8 @@ import (
 // The size of a step's FFTs, as in peers/cuda_data.cpp.
 const transformWidth, transformHeight = 256, 64
 
-// warmSteps is enough for a batch to have made its graphs.
-const warmSteps = 4
+// warmSteps is enough for a batch to have made its graphs, and for a group's graph to have chosen how it is replayed.
+const warmSteps = 8
 
 // steps times count steps that each end with a wait. The way is "batch" or "plain".
 func (w *worker) steps(way string, count int, step func() error) (reply, error) {
