@@ -37,6 +37,9 @@ func TestAnAddressNamesItsBufferWithoutWaiting(t *testing.T) {
 		refusal(l, errorOf(devmgr.BufferAt[uint32](l.d, start+2, 1)), devmgr.ErrInvalid, "not aligned")
 		refusal(l, errorOf(devmgr.BufferAt[uint32](l.d, start+32, 1)), devmgr.ErrInvalid, "in no buffer")
 		refusal(l, errorOf(devmgr.BufferAt[uint32](l.d, start, -1)), devmgr.ErrInvalid)
+		tail, err := devmgr.BufferAt[uint32](l.d, start+32, 0)
+		l.ok(err)
+		assert.Equal(l, b.Slice(8, 8), tail)
 		null, err := devmgr.BufferAt[uint32](l.d, 0, 8)
 		l.ok(err, b.Free())
 		assert.Zero(l, null)
@@ -67,6 +70,19 @@ func TestAddressesFindTheirBuffersAsMemoryIsReused(t *testing.T) {
 		for _, b := range buffers {
 			l.ok(b.Free())
 		}
+	})
+}
+
+func TestAnImportTakesNoAddressFromALiveBuffer(t *testing.T) {
+	onCUDA(t, func(l countedLab) {
+		b := allocate[uint32](l.lab, l.q, 1000)
+		start := addressFor(l.lab, b)
+		piece, err := devmgr.Import[uint32](l.d, start+400, 10, nil)
+		l.ok(err)
+		refusal(l, errorOf(piece.Address()), devmgr.ErrInvalid, "can name only one")
+		found, err := devmgr.BufferAt[uint32](l.d, start, 1000)
+		l.ok(err, piece.Free())
+		assert.True(l, found == b.Slice(0, 1000))
 	})
 }
 

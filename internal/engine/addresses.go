@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"slices"
 	"sort"
 	"sync"
@@ -37,16 +38,17 @@ func (b *addressBook) find(address uintptr) addressEntry {
 	return addressEntry{}
 }
 
-// enter notes that a view lies at an address. It joins the entries of the same buffer that it overlaps or touches.
-func (b *addressBook) enter(v View, start uintptr) {
+// enter notes that a view lies at an address. It joins the entries of the same buffer that it overlaps or touches, and
+// replaces those of freed buffers.
+func (b *addressBook) enter(v View, start uintptr) error {
 	e := addressEntry{start, View{handle: v.handle, at: v.at&variable | (v.Offset() + 1), size: v.size}}
 	if known := b.find(start); known.view.handle == v.handle && e.end() <= known.end() {
-		return
+		return nil
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if v.handle.Check() != nil { // its memory's next owner may have been entered already
-		return
+	if err := v.handle.Check(); err != nil { // its memory's next owner may have been entered already
+		return err
 	}
 	from := b.firstPastLocked(start - 1)
 	if from < len(b.entries) && b.entries[from].end() == start && b.entries[from].view.handle != v.handle {
@@ -62,9 +64,13 @@ func (b *addressBook) enter(v View, start uintptr) {
 			e.view.size = int64(end - e.start)
 		} else if old.start == e.end() {
 			break
+		} else if old.view.handle.Check() == nil {
+			return errclass.Invalidf("its memory at %#x is also that of another buffer whose Address has been taken, and an "+
+				"address can name only one; use a view of that buffer rather than an import", start)
 		}
 	}
 	b.entries = slices.Replace(b.entries, from, to, e)
+	return nil
 }
 
 // Address is where a view starts, or 0 if it is empty. It does not wait.
@@ -84,18 +90,20 @@ func (v View) Address() (uintptr, error) {
 	if v.IsPinned() {
 		address, _, _ = v.NativeHandle(place) // it cannot fail for host memory
 	}
-	d.addresses.enter(v, address)
-	return address, nil
+	return address, d.addresses.enter(v, address)
 }
 
 // ViewAt gives size bytes from an address, which lie in a view whose Address has been taken.
 func (d *Device) ViewAt(address uintptr, size int64) (View, error) {
 	e := d.addresses.find(address)
+	if size == 0 && (e.view.handle.IsZero() || e.view.handle.Check() != nil) {
+		e = d.addresses.find(address - 1) // an empty view may lie at its buffer's end
+	}
 	if e.view.handle.IsZero() {
 		return View{}, errclass.Invalidf("%#x is in no buffer of this device whose Address has been taken", address)
 	}
 	if err := e.view.handle.Check(); err != nil {
-		return View{}, err
+		return View{}, fmt.Errorf("at %#x: %w; if a new or resized buffer lies there, take its Address first", address, err)
 	}
 	if left := int64(e.end() - address); size > left {
 		return View{}, errclass.Invalidf("%d bytes are wanted at %#x, and the buffer there has only %d more", size, address, left)
