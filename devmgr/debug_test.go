@@ -25,6 +25,7 @@ func TestAnOverrunIsReportedWithItsBuffersCallSite(t *testing.T) {
 		neighbour := holding(l, l.q, []uint32{1, 2})
 		overrun(l, b)
 		refusal(l, b.Free(), devmgr.ErrOverrun, "byte 100, past the end", "100 bytes allocated at .*"+site)
+		assert.Regexp(l, "buffer overrun.*"+site, l.warnings.String())
 		assert.ErrorIs(l, b.Free(), devmgr.ErrFreed)
 		assert.Equal(l, []uint32{1, 2}, contents(l, l.q, neighbour))
 

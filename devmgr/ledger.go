@@ -162,6 +162,9 @@ func (d *Device) checkGuards(e entry, freeing bool) error {
 	if where != "" {
 		err = errors.Join(err, fmt.Errorf("%w: something wrote %s of the buffer of %d bytes allocated at %s",
 			ErrOverrun, where, e.Size(), Site{Stack: e.site.Stack}))
+		if freeing {
+			d.manager.warn(err.Error()) // most programs defer Free, and so never see its error
+		}
 	}
 	return err
 }
