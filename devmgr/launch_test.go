@@ -94,7 +94,7 @@ func TestAWrongArgumentIsNamedWithItsRemedy(t *testing.T) {
 			{2, struct{ p *float32 }{&values[0]}, "argument 3 .*holds pointers"},
 			{2, [3]float32{}, "takes 8 bytes"},
 			{1, nil, "the zero Buffer reaches a kernel as NULL"},
-			{1, values, "holds pointers"},
+			{1, values, "holds pointers.*passed as one Buffer"},
 			{1, &b, "holds pointers"},
 			{1, uintptr(0), "takes a Buffer, not a value"},
 			{0, devmgr.Cast[int32](b), `use a Buffer\[float32\]`},

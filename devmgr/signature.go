@@ -63,7 +63,8 @@ func classify(t reflect.Type) (*argType, error) {
 	} else if t == reflect.TypeFor[NativeBuffer]() {
 		a.kind, a.value = backend.ArgBuffer, reflect.TypeFor[byte]()
 	} else if err := checkElement(t); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w; an array on the device is passed as one Buffer, such as Part(i) of a group.Array or "+
+			"element i of group.Buffers", err)
 	}
 	argTypes.Store(t, a)
 	return a, nil
