@@ -273,6 +273,61 @@ func TestARecordingLeavesBatchesOnAndNamesTheirKernels(t *testing.T) {
 	})
 }
 
+func TestWorkThatABatchHoldsBelongsToTheStepAndRegionInWhichItWasSubmitted(t *testing.T) {
+	onCUDA(t, func(l countedLab) {
+		b := allocate[uint32](l.lab, l.q, 1)
+		trace := l.recorded(func() {
+			for range 5 {
+				l.ok(l.q.Batch(func() error {
+					l.m.Step("add")
+					for range 3 {
+						l.add(l.q, b, b, 1)
+					}
+					region := l.m.Region("fill")
+					l.m.Step("fill")
+					l.ok(devmgr.Fill(l.q, b, 0), devmgr.Fill(l.q, b, 1), devmgr.Fill(l.q, b, 2))
+					region.End()
+					l.m.Step("add")
+					l.add(l.q, b, b, 1)
+					l.m.EndStep()
+					return nil
+				}))
+			}
+		})
+		graphs := 0
+		for _, work := range trace.Spans {
+			if work.Kind == timeline.KindReplay {
+				graphs++
+			} else if work.Kind != timeline.KindKernel && work.Kind != timeline.KindFill {
+				continue
+			}
+			var within []string
+			for _, s := range trace.Spans {
+				if s.Device == timeline.AllDevices && s.Start <= work.Submitted && work.Submitted < s.End {
+					within = append(within, s.Name)
+				}
+			}
+			want := map[string][]string{"add": {"add"}, "fill": {"fill", "fill"}}
+			assert.Equal(l, want[strings.TrimPrefix(work.Name, "batch of ")], within, work.Name)
+			assert.NotEmpty(l, within, work.Name)
+		}
+		assert.Positive(l, graphs)
+	})
+}
+
+func TestARecordingThatStopsInsideABatchHasWhatWasHeld(t *testing.T) {
+	onCUDA(t, func(l countedLab) {
+		b := allocate[uint32](l.lab, l.q, 1)
+		for range 4 {
+			l.ok(l.q.Batch(func() error {
+				trace := l.recorded(func() { l.add(l.q, b, b, 1) })
+				assert.True(l, slices.ContainsFunc(trace.Spans, func(s timeline.Span) bool { return s.Name == "add" }))
+				return nil
+			}))
+		}
+	})
+}
+
 func TestABatchLearnsWhereAnotherQueueWaitsForIt(t *testing.T) {
 	onCUDA(t, func(l countedLab) {
 		edge, interior, halo := holding(l.lab, l.q, []uint32{0}), holding(l.lab, l.q, []uint32{0}), allocate[uint32](l.lab, l.q, 1)

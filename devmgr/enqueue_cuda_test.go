@@ -187,7 +187,7 @@ func TestAnAllocationThatWouldWaitForTheBatchFromInsideEnqueueIsRefused(t *testi
 	onCUDA(t, func(counted countedLab) {
 		const limit = 64 << 20
 		cfg := counted.cfg
-		cfg.Pool.Max, cfg.Pool.Growth = config.Bytes(limit), config.GrowthSlabs
+		cfg.Split, cfg.Pool.Max, cfg.Pool.Growth = 1, config.Bytes(limit), config.GrowthSlabs
 		l := newLab(counted.T, cfg)
 		var err error
 		for try := 0; try < 200 && err == nil; try++ { // a batch that is interrupted for a millisecond holds nothing

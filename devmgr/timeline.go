@@ -32,6 +32,7 @@ func (m *Manager) StartTimeline(path string) error {
 // StopTimeline waits for the recorded work that is still queued, and completes the file. With no recording under way
 // it returns the zero summary. Close calls it.
 func (m *Manager) StopTimeline() (TimelineSummary, error) {
+	m.core().SubmitHeld()
 	summary, err := m.core().Timeline.Stop()
 	return TimelineSummary(summary), wrap("StopTimeline", err)
 }
@@ -41,6 +42,7 @@ func (m *Manager) StopTimeline() (TimelineSummary, error) {
 func (m *Manager) Step(name string) {
 	m.core().Steps.Add(1)
 	if r := m.core().Timeline.Current(); r != nil {
+		m.core().BeginStretch()
 		r.BeginStep(name)
 	}
 }
@@ -48,16 +50,31 @@ func (m *Manager) Step(name string) {
 // EndStep ends the timeline's current step without beginning another.
 func (m *Manager) EndStep() {
 	if r := m.core().Timeline.Current(); r != nil {
+		m.core().BeginStretch()
 		r.EndStep()
 	}
 }
 
 // Region is a named stretch of the host's time in a timeline, whose report also gives the device time of the work
 // submitted in it. Regions may nest and overlap.
-type Region struct{ core engine.Region }
+type Region struct {
+	manager *engine.Manager // nil if the region is not being recorded
+	core    engine.Region
+}
 
 // Region begins a region, as in defer m.Region("solve").End(). With no recording under way it does nothing.
-func (m *Manager) Region(name string) Region { return Region{m.core().Region(name)} }
+func (m *Manager) Region(name string) Region {
+	if m.core().Timeline.Current() == nil {
+		return Region{}
+	}
+	m.core().BeginStretch()
+	return Region{m.core(), m.core().Region(name)}
+}
 
 // End records the region.
-func (r Region) End() { r.core.End() }
+func (r Region) End() {
+	if r.manager != nil {
+		r.manager.BeginStretch()
+		r.core.End()
+	}
+}

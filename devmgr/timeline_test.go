@@ -265,10 +265,10 @@ func TestAGroupsGraphIsWorkOfEveryDeviceThatItUses(t *testing.T) {
 			release()
 			l.ok(g.Sync(background), graph.Close())
 		})
-		replayed := map[int]bool{}
+		replayed := map[int]time.Duration{}
 		for _, s := range spansOf(recording, timeline.KindReplay) {
-			replayed[s.Device] = true
+			replayed[s.Device] = s.End - s.Start
 		}
-		assert.Len(l, replayed, len(buffers))
+		assert.Equal(l, map[int]time.Duration{0: replayed[0], 1: replayed[0], 2: replayed[0]}, replayed)
 	}, func(c *config.Config) { c.Devices.List, c.Split = c.Devices.List[:1], 3 })
 }

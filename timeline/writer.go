@@ -91,12 +91,13 @@ func (w *Writer) Device(id int, name string) {
 	w.endEvent()
 }
 
-// Queue names a queue of a device.
+// Queue names a queue of a device, unless it has that name already.
 func (w *Writer) Queue(device, id int, name string) {
-	if !w.acceptDevice(device) {
+	key := laneKey{device: device, queue: id}
+	if old, named := w.queueNames[key]; named && old == name || !w.acceptDevice(device) {
 		return
 	}
-	w.queueNames[laneKey{device: device, queue: id}] = name
+	w.queueNames[key] = name
 	w.nameThread(device, w.queueThread(device, id), name)
 	w.buf = appendInt(w.buf, `,"queue":`, int64(id))
 	w.endEvent()

@@ -22,8 +22,6 @@ const (
 	firstWindow = 8
 	// positions is how many commands into a batch the same shapes get a graph of their own, which keeps their values.
 	positions = 64 * window
-	// idleFor is about how long commands stay held while the program submits no other, and does something else.
-	idleFor = time.Millisecond
 )
 
 // batch is a runner's part in the batches on its queue.
@@ -42,6 +40,7 @@ type batch struct {
 	recent    [4 * window]numberedPrefix // by seq, round and round
 	held      []heldCommand
 	heldHash  uint64 // of their position and shapes
+	stretch   int64  // the manager's, at the last command
 	graphs    batchGraphs
 	calls     interceptedCalls
 }
@@ -61,6 +60,7 @@ type shape struct {
 type heldCommand struct {
 	shape
 	seq     uint64
+	at      time.Duration // when it was submitted, if a timeline was being recorded
 	launch  backend.Launch
 	command backend.Command // but for its Launch
 	// work is set on the first launch of another library's call.
@@ -128,16 +128,6 @@ func (b *batch) end() error {
 	return s.End(b.calls.releaseComplete(b.runner)) // the device is busy with the last window meanwhile
 }
 
-// submitHeldOnCard is for a library's call that may wait for the whole card, as before it frees what its earlier work uses.
-func (d *Device) submitHeldOnCard() {
-	if d.Manager.batches.Load() == 0 {
-		return
-	}
-	for _, s := range d.streamsOnCard() {
-		s.SubmitHeldNow()
-	}
-}
-
 func (b *batch) mayHold() bool { return b.open.Load() != 0 && b.foreign.Load() == 0 }
 
 // shapeOf reports false for a command that a graph cannot update, or that others are likely to be waiting for.
@@ -166,6 +156,10 @@ func (b *batch) expects(hash uint64) (known bool) {
 		b.seen, b.submit = new(seenPrefixes), b.submitHeld
 	}
 	s := b.runner.stream
+	if stretch := b.runner.device.Manager.stretch.Load(); stretch != b.stretch {
+		b.stretch = stretch
+		_ = s.SubmitHeld() // a failure sticks to the stream
+	}
 	if seq := s.TakeWanted(); seq != 0 && b.recent[seq%uint64(len(b.recent))].seq == seq {
 		b.seen.markAwaited(b.recent[seq%uint64(len(b.recent))].prefix)
 	}
@@ -210,7 +204,10 @@ func (b *batch) add(s shape, hash uint64) *heldCommand {
 	}
 	b.held, b.heldHash = slices.Grow(b.held, 1)[:len(b.held)+1], mix(b.heldHash, hash)
 	h := &b.held[len(b.held)-1]
-	h.shape, h.seq, h.work = s, b.runner.stream.Latest().Seq+1, 0
+	h.shape, h.seq, h.at, h.work = s, b.runner.stream.Latest().Seq+1, 0, 0
+	if b.runner.stream.Timeline().On() {
+		h.at = backend.Now()
+	}
 	return h
 }
 
@@ -236,40 +233,4 @@ func (b *batch) endHolding() error {
 	}
 	s.EndHolding()
 	return nil
-}
-
-// idleWatch submits what is held when the program has stopped submitting, since it may be computing on the host or
-// waiting for something that those commands will do. Its timer keeps going from one batch to the next.
-type idleWatch struct {
-	running atomic.Bool
-	// These belong to whoever has set running.
-	timer  *time.Timer
-	latest uint64 // the last submission, at the previous look
-}
-
-func (w *idleWatch) start(b *batch) {
-	switch {
-	case w.running.Load() || w.running.Swap(true):
-	case w.timer == nil:
-		w.timer = time.AfterFunc(time.Hour, func() { w.look(b) })
-		fallthrough
-	default:
-		w.timer.Reset(idleFor)
-	}
-}
-
-func (w *idleWatch) look(b *batch) {
-	s := b.runner.stream
-	latest := s.Latest().Seq
-	idle := latest == w.latest
-	if w.latest = latest; idle && b.open.Load() == 0 {
-		if w.running.Store(false); b.open.Load() != 0 {
-			w.start(b)
-		}
-		return
-	}
-	if idle {
-		_ = s.Record(latest) // a failure sticks to the stream
-	}
-	w.timer.Reset(idleFor)
 }

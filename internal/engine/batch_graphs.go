@@ -31,6 +31,7 @@ type batchGraphs struct {
 type batchGraph struct {
 	native   *driver.Graph
 	name     string
+	labelled int           // the command whose time of submission a timeline gives the whole graph
 	commands []heldCommand // what the driver's graph would run now; nil if an update has failed
 	used     int           // the cache's wanted, when it last ran
 	unmaps   int64         // the device's count, when it last ran
@@ -41,7 +42,9 @@ func (b *batch) submitHeld() (err error) {
 	s := b.runner.stream
 	g := b.graph()
 	if g != nil {
-		span := s.Timeline().Begin(timeline.Span{Kind: timeline.KindReplay, Name: g.name, Seq: b.held[len(b.held)-1].seq})
+		span := s.Timeline().Begin(timeline.Span{
+			Kind: timeline.KindReplay, Name: g.name, Seq: b.held[len(b.held)-1].seq, Submitted: b.held[g.labelled].at,
+		})
 		err = s.Native().Replay(g.native)
 		span.End(err)
 	}
@@ -63,7 +66,7 @@ func (b *batch) issue(h *heldCommand) (err error) {
 	if h.op == opEnqueue && h.work == 0 {
 		return nil // it runs with the first launch of its call
 	}
-	span := s.Timeline().Begin(timeline.Span{Kind: h.kind(), Name: *h.name, Seq: h.seq, Bytes: h.bytes()})
+	span := s.Timeline().Begin(timeline.Span{Kind: h.kind(), Name: *h.name, Seq: h.seq, Submitted: h.at, Bytes: h.bytes()})
 	switch h.op {
 	case opLaunch:
 		err = s.Native().Launch(&h.launch)
@@ -138,6 +141,7 @@ func (b *batch) newGraph() *batchGraph {
 		}
 	}
 	g.name = "batch of " + strings.Join(names, ", ")
+	g.labelled = max(0, slices.IndexFunc(b.held, isProgramsOwn))
 	if cache.all == nil {
 		cache.all = map[uint64]*batchGraph{}
 	}
@@ -148,6 +152,12 @@ func (b *batch) newGraph() *batchGraph {
 		return nil
 	}
 	return g
+}
+
+// isProgramsOwn is false of a command that a call of package group may have submitted. Such a call is a region, which must
+// not be charged with the program's kernels.
+func isProgramsOwn(h heldCommand) bool {
+	return (h.op == opLaunch || h.op == opEnqueue) && !strings.HasPrefix(*h.name, "group.")
 }
 
 // dropStale reports whether it has made room. It looks only now and then, since it goes through the whole cache.

@@ -127,7 +127,7 @@ func (v View) awaitConflicts() error {
 			return err
 		}
 	}
-	return stream.WaitUntilStopped(context.Background(), earlier...)
+	return stream.WaitUntilStopped(context.Background(), "Export", earlier...)
 }
 
 // exportLoan has the device's service make the loan's copies. Work on the view is awaited before the service is taken,

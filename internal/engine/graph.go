@@ -29,10 +29,11 @@ type Graph struct {
 	holds    []bufpool.Hold
 	given    []bufpool.Handle // the buffers that the capture did not make, and that must be live at a replay
 	// merged runs all the commands as one command of the first queue. It is nil if they cannot run so.
-	merged        *Command
-	mergedDevices []*Device     // whose commands those are
-	hasForeign    bool          // some step is another library's call
-	native        *driver.Graph // nil if the driver is given the commands one by one
+	merged *Command
+	// sharers has a stream of each other device whose commands are among those. A timeline shows the graph there too.
+	sharers    []*stream.Stream
+	hasForeign bool          // some step is another library's call
+	native     *driver.Graph // nil if the driver is given the commands one by one
 
 	trial graphTrial
 
@@ -98,7 +99,7 @@ func (g *Graph) noteReplay(m progress.Mark) {
 func (g *Graph) Close() (err error) {
 	g.closing.Do(func() {
 		g.calls.RefuseAndWait()
-		if err = stream.WaitUntilStopped(context.Background(), g.replays...); g.native != nil {
+		if err = stream.WaitUntilStopped(context.Background(), "Graph.Close", g.replays...); g.native != nil {
 			err = errors.Join(err, g.native.Close())
 		}
 		err = errors.Join(err, g.trial.end(g.device))
@@ -107,7 +108,7 @@ func (g *Graph) Close() (err error) {
 		}
 		g.chunks.count(-1)
 		g.commands, g.steps, g.runners, g.uses, g.holds, g.given, g.replays = nil, nil, nil, nil, nil, nil, nil
-		g.merged = nil
+		g.merged, g.sharers = nil, nil
 		g.device.graphs.Delete(g)
 	})
 	return err

@@ -65,7 +65,7 @@ func (d *Device) onGuarded(v View, f func(guarded) error) error {
 	if err != nil {
 		return err
 	}
-	if err := stream.WaitUntilStopped(context.Background(), append(own, inherited...)...); err != nil {
+	if err := stream.WaitUntilStopped(context.Background(), "Free", append(own, inherited...)...); err != nil {
 		return err
 	}
 	start := place.Region.(*region).guardBefore(&place)

@@ -70,7 +70,7 @@ func (d *Device) addImport(e *importEntry, start backend.Ref, size int64, releas
 		e.released = make(chan struct{})
 		go func() {
 			defer close(e.released)
-			_ = stream.WaitUntilStopped(context.Background(), uses...) // only a context's end is an error
+			_ = stream.WaitUntilStopped(context.Background(), "release of an import", uses...) // only a context's end is an error
 			release()
 			i.mu.Lock()
 			defer i.mu.Unlock()

@@ -34,6 +34,7 @@ type Manager struct {
 	captures openCaptures
 	loans    loans
 	batches  atomic.Int64 // calls of Batch in progress, on any queue
+	stretch  atomic.Int64 // counts the calls of BeginStretch
 }
 
 // CloseJob is for a manager that takes no more calls.

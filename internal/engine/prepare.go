@@ -39,11 +39,7 @@ func (g *Graph) prepare() error {
 	}
 	if g.native != nil || !elsewhere && !onHost && !g.hasForeign {
 		g.merged = g.usingAll(opReplay)
-		for _, s := range g.steps {
-			if d := g.runners[s.branch].device; s.command != nil && !slices.Contains(g.mergedDevices, d) {
-				g.mergedDevices = append(g.mergedDevices, d)
-			}
-		}
+		g.findSharers()
 		if g.trial.onOneQueue = g.native != nil || len(g.runners) == 1; g.trial.onOneQueue {
 			g.steps = nil
 			return nil
@@ -57,6 +53,17 @@ func (g *Graph) prepare() error {
 	g.joinBranches()
 	g.addStep(step{command: g.usingAll(opAfter)})
 	return nil
+}
+
+// findSharers relies on a group's own queues coming first among the runners.
+func (g *Graph) findSharers() {
+	devices := []*Device{g.device}
+	for _, s := range g.steps {
+		if d := g.runners[s.branch].device; s.command != nil && !slices.Contains(devices, d) {
+			first := slices.IndexFunc(g.runners, func(r *runner) bool { return r.device == d })
+			devices, g.sharers = append(devices, d), append(g.sharers, g.runners[first].stream)
+		}
+	}
 }
 
 // usingAll makes a command whose operands are those of all the graph's.

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/gpuyard/gpuyard/internal/errclass"
+	"github.com/gpuyard/gpuyard/internal/progress"
 	"github.com/gpuyard/gpuyard/internal/stream"
 	"github.com/gpuyard/gpuyard/timeline"
 )
@@ -44,7 +44,7 @@ func ReplayGroup(queues []*Queue, g *Graph) error {
 			if err := g.replayMerged(first.runner); err != nil || !first.Stream().Timeline().On() {
 				return err
 			}
-			return g.showOnOtherDevices(queues)
+			return g.hideSharersWaits(first.Latest())
 		})
 	})
 }
@@ -55,17 +55,12 @@ func (g *Graph) replayMerged(r *runner) error {
 	return err
 }
 
-// showOnOtherDevices has a timeline show a graph that runs as one command as the work of every device that it uses.
-// Their queues wait for that command anyway, and the waits are given its name.
-func (g *Graph) showOnOtherDevices(queues []*Queue) error {
-	for _, q := range queues[1:] {
-		if q.device != g.device && slices.Contains(g.mergedDevices, q.device) {
-			if err := q.Stream().Follow(stream.Wait{For: queues[0].Latest(), Cause: timeline.CauseEvent, IsReplay: true}); err != nil {
-				return err
-			}
-		}
+// hideSharersWaits has the sharers wait for a replay now, unseen, since a timeline shows them running it.
+func (g *Graph) hideSharersWaits(replay progress.Mark) (err error) {
+	for i := 0; i < len(g.sharers) && err == nil; i++ {
+		err = g.sharers[i].Follow(stream.Wait{For: replay, Cause: timeline.CauseEvent, Unseen: true})
 	}
-	return nil
+	return err
 }
 
 // enter admits a replay, which then leaves g.calls.
@@ -152,6 +147,9 @@ func (g *Graph) issue(s *stream.Stream) (err error) {
 		}
 	}
 	span := s.Timeline().Begin(timeline.Span{Kind: timeline.KindReplay, Name: operationNames[opReplay]})
+	for _, other := range g.sharers {
+		span.Share(other.Timeline())
+	}
 	if g.native != nil {
 		err = s.Native().Replay(g.native)
 	}

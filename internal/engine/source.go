@@ -88,7 +88,7 @@ func (r *region) Free() error {
 		for _, s := range d.streamsOnCard() {
 			work = append(work, s.Latest())
 		}
-		_ = stream.WaitUntilStopped(context.Background(), work...) // only a context's end is an error
+		_ = stream.WaitUntilStopped(context.Background(), "release of memory", work...) // only a context's end is an error
 	}
 	return r.device.Driver.Free(r.memory)
 }

@@ -181,7 +181,7 @@ func (v View) AwaitUses(ctx context.Context, call string) (bufpool.Place, error)
 		err = stream.Of(own[i].Clock).AwaitVisibly(ctx, own[i].Seq, call)
 	}
 	if err == nil {
-		err = stream.WaitUntilStopped(ctx, inherited...)
+		err = stream.WaitUntilStopped(ctx, call, inherited...)
 	}
 	return place, err
 }

@@ -91,7 +91,7 @@ func AdmitHost(h bufpool.Handle) (bufpool.Place, error) {
 	case slices.ContainsFunc(owners, isCaptured):
 		return place, stream.ErrCaptured
 	}
-	return place, stream.WaitUntilStopped(context.Background(), owners...)
+	return place, stream.WaitUntilStopped(context.Background(), "wait for native memory", owners...)
 }
 
 // Users is who uses one device's buffers, besides their makers. It is safe across goroutines, and its zero value is
@@ -126,7 +126,7 @@ func (us *Users) Add(h bufpool.Handle, maker, u User, recycled bool) error {
 		if u.Thread != 0 {
 			owners = append(owners, u.Stream.Outside())
 		}
-		err = stream.WaitUntilStopped(context.Background(), owners...)
+		err = stream.WaitUntilStopped(context.Background(), "wait for native memory", owners...)
 	}
 	if err == nil && (u.Stream != maker.Stream || u.Thread != maker.Thread) {
 		us.remember(h, u.Stream)

@@ -36,13 +36,27 @@ type Pending struct {
 	span        timeline.Span
 	first, last backend.Timer // last is 0 if there is one command
 	follows     bool          // it starts when the span before it ends
+	sharers     []sharer
+}
+
+// sharer is a submission of another queue that only waits for a span, which does that queue's share of the work too.
+type sharer struct {
+	queue *Queue
+	seq   uint64
+}
+
+// Share has the span shown on another queue too, in place of that queue's next submission.
+func (p *Pending) Share(other *Queue) {
+	if p.track != nil {
+		p.sharers = append(p.sharers, sharer{other, other.Stream.Latest().Seq + 1})
+	}
 }
 
 // On reports whether a recording is under way, so that a caller need not describe a command in vain.
 func (q *Queue) On() bool { return q.Switch.Current() != nil }
 
-// Begin has the queue's next driver command timed. The span is of the submission in progress, unless it has a Seq. The
-// caller holds the submit lock, and ends the span with End, Commit or Abandon.
+// Begin has the queue's next driver command timed. The span is of the submission in progress, unless it has a Seq and
+// a time at which it was Submitted. The caller holds the submit lock, and ends the span with End, Commit or Abandon.
 func (q *Queue) Begin(s timeline.Span) Pending {
 	r := q.Switch.Current()
 	if r == nil {
@@ -56,10 +70,10 @@ func (q *Queue) Begin(s timeline.Span) Pending {
 	if !r.admit() {
 		return Pending{}
 	}
-	s.Device, s.Queue, s.Seq, s.Submitted = q.Device, q.ID, cmp.Or(s.Seq, q.Stream.Latest().Seq+1), backend.Now()
+	now := backend.Now()
+	s.Device, s.Queue, s.Seq, s.Submitted = q.Device, q.ID, cmp.Or(s.Seq, q.Stream.Latest().Seq+1), cmp.Or(s.Submitted, now)
 	p := Pending{track: q.track, span: s}
-	p.follows = s.Submitted-q.track.lastSubmitted < backToBack && q.track.lastSeq == s.Seq-1 &&
-		s.Kind != timeline.KindWait
+	p.follows = now-q.track.lastSubmitted < backToBack && q.track.lastSeq == s.Seq-1 && s.Kind != timeline.KindWait
 	p.first = p.timeNext(p.follows)
 	return p
 }

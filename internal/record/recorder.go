@@ -234,7 +234,7 @@ func (r *Recorder) stop() (Summary, error) {
 	r.mu.Unlock()
 	for _, t := range tracks {
 		last := t.queue.Stream.Latest()
-		last.Clock.Queue().Await(last.Seq)
+		r.noteError(last.Clock.Queue().Await(last.Seq))
 	}
 	close(r.stopping)
 	<-r.stopped

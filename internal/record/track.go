@@ -27,7 +27,6 @@ type track struct {
 	lastSubmitted time.Duration
 
 	// These belong to whoever harvests.
-	named   bool
 	lastEnd time.Duration
 	waiting []Pending
 	used    []backend.Timer
@@ -60,10 +59,7 @@ func (t *track) takeTimer() (timer backend.Timer, err error) {
 // harvest writes the spans that have finished, and reports whether any has not.
 func (t *track) harvest() bool {
 	r, q := t.recorder, t.queue
-	if !t.named {
-		r.writer.Queue(q.Device, q.ID, q.Name)
-		t.named = true
-	}
+	r.writer.Queue(q.Device, q.ID, q.Name)
 	t.mu.Lock()
 	t.waiting, t.arrived = append(t.waiting, t.arrived...), t.arrived[:0]
 	t.mu.Unlock()
@@ -84,7 +80,7 @@ func (t *track) harvest() bool {
 			p.Abandon()
 			continue
 		}
-		r.write(p.span)
+		p.write()
 		t.lastEnd = p.span.End
 		if t.used = append(t.used, p.first); p.last != 0 {
 			t.used = append(t.used, p.last)
@@ -98,6 +94,16 @@ func (t *track) harvest() bool {
 	t.returnTimers()
 	t.waiting = slices.Delete(t.waiting, 0, n)
 	return len(t.waiting) != 0
+}
+
+func (p *Pending) write() {
+	r, span := p.track.recorder, p.span
+	r.write(span)
+	for _, s := range p.sharers {
+		r.writer.Queue(s.queue.Device, s.queue.ID, s.queue.Name)
+		span.Device, span.Queue, span.Seq = s.queue.Device, s.queue.ID, s.seq
+		r.write(span)
+	}
 }
 
 func (t *track) returnTimers() {

@@ -53,18 +53,19 @@ func (s *Stream) AwaitVisibly(ctx context.Context, seq uint64, call string) erro
 }
 
 // WaitUntilStopped blocks until the submissions are no longer running, whether or not they succeeded. It is an error
-// only if ctx ends, or if the caller is inside a submission of a stream that it would wait for.
-func WaitUntilStopped(ctx context.Context, marks ...progress.Mark) error {
+// only if ctx ends, or if the caller is inside a submission of a stream that it would wait for. Call is as for
+// AwaitVisibly.
+func WaitUntilStopped(ctx context.Context, call string, marks ...progress.Mark) error {
 	for _, m := range marks {
-		if err := Of(m.Clock).waitUntilStopped(ctx, m.Seq); err != nil {
+		if err := Of(m.Clock).waitUntilStopped(ctx, m.Seq, call); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *Stream) waitUntilStopped(ctx context.Context, seq uint64) error {
-	err := s.AwaitVisibly(ctx, seq, "host wait")
+func (s *Stream) waitUntilStopped(ctx context.Context, seq uint64, call string) error {
+	err := s.AwaitVisibly(ctx, seq, call)
 	if !errors.Is(err, errclass.ErrQueueFailed) {
 		return err
 	}

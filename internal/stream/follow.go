@@ -7,6 +7,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/internal/progress"
+	"github.com/gpuyard/gpuyard/internal/record"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
@@ -23,8 +24,8 @@ type Wait struct {
 	// These only label the wait.
 	Cause timeline.Cause
 	Name  string // if it is empty, that of the awaited stream
-	// IsReplay shows the wait as a replay, since the awaited graph does this stream's share of the work too.
-	IsReplay bool
+	// Unseen leaves the wait out of a timeline.
+	Unseen bool
 }
 
 // FollowEarlierUsers holds the stream's later work until the submissions that last used some memory have stopped,
@@ -111,7 +112,10 @@ func (s *Stream) submitWait(t task, w Wait) error {
 		t.release()
 		return s.End(err)
 	}
-	span := s.timeline.Begin(w.describe(covered.Seq))
+	var span record.Pending
+	if !w.Unseen {
+		span = s.timeline.Begin(w.describe(covered.Seq))
+	}
 	if native {
 		err = s.native.Wait(t.checkpoint.event)
 		if g := t.checkpoint.behind; err == nil && g.number > s.behind.number {
@@ -138,9 +142,6 @@ func (s *Stream) submitWait(t task, w Wait) error {
 
 // describe gives the span of a wait that has been made for the awaited stream's submissions up to seq.
 func (w *Wait) describe(seq uint64) timeline.Span {
-	if w.IsReplay {
-		return timeline.Span{Kind: timeline.KindReplay, Name: "replay"}
-	}
 	other := Of(w.For.Clock)
 	return timeline.Span{
 		Kind: timeline.KindWait, Name: cmp.Or(w.Name, other.Name()), Cause: w.Cause, Awaited: other.timeline.Point(seq),

@@ -80,7 +80,7 @@ type polled Stream
 func (p *polled) Poll() { (*Stream)(p).Refresh() }
 
 func (p *polled) Await(seq uint64) error {
-	return (*Stream)(p).waitUntilStopped(context.Background(), seq)
+	return (*Stream)(p).waitUntilStopped(context.Background(), seq, "wait for freed memory")
 }
 
 // Of is the stream that a clock belongs to.
