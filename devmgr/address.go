@@ -12,7 +12,7 @@ import (
 // Address is where the buffer starts, for a code that knows its arrays by their addresses. It is 0 for an empty buffer,
 // and ErrInvalid for device memory on OpenCL. It neither waits nor calls the driver, and stays the same until Free.
 //
-// An address is only a name. Another library may use the memory there inside a [Queue.Enqueue] that is given the buffer.
+// Taking an address orders no work. To let another library use the memory, give the buffer to [Queue.Enqueue].
 func (b Buffer[T]) Address() (uintptr, error) {
 	address, err := b.view().Address()
 	if err != nil {
@@ -22,7 +22,7 @@ func (b Buffer[T]) Address() (uintptr, error) {
 }
 
 // BufferAt is a view of n elements from an address, which may be inside its buffer. They must lie within a buffer or a
-// view of the device whose [Buffer.Address] has been taken. Address 0 gives the zero Buffer. BufferAt neither waits nor
+// view on d, on which [Buffer.Address] has been called. Address 0 gives the zero Buffer. BufferAt neither waits nor
 // calls the driver.
 func BufferAt[T any](d *Device, address uintptr, n int) (Buffer[T], error) {
 	v, err := d.viewAt(reflect.TypeFor[T](), address, n)

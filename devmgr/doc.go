@@ -2,7 +2,10 @@
 // Contexts, queues, kernels and memory are paid for once.
 //
 // [Open] makes a [Manager] from a configuration. Each of its devices has named queues, which run commands in order
-// while the caller goes on. [Alloc] and [Buffer.Free] work on a pool, and once it is warm they call no driver.
+// while the caller goes on. [Alloc] and [Buffer.Free] work on a pool, and once it is large enough they call no driver.
+// [Queue.Batch] makes a step of many small kernels quicker, and [Queue.Enqueue] calls a library such as cuFFT.
+//
+// Package group works on several devices and ranks. docs/guide.md is a tour.
 //
 // # Goroutines
 //
@@ -12,9 +15,9 @@
 // # Ordering
 //
 // Commands that touch the same bytes, one of them writing, run in the order in which they were submitted, on whichever
-// queues and devices. The later one's queue waits on the device, and all other work runs side by side. A kernel is taken
-// to write the whole of each buffer argument that it does not declare const: pass views from [Buffer.Slice],
-// [Buffer.ReadOnly] and [Buffer.Unordered] to say less.
+// queues and devices. The later one's queue waits on the device, and all other work runs side by side. A kernel is
+// assumed to write the whole of each buffer argument that it does not declare const. If it does less, pass a view from
+// [Buffer.Slice], [Buffer.ReadOnly] or [Buffer.Unordered].
 //
 // Freeing a buffer is always safe, whatever work still uses it: the next user of its memory is made to wait if need
 // be.

@@ -19,8 +19,8 @@ type Native struct {
 	Context uintptr // a CUcontext or a cl_context
 	Device  uintptr // a CUdevice or a cl_device_id
 	Queue   uintptr // a CUstream or a cl_command_queue
-	// Buffers has an entry for each buffer given to Do, in order: its address, or for device memory on OpenCL a
-	// cl_mem. An empty buffer's is 0.
+	// Buffers has an entry for each buffer given to Do or Enqueue, in order: its address, or for device memory on
+	// OpenCL a cl_mem. An empty buffer's is 0.
 	Buffers []uintptr
 }
 

@@ -20,7 +20,8 @@ type GoKernel struct{ function reflect.Value }
 // rounded up to whole groups, and the kernel checks its own bounds.
 type Part = backend.Part
 
-// Const is the type of a Go kernel's parameter for a buffer that it only reads. It tells the debug setting so.
+// Const is the type of a Go kernel's parameter for a buffer that it only reads. Kernels on different queues may then
+// read that buffer side by side.
 type Const[T any] []T
 
 // GoFunc makes a kernel of a function whose first parameter is a Part and that returns nothing. Its other parameters

@@ -14,7 +14,7 @@ type Graph struct {
 }
 
 // Capture calls record with a stand-in for q, and returns what was submitted to it as a graph. Nothing runs. The
-// stand-in takes Alloc, Launch, Fill, Copy, CopyBox and Enqueue, and no commands after record returns; values are
+// stand-in takes Alloc, Launch, Fill, Copy, CopyBox and Enqueue, and takes nothing once record has returned. Values are
 // captured as they are now, and buffers' contents as they are at each replay. The caller closes the graph.
 //
 // It is an error for record to send a command to a real queue, since the graph would lack it. Other goroutines may use

@@ -5,8 +5,9 @@ import "github.com/gpuyard/gpuyard/internal/geometry"
 // Grid is the work items of a launch. It is a comparable value. Launch reports one that is malformed.
 type Grid struct{ grid geometry.Grid }
 
-// Range is a grid of 1 to 3 dimensions. Exactly its items run, unless it is given a Group or the kernel is CUDA's own:
-// then it is rounded up to whole groups, and the kernel checks its own bounds. A size of 0 launches nothing.
+// Range is a grid of 1 to 3 dimensions. Exactly its items run, unless it is given a Group or the kernel is CUDA C++,
+// PTX or a cubin. Then it is rounded up to whole groups, and the kernel checks its own bounds. A size of 0 launches
+// nothing.
 func Range(n ...int) Grid {
 	g := Grid{grid: geometry.Grid{Items: [3]int{1, 1, 1}, Dims: len(n)}}
 	copy(g.grid.Items[:], n)

@@ -6,8 +6,8 @@ import (
 )
 
 // NativeBuffer is memory from a device's pool for code that submits its own work at any time, on queues that it has
-// given to [Device.AdoptQueue]. The pool cannot see that work, so Free takes all that those queues have been given by
-// then to use the memory.
+// given to [Device.AdoptQueue]. The pool cannot see that work, so Free assumes that all the work submitted to those
+// queues so far uses the memory. Most Go programs need only [Alloc].
 //
 // If such a queue's stream is being captured into a CUDA graph when the buffer is allocated, named to UseOn or freed,
 // the memory is not reused until that graph, and all that was instantiated from it, has been destroyed.
