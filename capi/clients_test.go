@@ -26,10 +26,14 @@ func TestCMakeBuildsAClientInEachLanguage(t *testing.T) {
 		return output(t, command(t, variables, filepath.Join(build, program)))
 	}
 	assert.Contains(t, run("from_c"), "client.c:6 (make_field)")
-	assert.Contains(t, run("from_optimised_c"), "client.c:6 (main)")
+	assert.Contains(t, run("from_optimised_c"), "client.c:6 (make_field)")
 	assert.Regexp(t, `sum 2000 in 4000, last 9999, offset 0, then 0\nfull: .*pinned.max.*\ncode 1: .*no device 99`,
 		run("from_cxx"))
-	assert.Regexp(t, `leaked(?s:.*)client.cpp:\d+ \(main\)`, run("from_cxx"))
+	for _, program := range []string{"from_cxx", "from_optimised_cxx"} {
+		leaks := run(program)
+		assert.Contains(t, leaks, "client.cpp:19 (leak_cells", program)
+		assert.Contains(t, leaks, "client.cpp:49 (main)", program)
+	}
 	assert.Regexp(t, `/no/such.yaml.*\nsum 2000 in 8000\n`, run("from_fortran"))
 
 	program, err := os.ReadFile(filepath.Join(build, "from_c"))

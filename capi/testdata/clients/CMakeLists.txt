@@ -14,5 +14,10 @@ add_executable(from_cxx client.cpp)
 target_compile_features(from_cxx PRIVATE cxx_std_17)
 target_link_libraries(from_cxx gpuyard::gpuyard)
 
+add_executable(from_optimised_cxx client.cpp)
+target_compile_features(from_optimised_cxx PRIVATE cxx_std_17)
+target_compile_options(from_optimised_cxx PRIVATE -O2)
+target_link_libraries(from_optimised_cxx gpuyard::gpuyard)
+
 add_executable(from_fortran client.f90)
 target_link_libraries(from_fortran gpuyard::fortran)

@@ -10,6 +10,14 @@ static int64_t live_pinned_bytes() {
 	return bytes;
 }
 
+namespace {
+struct Cell {
+	int value;
+};
+} // namespace
+
+static inline void *leak_cells(gpuyard::memory_resource *pinned) { return new std::pmr::vector<Cell>(50, pinned); }
+
 int main() {
 	gpuyard::library open;
 	gpuyard::memory_resource pinned(gpuyard::memory::pinned), absent(gpuyard::memory::device, 99);
@@ -36,5 +44,7 @@ int main() {
 	} catch (const gpuyard::error &wrong) {
 		std::cout << "code " << wrong.code << ": " << wrong.what() << std::endl;
 	}
-	return pinned.allocate(100) == nullptr; // a leak, which closing tells of
+	// Closing tells of these leaks.
+	leak_cells(&pinned);
+	return pinned.allocate(100) == nullptr;
 }
