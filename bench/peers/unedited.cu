@@ -117,18 +117,20 @@ Outcome pipeline() {
 	return {watch.milliseconds(), sum};
 }
 
+// Thrust allocates scratch memory for each sort, and the program reads each one's result.
 Outcome sort() {
 	thrust::device_vector<uint32_t> keys(MiB);
 	uint32_t *raw = thrust::raw_pointer_cast(keys.data());
 	launch(raw, nullptr, keys.size(), 1);
 	thrust::sort(keys.begin(), keys.end());
+	uint64_t medians = 0;
 	const Stopwatch watch;
 	for (int round = 0; round < 500; round++) {
 		launch(raw, raw, keys.size(), 1);
 		thrust::sort(keys.begin(), keys.end());
+		medians += element(raw + keys.size() / 2);
 	}
-	const uint32_t median = element(raw + keys.size() / 2);
-	return {watch.milliseconds(), median};
+	return {watch.milliseconds(), medians};
 }
 
 Outcome pin() {
