@@ -2,7 +2,7 @@
 PREFIX ?= $(HOME)/.local
 export PREFIX DESTDIR
 
-# These follow the user's flags, since reach.c needs tail calls and only the hooks may be exported.
+# These follow the user's flags, since reach.c needs tail calls and the hooks must not be exported.
 NEEDED = -std=gnu11 -D_GNU_SOURCE -O2 -foptimize-sibling-calls -fPIC -fvisibility=hidden -shared -pthread \
 	-Wl,-Bsymbolic -Wl,-z,defs
 

@@ -5,9 +5,11 @@ package preload
 import (
 	"bufio"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -79,6 +81,29 @@ func TestTheLogAndTheTimelineOnDoubles(t *testing.T) {
 		j.succeed(j.devctlRun(client, "devices")...)
 		assert.Equal(t, []string{"0-0.csv", "1-0.csv"}, j.files())
 	})
+	t.Run("a pipe's reader gets the whole log", func(t *testing.T) {
+		j := newJob(t, "GPUYARD_POOL_LOG=pipe")
+		require.NoError(t, syscall.Mkfifo(j.path("pipe"), 0o600))
+		reader := []string{"sh", "-c", `cat pipe >log.csv & "$@" && wait`, "sh"}
+		j.succeed(append(reader, j.devctlRun(client, "linked")...)...)
+		assert.Len(t, readLog(t, j.path("log.csv")).Events, 20)
+	})
+	t.Run("a file that the shell has opened is added to", func(t *testing.T) {
+		for _, c := range []struct{ setting, descriptor, redirection, holds string }{
+			{"POOL_LOG=/dev/stderr", "2", ">>", "free,9,8000,0"},
+			{"POOL_LOG=/dev/fd/7", "7", ">", "free,9,8000,0"},
+			{"TIMELINE_FILE=/dev/stdout", "1", ">", "gpuyard_end"},
+			{"TIMELINE_FILE=out", "1", ">>", "gpuyard_end"},
+		} {
+			j := newJob(t, withCUPTI, "GPUYARD_"+c.setting, "PMI_RANK=0", "PMI_SIZE=1")
+			script := fmt.Sprintf(`{ echo before >&%s; "$@"; echo after >&%[1]s; } %[1]s%sout`,
+				c.descriptor, c.redirection)
+			j.succeed(append([]string{"sh", "-c", script, "sh"}, j.devctlRun(client, "linked")...)...)
+			text, err := os.ReadFile(j.path("out"))
+			require.NoError(t, err)
+			assert.Regexp(t, `(?s)^before\n.*`+c.holds+`.*\nafter\n$`, string(text), c.setting)
+		}
+	})
 	t.Run("a full disk is reported, and the program goes on", func(t *testing.T) {
 		o := newJob(t, "GPUYARD_POOL_LOG=/dev/full").alike(client, "linked")
 		assert.Contains(t, o.stderr, "cannot write /dev/full: No space left on device")
@@ -124,7 +149,10 @@ func TestTheLogAndTheTimelineOnDoubles(t *testing.T) {
 		assert.Equal(t, "CUDA double", recording.Devices[0].Name)
 		last := recording.Memory[len(recording.Memory)-1]
 		assert.Equal(t, []int64{10 << 20, 16 << 20}, []int64{last.Live, last.Reserved})
-		j.succeed(devctlPath(t), "timeline", "run.json")
+		report := j.succeed(devctlPath(t), "timeline", "run.json").stdout
+		assert.Contains(t, report, "lacks 1 span of work that failed or never ended")
+		assert.Contains(t, report, "lacks 2 dropped spans")
+		assert.NotContains(t, report, "Manager")
 	})
 	t.Run("if CUPTI refuses, that is said, and no old timeline is left", func(t *testing.T) {
 		j := newJob(t, withCUPTI, "CUPTI_DOUBLE_TAKEN=1", "GPUYARD_TIMELINE_FILE=run.json")
@@ -156,4 +184,10 @@ func TestTheTimelineHasAProgramsRealWork(t *testing.T) {
 	assert.Greater(t, first(timeline.KindHostWait, "cuMemFree").End, upload.End)
 	assert.Equal(t, timeline.CauseStaging, first(timeline.KindDownload, "download").Cause)
 	t.Log(j.succeed(devctlPath(t), "timeline", "run.json").stdout)
+}
+
+func TestAFaultIsNotBlamedOnTheRecordersRoom(t *testing.T) {
+	program, j := buildOnRuntime(t), newJob(t)
+	j.succeed(j.devctlRun("--timeline", "run.json", program, "fault")...)
+	assert.NotContains(t, j.succeed(devctlPath(t), "timeline", "run.json").stdout, "timeline.spans")
 }

@@ -154,13 +154,16 @@ func (j job) compile(file, output string, flags ...string) string {
 	return j.path(output)
 }
 
-// buildClient links the client to whichever driver the process would load.
-func buildClient(t *testing.T) string {
-	flags := []string{"-pthread", "-ldl", "-l:libcuda.so.1"}
+// withDriver adds the flags that link to whichever driver the process would load.
+func withDriver(flags ...string) []string {
 	for _, folder := range filepath.SplitList(os.Getenv("LD_LIBRARY_PATH")) {
 		flags = append(flags, "-L"+folder)
 	}
-	return newJob(t).compile("client.c", "client", flags...)
+	return append(flags, "-l:libcuda.so.1")
+}
+
+func buildClient(t *testing.T) string {
+	return newJob(t).compile("client.c", "client", withDriver("-pthread", "-ldl")...)
 }
 
 // onDouble is cudadouble.Run, with two devices of 1 GiB that no other test's processes share.

@@ -5,6 +5,7 @@ package preload
 import (
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -37,14 +38,19 @@ func TestAProgramIsServedAndSeesNoDifference(t *testing.T) {
 			scenario{"reset", "2/5 2/4"},
 			scenario{"release", "4/6 4/6"},
 			scenario{"capture", `1/\d 0/0`},
+			scenario{"stream_gone", "2/3 0/0"},
+			scenario{"context_gone", "9/10 0/0"},
+			scenario{"joined_gone", "1/2 0/0"},
+			scenario{"shared_release", "1/2 0/1"},
+			scenario{"surplus", "1/2 1/2"},
 			scenario{"sizes", "1/4 0/0"},
 			scenario{"pinned", "0/0 3/6"},
-			scenario{"misuse", "0/4 0/1"},
+			scenario{"misuse", "0/4 0/2"},
 			scenario{"identity", "0/2 0/0"},
 			scenario{"many", "4096/10000 0/0"},
 		)
 		if gpu {
-			checkScenarios(t, client, nil, scenario{"created", "3/6 3/6"})
+			checkScenarios(t, client, nil, scenario{"created", "3/6 3/6"}, scenario{"thread_gone", "9/10 0/0"})
 		} else {
 			checkScenarios(t, client, nil, scenario{"devices", "1/3 0/0"}, scenario{"interrupted", ""})
 		}
@@ -54,6 +60,14 @@ func TestAProgramIsServedAndSeesNoDifference(t *testing.T) {
 			o := j.succeed(j.devctlRun(client, "wait")...)
 			assert.Equal(t, strings.Repeat(fmt.Sprintln("words[1] =", 0x01010101), 4), o.stdout)
 			assert.Equal(t, "2/8 1/8", o.served())
+		})
+		t.Run("an endless capture is named", func(t *testing.T) {
+			assert.Contains(t, newJob(t).alike(client, "endless").stderr, "until a stream capture that never ended")
+		})
+		t.Run("outgrown arrays are not kept", func(t *testing.T) {
+			o := newJob(t).alike(client, "grow")
+			assert.Equal(t, "17/31 0/0", o.served())
+			assert.Contains(t, o.stderr, "keeping at most 10.0 MiB")
 		})
 		t.Run("zero", func(t *testing.T) {
 			j := newJob(t)
@@ -72,6 +86,35 @@ func TestAProgramIsServedAndSeesNoDifference(t *testing.T) {
 	})
 }
 
+func TestTheDriversNamesMeanWhatTheyDid(t *testing.T) {
+	onEachDriver(t, func(t *testing.T, _ string, _ bool) {
+		j := newJob(t)
+		build := func(name string, flags ...string) string {
+			return j.compile("names.c", name, append(flags, "-ldl")...)
+		}
+		variables := build("variables.so", "-DVARIABLES", "-shared", "-fPIC")
+		lazy := build("lazy.so", withDriver("-DLINKED", "-shared", "-fPIC", "-Wl,-z,lazy")...)
+		eager := build("eager.so", withDriver("-DLINKED", "-shared", "-fPIC", "-fno-plt", "-Wl,-z,now,-z,relro")...)
+		loader := build("loader", "-DMAIN=RTLD_LAZY")
+		for name, program := range map[string][]string{
+			"variables, linked": {build("linked", "-DMAIN=0", "-Wl,--no-as-needed", variables)},
+			"variables, loaded": {loader, variables},
+			"lazy binding":      {loader, lazy},
+			"eager binding":     {loader, eager},
+			"deep binding":      {build("deep", "-DMAIN=RTLD_NOW|RTLD_DEEPBIND"), eager},
+			"a fixed address":   {build("fixed", withDriver("-DMAIN=0", "-DLINKED", "-fno-pic", "-no-pie")...)},
+			"gprof, linked":     {build("gprof", withDriver("-DMAIN=0", "-DLINKED", "-pg", "-rdynamic")...)},
+			"gprof, loaded":     {build("gprof-loader", "-DMAIN=RTLD_NOW", "-pg", "-rdynamic"), variables},
+		} {
+			t.Run(name, func(t *testing.T) {
+				o := newJob(t).alike(program...)
+				assert.Contains(t, o.stdout, "failed 0")
+				assert.Equal(t, "9/10 0/0", o.served())
+			})
+		}
+	})
+}
+
 // On a GPU this needs the card to itself.
 func TestKeptMemoryIsNeverInTheWay(t *testing.T) {
 	onEachDriver(t, func(t *testing.T, client string, gpu bool) {
@@ -86,6 +129,24 @@ func TestKeptMemoryIsNeverInTheWay(t *testing.T) {
 			checkScenarios(t, buildOnRuntime(t), unlimited, scenario{"launch", "0/3 0/0"})
 		}
 	})
+}
+
+func TestAStoppedNeighbourIsWaitedForOnlyOnce(t *testing.T) {
+	if !onDouble(t) {
+		return
+	}
+	client, j := buildClient(t), newJob(t)
+	neighbour := j.command(j.devctlRun(client, "stopped")...)
+	require.NoError(t, neighbour.Start())
+	_, err := syscall.Wait4(neighbour.Process.Pid, nil, syscall.WUNTRACED, nil)
+	require.NoError(t, err)
+
+	// Its 64 MiB count as free until it has failed to give them back.
+	const refused = "cuMemAlloc_v2(&(CUdeviceptr){0}, 2048 * MiB) = 2\n"
+	const before, after = "taken_memory() / MiB = 192\n" + refused, "taken_memory() / MiB = 256\n" + refused
+	assert.Equal(t, before+after+after, j.succeed(j.devctlRun(client, "ask")...).stdout)
+	require.NoError(t, neighbour.Process.Signal(syscall.SIGCONT))
+	assert.NoError(t, neighbour.Wait())
 }
 
 func buildOnRuntime(t *testing.T, flags ...string) string {

@@ -52,7 +52,7 @@ func TestAProgramWithoutCUDAFindsNone(t *testing.T) {
 	program := j.compile("no_cuda.c", "program", "-ldl")
 	j.env = []string{"LD_PRELOAD=" + j.compile("no_cuda.c", "marker.so", "-DLIBRARY", "-shared", "-fPIC")}
 	o := j.alike(program)
-	assert.Equal(t, "cuInit 0, with an error 1\ncuInit in the program 0\nmarker 1\ndriver 0\n", o.stdout)
+	assert.Equal(t, "weak cuInit 0\ncuInit 0, with an error 1\ncuInit in the program 0\nmarker 1\ndriver 0\n", o.stdout)
 	assert.Empty(t, o.stderr)
 }
 

@@ -70,6 +70,7 @@ func (a *analysis) addTrace(t *Trace) {
 	r.Sources = append(r.Sources, Source{
 		Path: t.Path, Rank: t.Rank, Host: t.Host, PID: t.PID,
 		Spans: int64(len(t.Spans)), Dropped: t.Dropped, Truncated: t.Truncated, UnseenWork: t.UnseenWork,
+		Failed: t.Failed, Unedited: t.Unedited,
 	})
 	r.Spans += int64(len(t.Spans))
 	r.Dropped += t.Dropped

@@ -43,6 +43,8 @@ type args struct {
 	Name          string  `json:"name"`
 	Device        string  `json:"device"`
 	Total         int64   `json:"total"`
+	Failed        int64   `json:"failed"`
+	Unedited      bool    `json:"unedited"`
 	Version       int     `json:"version"`
 	Rank          int     `json:"rank"`
 	Host          string  `json:"host"`
@@ -90,6 +92,7 @@ func (b *builder) header(e *event, mistyped *json.UnmarshalTypeError) error {
 		return fmt.Errorf("the header's origin %q is not an RFC 3339 time", e.Args.Origin)
 	}
 	b.trace.Header = Header{Rank: e.Args.Rank, Host: e.Args.Host, PID: e.Args.PID, Origin: origin}
+	b.trace.Unedited = e.Args.Unedited
 	b.sawHeader = true
 	return nil
 }
@@ -133,6 +136,7 @@ var metadata = map[string]func(*builder, *event) error{
 	},
 	droppedEvent: func(b *builder, e *event) error {
 		b.trace.Dropped = max(b.trace.Dropped, e.Args.Total)
+		b.trace.Failed = max(b.trace.Failed, e.Args.Failed)
 		return nil
 	},
 	unseenEvent: func(b *builder, _ *event) error {

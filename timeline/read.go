@@ -20,12 +20,15 @@ type Trace struct {
 	Devices []Device // every device that is named or used, by ID
 	Spans   []Span   // in the file's order
 	Memory  []Sample // in order of time
-	Dropped int64    // spans that the recorder had no room for
+	Dropped int64    // spans that are missing
+	Failed  int64    // those of Dropped whose work failed or never ended; the recorder had no room for the others
 	// Truncated means that the recording was never closed: the process died or still runs, or the file was cut.
 	// Everything before the cut is here.
 	Truncated bool
 	// UnseenWork means that the program also submitted work of its own, which has no spans.
 	UnseenWork bool
+	// Unedited means that devctl run made the recording, of a program that does not call gpuyard.
+	Unedited bool
 }
 
 // Device is a device of a Trace. Name is empty if the recording gave it none.

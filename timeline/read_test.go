@@ -111,13 +111,13 @@ func writeSample(out io.Writer) error {
 	w.Queue(0, 0, "compute")
 	w.Queue(0, 1, "copy")
 	w.Memory(sample.Memory[0])
-	w.Dropped(2)
+	w.Dropped(2, 0)
 	for _, s := range sample.Spans {
 		w.Span(s)
 	}
 	w.Device(1, "second")
-	w.Dropped(7)
-	w.Dropped(7)
+	w.Dropped(7, 0)
+	w.Dropped(7, 0)
 	return w.Close()
 }
 

@@ -41,6 +41,7 @@ type Source struct {
 	PID       int    `json:"pid"`
 	Spans     int64  `json:"spans"`
 	Dropped   int64  `json:"dropped"`
+	Failed    int64  `json:"failed"` // those of Dropped whose work failed or never ended
 	Truncated bool   `json:"truncated"`
 	// InMPI is the time in which MPI moved the messages of a group, and RankWait that in which they had yet to be sent by
 	// another rank.
@@ -48,6 +49,8 @@ type Source struct {
 	RankWait time.Duration `json:"rank_wait_ns"`
 	// UnseenWork means that a device which seems idle may not be. The report then has no Breakdown, and nothing Slowest.
 	UnseenWork bool `json:"unseen_work"`
+	// Unedited means that devctl run made the recording, of a program that does not call gpuyard.
+	Unedited bool `json:"unedited"`
 }
 
 // DeviceRef identifies a device among those of several traces.
@@ -201,6 +204,8 @@ func (r *Report) CheckOverlap(percent float64) error {
 		return nil
 	case r.Truncated:
 		return errors.New("timeline: cannot judge overlap: the recording is truncated")
+	case slices.ContainsFunc(r.Sources, func(s Source) bool { return s.Failed > 0 }):
+		return errors.New("timeline: cannot judge overlap: some of the work failed or never ended")
 	case r.Dropped > 0:
 		return fmt.Errorf("timeline: cannot judge overlap: %d spans were dropped; raise timeline.spans", r.Dropped)
 	case slices.ContainsFunc(r.Sources, func(s Source) bool { return s.UnseenWork }):

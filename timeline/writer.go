@@ -27,6 +27,7 @@ type Writer struct {
 	flows      int64 // written so far
 	nextTID    int
 	dropped    int64
+	failed     int64
 	unseenWork bool
 
 	closed   bool
@@ -169,14 +170,18 @@ func (w *Writer) counter(name string, device int, at time.Duration, live, reserv
 	w.endEvent()
 }
 
-// Dropped records how many spans have been lost since the recording began. Repeating a total writes nothing.
-func (w *Writer) Dropped(total int64) {
-	if total <= w.dropped {
+// Dropped records how many spans have been lost since the recording began, and how many of those are of work that
+// failed. Repeating the totals writes nothing.
+func (w *Writer) Dropped(total, failed int64) {
+	if total <= w.dropped && failed <= w.failed {
 		return
 	}
-	w.dropped = total
+	w.dropped, w.failed = total, failed
 	w.beginEvent("M", droppedEvent, AllDevices)
 	w.buf = appendInt(w.buf, `,"args":{"total":`, total)
+	if failed > 0 {
+		w.buf = appendInt(w.buf, `,"failed":`, failed)
+	}
 	w.endEvent()
 }
 

@@ -208,7 +208,7 @@ func TestWritingDoesNotAllocate(t *testing.T) {
 				w.Span(Span{Kind: kind, Name: "é", Start: now, End: now + 5, Submitted: 1, Bytes: 8, Cause: CausePool})
 			}
 			w.Memory(Sample{At: now})
-			w.Dropped(int64(now))
+			w.Dropped(int64(now), 0)
 		}
 	}))
 	require.NoError(t, w.Close())

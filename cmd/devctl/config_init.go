@@ -11,6 +11,7 @@ import (
 
 	"github.com/gpuyard/gpuyard/cmd/devctl/internal/ui"
 	"github.com/gpuyard/gpuyard/configs"
+	"github.com/gpuyard/gpuyard/internal/outfile"
 )
 
 type writtenConfig struct {
@@ -56,11 +57,13 @@ func newConfigInitCommand() *cobra.Command {
 
 // createFile refuses a file that exists, unless told to replace it.
 func createFile(path string, content []byte, replace bool) error {
-	mode := os.O_EXCL
-	if replace {
-		mode = os.O_TRUNC
+	open := outfile.Replace
+	if !replace {
+		open = func(path string) (*os.File, error) {
+			return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		}
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|mode, 0o666)
+	file, err := open(path)
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s exists: choose another name, or replace it with --force", path)
 	} else if err != nil {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strconv"
 	"time"
@@ -66,7 +65,7 @@ func saveHeap(ctx context.Context, pid int, path string, remarks io.Writer) erro
 	if err := heapProfile(managers).Write(&encoded); err != nil {
 		return err
 	}
-	if err := os.WriteFile(path, encoded.Bytes(), 0o666); err != nil {
+	if err := createFile(path, encoded.Bytes(), true); err != nil {
 		return err
 	}
 	fmt.Fprintf(remarks, "Wrote %s: %s. Read it with 'go tool pprof -top'.\n", ui.Clean(path), describeLive(managers))

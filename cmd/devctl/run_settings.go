@@ -70,7 +70,7 @@ func prepareOutput(pattern, device string) (_ string, now int64, err error) {
 		return "", 0, err
 	}
 	// A pipe's reader would take the closing of a trial for the end.
-	if info, err := os.Stat(pattern); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
+	if info, err := os.Stat(pattern); err == nil && info.Mode()&os.ModeNamedPipe != 0 || outfile.IsStream(pattern) {
 		return pattern, 0, nil
 	}
 	// If the name is taken, the library will say so.
@@ -83,7 +83,7 @@ func prepareOutput(pattern, device string) (_ string, now int64, err error) {
 	if err != nil {
 		return "", 0, err
 	}
-	if link, err := os.Lstat(file.Name()); err == nil && link.Mode().IsRegular() {
+	if link, err := os.Lstat(file.Name()); err == nil && link.Mode().IsRegular() && !outfile.IsStream(file.Name()) {
 		if err = os.Remove(file.Name()); err != nil {
 			return "", 0, err
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/gpuyard/gpuyard/cmd/devctl/internal/timelinepage"
 	"github.com/gpuyard/gpuyard/cmd/devctl/internal/timelinetext"
 	"github.com/gpuyard/gpuyard/cmd/devctl/internal/ui"
+	"github.com/gpuyard/gpuyard/internal/outfile"
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
@@ -102,7 +103,7 @@ func checkPagePath(path string, inputs []string, force bool) error {
 			return fmt.Errorf("--html would replace the recording %s: give the page a name of its own", input)
 		}
 	}
-	if !force && existing.Size() != 0 && !isPage(path) {
+	if !force && existing.Size() != 0 && !outfile.IsStream(path) && !isPage(path) {
 		return fmt.Errorf("%s exists and is not a timeline page: choose another name, or replace it with --force", path)
 	}
 	return nil

@@ -4,13 +4,16 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/timeline"
 )
 
 // recordOneQueue records copies and kernels that cannot overlap.
@@ -52,6 +55,30 @@ func TestTimelineReportsOnARealRecording(t *testing.T) {
 	assert.Contains(t, o.stdout, "wipe")
 	assert.NotContains(t, o.stdout, "\x1b")
 	assert.Contains(t, o.stderr, "50")
+}
+
+// hiddenCopy records a copy that a kernel hides wholly, and whatever more does.
+func hiddenCopy(t *testing.T, more func(*timeline.Writer)) string {
+	var file strings.Builder
+	w := timeline.NewWriter(&file, timeline.Header{Rank: -1, Origin: time.Now()})
+	w.Span(timeline.Span{Kind: timeline.KindKernel, End: time.Second})
+	w.Span(timeline.Span{Kind: timeline.KindUpload, Queue: 1, End: time.Second})
+	more(w)
+	require.NoError(t, w.Close())
+	return tempFile(t, "run.json", file.String())
+}
+
+func TestMinOverlapRefusesARecordingThatProvesNothing(t *testing.T) {
+	devctl(t, nil, "timeline", hiddenCopy(t, func(*timeline.Writer) {}), "--min-overlap", "100").exits(t, 0)
+	for says, flaw := range map[string]func(*timeline.Writer){
+		"own work was not recorded": func(w *timeline.Writer) { w.UnseenWork(true) },
+		"raise timeline.spans":      func(w *timeline.Writer) { w.Dropped(2, 0) },
+		"failed or never ended":     func(w *timeline.Writer) { w.Dropped(2, 2) },
+	} {
+		o := devctl(t, nil, "timeline", hiddenCopy(t, flaw), "--min-overlap", "1").exits(t, exitFailure)
+		assert.Regexp(t, "cannot judge overlap: .*"+says, o.stderr)
+		assert.Equal(t, strings.Contains(says, "timeline.spans"), strings.Contains(o.stdout, "timeline.spans"), o)
+	}
 }
 
 func TestTimelineReplacesOnlyItsOwnPages(t *testing.T) {

@@ -2,6 +2,7 @@ package outfile
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"syscall"
 )
@@ -23,6 +24,10 @@ func createAlone(path string) (*os.File, error) {
 	}
 	return os.NewFile(uintptr(handle), path), nil
 }
+
+func inherited(fs.FileInfo) (int, bool) { return 0, false }
+
+func duplicate(int, string) (*os.File, error) { return nil, errors.ErrUnsupported }
 
 func mapFile(*os.File, int64, int) ([]byte, error) { return nil, errors.ErrUnsupported }
 

@@ -15,7 +15,7 @@ const logStep = 32 << 10
 
 // Log writes rows of text so that each is in the file once Write returns, however the process then ends. A system call
 // for each would cost ten times what an allocation does. So the file ends in blank lines, which are mapped into memory
-// and overwritten, and which Close cuts off. A pipe, or a file that cannot be mapped, gets plain writes.
+// and overwritten, and which Close cuts off. A stream, or a file that cannot be mapped, gets plain writes.
 //
 // A Log is not safe across goroutines.
 type Log struct {
@@ -26,10 +26,10 @@ type Log struct {
 	blank  []byte // the end of mapped, after the rows
 }
 
-// NewLog takes over an empty file.
-func NewLog(file *os.File) *Log {
+// NewLog takes over a file.
+func NewLog(file *File) *Log {
 	info, err := file.Stat()
-	return &Log{file: file, plain: err != nil || !info.Mode().IsRegular()}
+	return &Log{file: file.File, plain: file.stream || err != nil || !info.Mode().IsRegular()}
 }
 
 // Name is the file's.

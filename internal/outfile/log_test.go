@@ -17,7 +17,7 @@ import (
 func newLog(t testing.TB, flag int) *Log {
 	file, err := os.OpenFile(filepath.Join(t.TempDir(), "log"), flag|os.O_CREATE, 0o600)
 	require.NoError(t, err)
-	return NewLog(file)
+	return NewLog(&File{File: file})
 }
 
 func TestEveryRowIsInTheFileBeforeClose(t *testing.T) {

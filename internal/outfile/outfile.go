@@ -26,8 +26,9 @@ type Name struct {
 }
 
 // Create makes or empties a file, under a name that no other rank, device, manager or process is writing to. It warns
-// if that took a number in the name. The rank is -1 outside a parallel job.
-func Create(n Name, warn func(string)) (file *os.File, rank int, err error) {
+// if that took a number in the name. A stream (see IsStream) is added to instead. The rank is -1 outside a
+// parallel job.
+func Create(n Name, warn func(string)) (_ *File, rank int, err error) {
 	if n.Pattern == "" {
 		return nil, 0, errclass.Invalidf("the file's name is empty")
 	}
@@ -38,13 +39,19 @@ func Create(n Name, warn func(string)) (file *os.File, rank int, err error) {
 		return nil, 0, err
 	}
 	stem, extension := n.expand(rank)
-	file, err = createAlone(stem + extension)
+	for _, path := range []string{n.Pattern, stem + extension} {
+		if IsStream(path) {
+			file, err := Replace(path)
+			return &File{File: file, stream: true}, rank, err
+		}
+	}
+	file, err := createAlone(stem + extension)
 	for number := 2; errors.Is(err, errInUse) && number <= maxWriters; number++ {
 		if file, err = createAlone(stem + "." + strconv.Itoa(number) + extension); err == nil {
 			warn(fmt.Sprintf("%s is taken, since %v; writing %s instead", stem+extension, errInUse, file.Name()))
 		}
 	}
-	return file, rank, err
+	return &File{File: file}, rank, err
 }
 
 // ForRank fills in a pattern's rank, which is -1 outside a parallel job, and leaves its other placeholders.

@@ -23,10 +23,11 @@ const (
 // Recorder writes one timeline. It is safe across goroutines.
 type Recorder struct {
 	options Options
-	file    *os.File
+	file    *outfile.File
 	unseen  *atomic.Bool // the switch's
 
 	inFlight, dropped atomic.Int64
+	failed            atomic.Int64 // those dropped for any reason but a lack of room
 	stopping, stopped chan struct{}
 
 	// mu guards the fields below. It may be taken under a stream's submit lock, and no lock is taken under it.
@@ -38,10 +39,10 @@ type Recorder struct {
 	err       error         // the first
 
 	// These belong to the goroutine, and after it to stop.
-	writer                 *timeline.Writer
-	samples                []timeline.Sample
-	written, droppedInFile int64
-	batch                  []timeline.Span
+	writer  *timeline.Writer
+	samples []timeline.Sample
+	written int64
+	batch   []timeline.Span
 }
 
 func start(o Options, unseen *atomic.Bool) (*Recorder, error) {
@@ -79,7 +80,8 @@ func (r *Recorder) admit() bool {
 	if r.inFlight.Add(1) <= int64(r.options.MaxSpans) {
 		return true
 	}
-	r.drop(nil)
+	r.inFlight.Add(-1)
+	r.dropped.Add(1)
 	return false
 }
 
@@ -87,6 +89,7 @@ func (r *Recorder) admit() bool {
 func (r *Recorder) drop(cause error) {
 	r.inFlight.Add(-1)
 	r.dropped.Add(1)
+	r.failed.Add(1)
 	r.noteError(cause)
 }
 
@@ -201,10 +204,7 @@ func (r *Recorder) harvest() (unfinished bool) {
 		}
 	}
 	r.sampleMemory(false)
-	if dropped := r.dropped.Load(); dropped != r.droppedInFile {
-		r.writer.Dropped(dropped)
-		r.droppedInFile = dropped
-	}
+	r.writer.Dropped(r.dropped.Load(), r.failed.Load())
 	return unfinished
 }
 
@@ -245,10 +245,10 @@ func (r *Recorder) stop() (Summary, error) {
 		t.close()
 	}
 	summary := Summary{File: r.file.Name(), Spans: r.written, Dropped: r.dropped.Load()}
-	if summary.Dropped != 0 {
-		r.writer.Dropped(summary.Dropped)
-		r.options.Warn(fmt.Sprintf("the timeline %s lacks %d spans; unless a queue failed, raise timeline.spans",
-			summary.File, summary.Dropped))
+	failed := r.failed.Load()
+	r.writer.Dropped(summary.Dropped, failed)
+	if crowdedOut := summary.Dropped - failed; crowdedOut > 0 {
+		r.options.Warn(fmt.Sprintf("the timeline %s lacks %d spans; raise timeline.spans", summary.File, crowdedOut))
 	}
 	r.sampleMemory(true)
 	r.noteError(errors.Join(r.writer.Close(), r.file.Close()))

@@ -64,7 +64,7 @@ static void remember(CUcontext handle, CUdevice device, bool primary) {
 }
 
 #define OPEN_CONTEXT(name, arguments, primary) \
-	NEED(name); \
+	ENTER_HOOK; \
 	const bool served = use_device(device); \
 	const CUresult result = WITH_ROOM(driver.name arguments); \
 	if (served && result == CUDA_SUCCESS) remember(*context, device, primary); \
@@ -79,6 +79,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
 }
 
 static void forget(struct context *context) {
+	captures_forget(context->handle);
 	pthread_mutex_lock(&books_lock);
 	books_forget(context);
 	context->handle = NULL;
@@ -133,7 +134,7 @@ static CUresult end_created(CUresult (*end)(CUcontext), CUcontext handle) {
 
 #define END_CONTEXT(name, Type, how) \
 	CUresult name(Type which) { \
-		NEED(name); \
+		ENTER_HOOK; \
 		return how(driver.name, which); \
 	}
 END_CONTEXT(cuDevicePrimaryCtxRelease, CUdevice, release_primary)
@@ -145,7 +146,7 @@ END_CONTEXT(cuCtxDestroy_v2, CUcontext, end_created)
 END_CONTEXT(cuCtxDetach, CUcontext, end_created)
 
 CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
-	NEED(cuCtxEnablePeerAccess);
+	ENTER_HOOK;
 	const CUresult result = WITH_ROOM(driver.cuCtxEnablePeerAccess(peer, flags));
 	const struct context *user = current_context();
 	struct context *owner = result == CUDA_SUCCESS && user ? find(peer) : NULL;

@@ -18,6 +18,7 @@
 	X(cuCtxSynchronize, (void)) \
 	X(cuMemsetD8Async, (CUdeviceptr start, unsigned char value, size_t size, CUstream stream)) \
 	X(cuStreamSynchronize, (CUstream stream)) \
+	X(cuStreamGetCtx, (CUstream stream, CUcontext *context)) \
 	X(cuStreamIsCapturing, (CUstream stream, CUstreamCaptureStatus *status)) \
 	X(cuThreadExchangeStreamCaptureMode, (CUstreamCaptureMode *mode))
 
@@ -36,6 +37,7 @@
 	X(cuMemGetInfo_v2, (size_t *unused, size_t *total)) \
 	X(cuMemGetAddressRange_v2, (CUdeviceptr *start, size_t *size, CUdeviceptr address)) \
 	X(cuMemHostGetDevicePointer_v2, (CUdeviceptr *mapped, void *address, unsigned flags)) \
+	X(cuMemHostUnregister, (void *start)) \
 	X(cuMemHostGetFlags, (unsigned *flags, void *address)) \
 	X(cuMemGetHandleForAddressRange, \
 		(void *handle, CUdeviceptr address, size_t size, CUmemRangeHandleType type, unsigned long long flags)) \
@@ -52,6 +54,8 @@
 	X(cuCtxDestroy, (CUcontext context)) \
 	X(cuCtxDestroy_v2, (CUcontext context)) \
 	X(cuCtxDetach, (CUcontext context)) \
+	X(cuStreamDestroy, (CUstream stream)) \
+	X(cuStreamDestroy_v2, (CUstream stream)) \
 	WITH_TWIN(X, cuStreamEndCapture, (CUstream stream, CUgraph *graph))
 
 // The lists below give each function's arguments too, since a macro writes their hooks.

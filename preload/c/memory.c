@@ -34,6 +34,7 @@ static bool reuse(struct block *wanted) {
 		books_revive(block, wanted->size);
 		wanted->start = block->start;
 		block->store->served++;
+		block->store->last_miss = 0;
 		hand_out(block);
 	}
 	pthread_mutex_unlock(&books_lock);
@@ -48,6 +49,7 @@ static void enter(const struct block *made) {
 	block->requested = block->size;
 	driver.cuPointerGetAttribute(&block->driver_id, CU_POINTER_ATTRIBUTE_BUFFER_ID, block->start);
 	pthread_mutex_lock(&books_lock);
+	block->store->last_miss = block->size;
 	if (books_add(block)) hand_out(block);
 	else free(block);
 	pthread_mutex_unlock(&books_lock);
@@ -66,21 +68,21 @@ static CUresult allocate(struct block *wanted, void *start) {
 }
 
 CUresult cuMemAlloc_v2(CUdeviceptr *start, size_t size) {
-	NEED(cuMemAlloc_v2);
+	ENTER_HOOK;
 	struct context *owner = current_context();
 	if (!owner || !start || !size) return WITH_ROOM(driver.cuMemAlloc_v2(start, size));
 	return allocate(&(struct block){.size = size, .owner = owner, .store = &device_stores[owner->device]}, start);
 }
 
 CUresult cuMemAllocHost_v2(void **start, size_t size) {
-	NEED(cuMemAllocHost_v2);
+	ENTER_HOOK;
 	struct context *owner = current_context();
 	if (!owner || !start || !size) return WITH_ROOM(driver.cuMemAllocHost_v2(start, size));
 	return allocate(&(struct block){.size = size, .owner = owner, .store = &pinned_store, .flags = ALLOC_HOST}, start);
 }
 
 CUresult cuMemHostAlloc(void **start, size_t size, unsigned flags) {
-	NEED(cuMemHostAlloc);
+	ENTER_HOOK;
 	struct context *owner = current_context();
 	if (!owner || !start || !size || flags & ALLOC_HOST) return WITH_ROOM(driver.cuMemHostAlloc(start, size, flags));
 	return allocate(&(struct block){.size = size, .owner = owner, .store = &pinned_store, .flags = flags}, start);
@@ -126,13 +128,21 @@ static CUresult clear(const struct block *block) {
 	return result;
 }
 
+// An array that grows is copied to a larger one, and then freed. Its old size will not be asked for again. If that
+// guess is wrong, one request that the driver served has cost one more. The caller holds books_lock.
+static bool is_outgrown(const struct block *block) {
+	const size_t larger = block->store->last_miss;
+	block->store->last_miss = 0;
+	return block->size < larger && larger <= 2 * block->size;
+}
+
 // make_reusable does all that the program can see of a free. The caller reads contexts_lock.
 static bool make_reusable(const struct block *block) {
 	if (captures || block->identified || !is_current_allocation(block)) return false;
 	pthread_mutex_lock(&books_lock);
-	const bool fits = books_could_keep(block);
+	const bool wanted = !is_outgrown(block) && books_could_keep(block);
 	pthread_mutex_unlock(&books_lock);
-	return fits && wait_for_users(block) == CUDA_SUCCESS && (!settings.zero || clear(block) == CUDA_SUCCESS);
+	return wanted && wait_for_users(block) == CUDA_SUCCESS && (!settings.zero || clear(block) == CUDA_SUCCESS);
 }
 
 // keep takes over a withdrawn block, unless the driver had better have it.
@@ -157,14 +167,14 @@ static bool keep(struct block *block, const char *call) {
 }
 
 CUresult cuMemFree_v2(CUdeviceptr start) {
-	NEED(cuMemFree_v2);
+	ENTER_HOOK;
 	struct block *block = withdraw(start);
 	if (block && block->store != &pinned_store && keep(block, "cuMemFree")) return CUDA_SUCCESS;
 	return settle(block, driver.cuMemFree_v2(start));
 }
 
 CUresult cuMemFreeHost(void *start) {
-	NEED(cuMemFreeHost);
+	ENTER_HOOK;
 	struct block *block = withdraw((uintptr_t)start);
 	if (block && block->store == &pinned_store && keep(block, "cuMemFreeHost")) return CUDA_SUCCESS;
 	return settle(block, driver.cuMemFreeHost(start));
@@ -173,7 +183,7 @@ CUresult cuMemFreeHost(void *start) {
 // A free in a stream's order must not wait, so its block goes to the driver.
 #define FREE_IN_ORDER(name, parameters) \
 	CUresult name parameters { \
-		NEED(name); \
+		ENTER_HOOK; \
 		struct block *block = withdraw(start); \
 		return settle(block, driver.name(start, stream)); \
 	}

@@ -1,11 +1,13 @@
 // Naming and writing the files, by the rules in docs/configuration.md. Devctl has filled in the rank already.
 #include "output.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -49,22 +51,64 @@ static bool claim(int file, uint64_t since, struct stat *status) {
 	return status->st_size == 0 || written < since;
 }
 
+// inherited gives the descriptor by which the process was handed a file to write, or -1. Such a file holds the output
+// of others too, as that behind /dev/stderr does.
+static int inherited(const struct stat *file) {
+	int found = -1;
+	DIR *descriptors = opendir("/dev/fd");
+	for (const struct dirent *entry; descriptors && found < 0 && (entry = readdir(descriptors));) {
+		const int number = entry->d_name[0] == '.' ? -1 : atoi(entry->d_name);
+		struct stat status;
+		if (fstat(number, &status) == 0 && status.st_dev == file->st_dev && status.st_ino == file->st_ino &&
+			!(fcntl(number, F_GETFD) & FD_CLOEXEC) && (fcntl(number, F_GETFL) & O_ACCMODE) != O_RDONLY)
+			found = number;
+	}
+	if (descriptors) closedir(descriptors);
+	return found;
+}
+
+// open_stream opens a file that is only added to, and that has one name for all its writers. It gives false for any
+// other kind.
+static bool open_stream(struct output *output, const char *name) {
+	struct stat status;
+	if (stat(name, &status) != 0) return false;
+	const int shared = inherited(&status);
+	if (shared < 0 && !S_ISCHR(status.st_mode)) return false;
+	output->file = shared < 0 ? open(name, O_WRONLY | O_CLOEXEC) : fcntl(shared, F_DUPFD_CLOEXEC, 0);
+	output->ending = NULL;
+	return true;
+}
+
+// open_alone empties the file, under the first name that no other process has. A pipe is just opened.
+static void open_alone(struct output *output, char name[PATH_MAX], struct file_setting wanted, const char *device,
+	const char *suffix) {
+	for (int number = 1; number <= MAX_WRITERS; number++) {
+		fill_in_name(name, wanted.pattern, device, suffix, number);
+		struct stat status;
+		output->file = open(name, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+		if (output->file < 0 || fstat(output->file, &status) != 0) return;
+		if (!S_ISREG(status.st_mode)) {
+			output->ending = NULL;
+			return;
+		}
+		if (claim(output->file, wanted.since, &status)) {
+			if (ftruncate(output->file, 0) != 0) output->file = -1;
+			else if (number > 1) say("another process has taken the name, so this one writes %s", name);
+			return;
+		}
+		close(output->file);
+	}
+	output->file = -1;
+	errno = EBUSY;
+}
+
 void output_open(struct output *output, struct file_setting wanted, const char *device, const char *suffix) {
 	output->tried = true;
 	char name[PATH_MAX];
-	struct stat status = {0};
-	int number = 1;
-	for (;; number++) {
-		fill_in_name(name, wanted.pattern, device, suffix, number);
-		output->file = open(name, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-		if (output->file < 0 || fstat(output->file, &status) != 0) return say("cannot write %s: %m", name);
-		if (!S_ISREG(status.st_mode) || claim(output->file, wanted.since, &status)) break;
-		close(output->file);
-		if (number == MAX_WRITERS) return say("cannot write %s: other processes have every name", wanted.pattern);
-	}
-	if (!S_ISREG(status.st_mode)) output->ending = NULL;
-	else if (ftruncate(output->file, 0) != 0) return say("cannot write %s: %m", name);
-	if (number > 1) say("another process has taken the name, so this one writes %s", name);
+	fill_in_name(name, wanted.pattern, device, "", 1);
+	if (!open_stream(output, name)) open_alone(output, name, wanted, device, suffix);
+	struct stat status;
+	if (output->file < 0 || fstat(output->file, &status) != 0) return say("cannot write %s: %s", name, strerror(errno));
 	output->path = strdup(name);
 	output->file_system = status.st_dev;
 	output->inode = status.st_ino;

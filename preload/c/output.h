@@ -20,7 +20,7 @@ struct output {
 };
 
 // output_open makes a file that no other process of this run has written, nor any process is writing. The device
-// replaces {device} in the pattern, and the suffix goes before the extension.
+// replaces {device} in the pattern, and the suffix goes before the extension. A stream such as /dev/stderr is added to.
 void output_open(struct output *output, struct file_setting wanted, const char *device, const char *suffix);
 // output_print adds at most LONGEST_PIECE bytes, which reach the file in one write.
 __attribute__((format(printf, 2, 3))) void output_print(struct output *output, const char *format, ...);

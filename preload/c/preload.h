@@ -1,7 +1,8 @@
 // The library that `devctl run` preloads. It stands between a program and libcuda, and keeps freed allocations whole,
 // to serve later requests with. docs/run.md is its manual, and docs/design.md gives its reasons.
 //
-// A lock is taken only under those before it: contexts_lock, the lock of room.c, books_lock, and an output's own.
+// A lock is taken only under those before it: contexts_lock, the lock of room.c or of captures.c, books_lock, and
+// an output's own.
 #pragma once
 #include <pthread.h>
 #include <stdatomic.h>
@@ -17,18 +18,17 @@ enum { MAX_DEVICES = 64 };
 
 // ---- reach.c: how the program's calls get here, and how ours get to the driver.
 
-#define DECLARE_HOOK(name, parameters, ...) EXPORT CUresult name parameters;
+#define DECLARE_HOOK(name, parameters, ...) CUresult name parameters;
 ALL_HOOKS(DECLARE_HOOK)
 
-// The driver's own functions. Those that it lacks are null.
+// The driver's own functions. Those that it lacks are null, and their hooks are never called.
 extern struct driver {
 #define DECLARE_POINTER(name, parameters, ...) CUresult(*name) parameters;
 	HELPER_CALLS(DECLARE_POINTER) ALL_HOOKS(DECLARE_POINTER)
 } driver;
 
-// load_driver fills in the functions. A hook can be called before the program has loaded the driver, in place of a
-// library's own function of that name, which would have loaded it.
-bool load_driver(void);
+// reach_error is the errno of a failure to lead some function to its hook. Nothing may then be served.
+extern atomic_int reach_error;
 
 // hooks_entered counts the hooks that this thread is in. It enters a second if a signal's handler calls exit, and the
 // first may then hold any of the locks.
@@ -36,10 +36,8 @@ extern __thread int hooks_entered __attribute__((tls_model("initial-exec")));
 
 static inline void leave_hook(const int *depth) { hooks_entered = *depth; }
 
-// Each hook begins with NEED, since a program can link to a hook that its driver has no function for.
-#define NEED(name) \
-	__attribute__((cleanup(leave_hook))) const int depth = hooks_entered++; \
-	if (!load_driver() || !driver.name) return CUDA_ERROR_NOT_FOUND
+// Each hook begins with this.
+#define ENTER_HOOK __attribute__((cleanup(leave_hook))) const int depth = hooks_entered++
 
 // ---- process.c: the settings, and the start and end of a process.
 
@@ -78,6 +76,7 @@ struct store {
 	size_t live, kept; // bytes, rounded as the driver rounds them
 	size_t idle;       // what the driver would gain if every kept block went back
 	size_t kept_blocks, most_kept;
+	size_t last_miss; // the size of the latest request, if the driver had to serve it and nothing was freed since
 	uint64_t requests, served;
 	TAILQ_HEAD(, block) by_age; // the kept blocks, oldest first
 };
@@ -145,6 +144,10 @@ extern CUuuid device_uuids[MAX_DEVICES];
 // captures counts the stream captures under way. While there is one, the driver gets every allocation and free, since
 // what it then refuses depends on the capture and on the calling thread.
 extern atomic_int captures;
+
+void captures_open(void);
+// captures_forget drops the captures of a context that has gone.
+void captures_forget(CUcontext context);
 
 // ---- room.c: giving memory back to the driver.
 

@@ -1,4 +1,5 @@
 // The settings, and what happens when a process starts to use CUDA, forks and ends.
+#include <dlfcn.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -54,6 +55,7 @@ __attribute__((constructor)) static void load(void) {
 }
 
 void say(const char *format, ...) {
+	load();
 	// The descriptor may have become one of the program's files. A pipe with no reader would kill the program.
 	struct stat now;
 	struct pollfd output = {.fd = STDERR_FILENO};
@@ -94,10 +96,15 @@ static void stop_serving(void) { serving = false; }
 
 static void start_serving(void) {
 	load();
+	if (reach_error) return;
 #define REQUIRE(name, ...) \
 	if (!driver.name) return say("serving nothing, since the driver has no " #name "; it needs CUDA 11.4 or later");
 	HELPER_CALLS(REQUIRE)
+	// The books would outlive a driver that the program unloads.
+	Dl_info file;
+	if (dladdr(driver.cuInit, &file)) dlopen(file.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
 	books_open();
+	captures_open();
 	pthread_atfork(NULL, NULL, stop_serving);
 	serving = true;
 	if (settings.timeline.pattern) activity_start();
@@ -105,7 +112,7 @@ static void start_serving(void) {
 }
 
 CUresult cuInit(unsigned flags) {
-	NEED(cuInit);
+	ENTER_HOOK;
 	const CUresult result = driver.cuInit(flags);
 	// Other threads wait here, so that none makes a context unseen. CUPTI may call cuInit while it starts.
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -137,7 +144,7 @@ __attribute__((destructor)) static void report(void) {
 	}
 	const double mebibyte = 1 << 20;
 	say("served %" PRIu64 " of %" PRIu64 " device allocations and %" PRIu64 " of %" PRIu64
-		" pinned ones from freed memory, keeping at most %.1f MiB and %.1f MiB",
+		" pinned ones from freed memory, keeping at most %.1f MiB and %.1f MiB%s",
 		devices.served, devices.requests, pinned.served, pinned.requests, devices.most_kept / mebibyte,
-		pinned.most_kept / mebibyte);
+		pinned.most_kept / mebibyte, captures ? ", until a stream capture that never ended" : "");
 }

@@ -1,17 +1,38 @@
 // Questions about memory, which get the answers that they would get if nothing were kept.
 #include "preload.h"
 
+// No allocation has this address, which is in the first page of the process.
+enum { NOWHERE = 512 };
+
+// A question is what the driver is asked in place of the program's question about an address.
+struct question {
+	uintptr_t address;
+	size_t size; // what the program asked for, if the driver knows a larger allocation, and otherwise 0
+};
+
 // look_at prepares for a question about an address. If the program has freed it, the driver must learn of that first.
-// It gives the size that the program asked for if the driver knows a larger one, and otherwise 0.
-static size_t look_at(uintptr_t address, bool identifies) {
-	if (!serves_this_call()) return 0;
+// A reused block may be larger than was asked for, and its surplus must seem to belong to no allocation.
+static struct question look_at(uintptr_t address, bool identifies) {
+	const struct question same = {.address = address};
+	if (!serves_this_call()) return same;
 	pthread_mutex_lock(&books_lock);
 	struct block *block = books_find(address);
 	if (block && identifies) block->identified = true;
 	const struct block found = block ? *block : (struct block){0};
 	pthread_mutex_unlock(&books_lock);
 	if (found.kept) give_back_at(address);
-	return !found.kept && found.requested < found.size && is_current_allocation(&found) ? found.requested : 0;
+	if (found.kept || found.requested == found.size || !is_current_allocation(&found)) return same;
+	if (address - found.start >= found.requested) return (struct question){.address = NOWHERE};
+	return (struct question){.address = address, .size = found.requested};
+}
+
+// correct makes an attribute true of the address that the program asked about.
+static void correct(void *answer, CUpointer_attribute attribute, struct question asked, uintptr_t address) {
+	if (attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE && asked.size) *(size_t *)answer = asked.size;
+	// The driver may give an address that it does not know as its own pointer.
+	const bool pointer =
+		attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER || attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER;
+	if (pointer && asked.address == NOWHERE && *(uintptr_t *)answer == NOWHERE) *(uintptr_t *)answer = address;
 }
 
 // MPI libraries tell by these attributes whether an address still means the memory that they registered.
@@ -20,7 +41,7 @@ static bool identifies(CUpointer_attribute attribute) {
 }
 
 CUresult cuMemGetInfo_v2(size_t *unused, size_t *total) {
-	NEED(cuMemGetInfo_v2);
+	ENTER_HOOK;
 	const CUresult result = driver.cuMemGetInfo_v2(unused, total);
 	const struct context *context = current_context();
 	if (result != CUDA_SUCCESS || !context || !unused) return result;
@@ -34,60 +55,58 @@ CUresult cuMemGetInfo_v2(size_t *unused, size_t *total) {
 }
 
 CUresult cuMemGetAddressRange_v2(CUdeviceptr *start, size_t *size, CUdeviceptr address) {
-	NEED(cuMemGetAddressRange_v2);
-	const size_t requested = look_at(address, false);
-	const CUresult result = driver.cuMemGetAddressRange_v2(start, size, address);
-	if (result == CUDA_SUCCESS && requested && size) *size = requested;
+	ENTER_HOOK;
+	const struct question asked = look_at(address, false);
+	const CUresult result = driver.cuMemGetAddressRange_v2(start, size, asked.address);
+	if (result == CUDA_SUCCESS && asked.size && size) *size = asked.size;
 	return result;
 }
 
 CUresult cuPointerGetAttribute(void *answer, CUpointer_attribute attribute, CUdeviceptr address) {
-	NEED(cuPointerGetAttribute);
-	const size_t requested = look_at(address, identifies(attribute));
-	const CUresult result = driver.cuPointerGetAttribute(answer, attribute, address);
-	if (result == CUDA_SUCCESS && requested && attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
-		*(size_t *)answer = requested;
+	ENTER_HOOK;
+	const struct question asked = look_at(address, identifies(attribute));
+	const CUresult result = driver.cuPointerGetAttribute(answer, attribute, asked.address);
+	if (result == CUDA_SUCCESS) correct(answer, attribute, asked, address);
 	return result;
 }
 
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **answers, CUdeviceptr address) {
-	NEED(cuPointerGetAttributes);
+	ENTER_HOOK;
 	bool identifying = false;
 	for (unsigned i = 0; attributes && i < count; i++) identifying |= identifies(attributes[i]);
-	const size_t requested = look_at(address, identifying);
-	const CUresult result = driver.cuPointerGetAttributes(count, attributes, answers, address);
-	for (unsigned i = 0; result == CUDA_SUCCESS && requested && i < count; i++)
-		if (attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_SIZE) *(size_t *)answers[i] = requested;
+	const struct question asked = look_at(address, identifying);
+	const CUresult result = driver.cuPointerGetAttributes(count, attributes, answers, asked.address);
+	for (unsigned i = 0; result == CUDA_SUCCESS && i < count; i++) correct(answers[i], attributes[i], asked, address);
 	return result;
 }
 
 CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr *mapped, void *address, unsigned flags) {
-	NEED(cuMemHostGetDevicePointer_v2);
-	look_at((uintptr_t)address, false);
-	return driver.cuMemHostGetDevicePointer_v2(mapped, address, flags);
+	ENTER_HOOK;
+	return driver.cuMemHostGetDevicePointer_v2(mapped, (void *)look_at((uintptr_t)address, false).address, flags);
 }
 
 CUresult cuMemHostGetFlags(unsigned *flags, void *address) {
-	NEED(cuMemHostGetFlags);
-	look_at((uintptr_t)address, false);
-	return driver.cuMemHostGetFlags(flags, address);
+	ENTER_HOOK;
+	return driver.cuMemHostGetFlags(flags, (void *)look_at((uintptr_t)address, false).address);
+}
+
+CUresult cuMemHostUnregister(void *start) {
+	ENTER_HOOK;
+	return driver.cuMemHostUnregister((void *)look_at((uintptr_t)start, false).address);
 }
 
 CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute attribute, CUdeviceptr address) {
-	NEED(cuPointerSetAttribute);
-	look_at(address, true);
-	return driver.cuPointerSetAttribute(value, attribute, address);
+	ENTER_HOOK;
+	return driver.cuPointerSetAttribute(value, attribute, look_at(address, true).address);
 }
 
 CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address) {
-	NEED(cuIpcGetMemHandle);
-	look_at(address, true);
-	return driver.cuIpcGetMemHandle(handle, address);
+	ENTER_HOOK;
+	return driver.cuIpcGetMemHandle(handle, look_at(address, true).address);
 }
 
 CUresult cuMemGetHandleForAddressRange(
 	void *handle, CUdeviceptr address, size_t size, CUmemRangeHandleType type, unsigned long long flags) {
-	NEED(cuMemGetHandleForAddressRange);
-	look_at(address, true);
-	return driver.cuMemGetHandleForAddressRange(handle, address, size, type, flags);
+	ENTER_HOOK;
+	return driver.cuMemGetHandleForAddressRange(handle, look_at(address, true).address, size, type, flags);
 }

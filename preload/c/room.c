@@ -90,7 +90,7 @@ bool make_room(struct attempt *attempt) {
 
 #define TAKE_MEMORY(name, parameters, arguments) \
 	CUresult name parameters { \
-		NEED(name); \
+		ENTER_HOOK; \
 		return WITH_ROOM(driver.name arguments); \
 	}
 MEMORY_TAKING_CALLS(TAKE_MEMORY)

@@ -45,7 +45,8 @@ static struct timespec wall_origin;
 static char device_names[MAX_DEVICES][128];
 static bool device_declared[MAX_DEVICES];
 static void *lanes; // a tree of tsearch
-static size_t pending_waits, dropped;
+static size_t pending_waits;
+static size_t dropped, unfinished; // the second counts those of the first that never ended
 
 // escape makes text fit for a JSON string, and cuts it short if need be.
 static const char *escape(char escaped[NAME_BYTES], const char *text) {
@@ -79,7 +80,7 @@ static void write_header(void) {
 	if (rank >= 0) snprintf(process, sizeof process, "rank %d", rank);
 	output_print(&output,
 		"{\"traceEvents\":[\n{\"ph\":\"M\",\"name\":\"gpuyard_timeline\",\"pid\":1,\"args\":{\"version\":1,\"rank\":%d,"
-		"\"host\":\"%s\",\"os_pid\":%d,\"origin\":\"%s.%09ldZ\"}}",
+		"\"host\":\"%s\",\"os_pid\":%d,\"origin\":\"%s.%09ldZ\",\"unedited\":true}}",
 		rank, escape(escaped, host), getpid(), date, wall_origin.tv_nsec);
 	output_print(&output, ",\n{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":1,\"args\":{\"name\":\"%s\"}}", process);
 }
@@ -159,15 +160,17 @@ static void write_waits_before(struct lane *lane, const struct span *work) {
 
 void timeline_work(const struct span *work) {
 	pthread_mutex_lock(&lock);
-	// A record has no times if its work had not ended when the process did.
-	struct lane *lane = work->start && work->end ? lane_for(work->device, FIRST_STREAM_TID + work->stream) : NULL;
+	// A record has no times if its work had not ended when the process did, or when a kernel faulted.
+	const bool ended = work->start && work->end;
+	struct lane *lane = ended ? lane_for(work->device, FIRST_STREAM_TID + work->stream) : NULL;
 	if (lane) {
 		write_waits_before(lane, work);
 		write_span(lane, work, submission_time(work->call), work->staged ? "staging" : NULL);
 		if (work->end > lane->busy_until) lane->busy_until = work->end;
 	}
+	dropped += !lane;
+	unfinished += !ended;
 	pthread_mutex_unlock(&lock);
-	if (!lane) timeline_dropped(1);
 }
 
 void timeline_host_wait(const struct span *wait) {
@@ -216,7 +219,8 @@ void timeline_flush(void) {
 	pthread_mutex_lock(&lock);
 	if (dropped > written)
 		output_print(&output,
-			",\n{\"ph\":\"M\",\"name\":\"gpuyard_dropped\",\"pid\":1,\"args\":{\"total\":%zu}}", dropped);
+			",\n{\"ph\":\"M\",\"name\":\"gpuyard_dropped\",\"pid\":1,\"args\":{\"total\":%zu,\"failed\":%zu}}",
+			dropped, unfinished);
 	written = dropped;
 	output_flush(&output);
 	pthread_mutex_unlock(&lock);

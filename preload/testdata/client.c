@@ -17,9 +17,14 @@ HELPER_CALLS(DECLARE) ALL_HOOKS(DECLARE)
 CUresult cuCtxSetCurrent(CUcontext);
 CUresult cuStreamWaitValue32_v2(CUstream, CUdeviceptr, uint32_t, unsigned);
 CUresult cuMemcpyAsync(CUdeviceptr, CUdeviceptr, size_t, CUstream);
+CUresult cuEventRecord(CUevent, CUstream);
+CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned);
 // The double has no contexts but the primary ones.
 #pragma weak cuCtxCreate_v2
 #pragma weak cuCtxDestroy_v2
+// Nor can it answer these.
+#pragma weak cuPointerGetAttributes
+#pragma weak cuMemHostGetFlags
 
 #define CHECK(call) \
 	do { \
@@ -80,6 +85,7 @@ static void run_child(const char *name) {
 }
 
 #include "reach_cases.h"
+#include "capture_cases.h"
 #include "memory_cases.h"
 
 int main(int argc, char **argv) {
@@ -91,7 +97,8 @@ int main(int argc, char **argv) {
 		CASE(linked) CASE(dlsym) CASE(proc_address) CASE(threads) CASE(child) CASE(fork) CASE(devices) CASE(created)
 		CASE(reset) CASE(release) CASE(capture) CASE(killed) CASE(sizes) CASE(pinned) CASE(wait) CASE(misuse)
 		CASE(identity) CASE(zero) CASE(info) CASE(bound) CASE(full) CASE(neighbour) CASE(take_all) CASE(many)
-		CASE(interrupted)
+		CASE(interrupted) CASE(stream_gone) CASE(context_gone) CASE(thread_gone) CASE(joined_gone) CASE(endless)
+		CASE(shared_release) CASE(surplus) CASE(grow) CASE(stopped) CASE(ask)
 	};
 	self = argv[0];
 	CHECK(cuInit(0));

@@ -16,6 +16,53 @@ static void sizes_case(void) {
 	allocate(4 * MiB);
 }
 
+static void ask_about(CUdeviceptr address) {
+	SHOW(cuMemGetAddressRange_v2(NULL, &(size_t){0}, address));
+	SHOW(cuPointerGetAttribute(&(size_t){0}, CU_POINTER_ATTRIBUTE_RANGE_SIZE, address));
+	SHOW(cuMemHostUnregister((void *)address));
+	if (!cuPointerGetAttributes) return;
+	SHOW(cuMemHostGetFlags(&(unsigned){0}, (void *)address));
+	SHOW(cuMemHostGetDevicePointer_v2(&(CUdeviceptr){0}, (void *)address, 0));
+	// These are the kind of memory, its two pointers, its device and its size.
+	CUpointer_attribute attributes[] = {2, 3, 4, 9, 12};
+	for (int i = 0; i < 5; i++) {
+		uint64_t answer = 0;
+		SHOW(cuPointerGetAttributes(1, &attributes[i], &(void *){&answer}, address));
+		SHOW(answer == address ? -1 : answer);
+	}
+}
+
+// The part of a reused block that was not asked for belongs to no allocation.
+static void surplus_case(void) {
+	const size_t size = 5 * MiB;
+	pair(6 * MiB);
+	CHECK(cuMemFreeHost(pin(6 * MiB, 0)));
+	const CUdeviceptr starts[] = {allocate(size), (CUdeviceptr)pin(size, 0)};
+	for (int i = 0; i < 2; i++) {
+		ask_about(starts[i] + size - 1);
+		if (cuPointerGetAttributes) ask_about(starts[i] + size); // on the double, the next allocation may start there
+	}
+	// Either way, the first block does not reach past its size.
+	CUdeviceptr base = 0;
+	cuMemGetAddressRange_v2(&base, &(size_t){0}, starts[0] + size);
+	SHOW(base == starts[0]);
+}
+
+// What an array has outgrown is not kept. A loop that only looks like that at first is served from its third round.
+static void grow_case(void) {
+	CUdeviceptr array = allocate(20 * MiB);
+	for (size_t size = 22 * MiB; size <= 40 * MiB; size += 2 * MiB) {
+		const CUdeviceptr larger = allocate(size);
+		CHECK(cuMemFree_v2(array));
+		array = larger;
+	}
+	for (int round = 0; round < 10; round++) {
+		const CUdeviceptr first = allocate(4 * MiB), second = allocate(6 * MiB);
+		CHECK(cuMemFree_v2(first));
+		CHECK(cuMemFree_v2(second));
+	}
+}
+
 // Only a request with the same flags is served.
 static void pinned_case(void) {
 	for (unsigned i = 0; i < 4; i++) CHECK(cuMemFreeHost(pin(MiB, i % 2)));
@@ -67,6 +114,8 @@ static void misuse_case(void) {
 	void *pinned = pin(4 * MiB, 0);
 	SHOW(cuMemFreeHost(pinned));
 	SHOW(cuMemFreeHost(pinned));
+	CHECK(cuMemFreeHost(pinned = pin(4 * MiB, 0)));
+	SHOW(cuMemHostUnregister(pinned));
 	SHOW(cuMemAlloc_v2(&start, 0));
 	SHOW(cuMemAlloc_v2(&start, SIZE_MAX / 2));
 	SHOW(cuMemAlloc_v2(&start, SIZE_MAX));
@@ -146,4 +195,25 @@ static void neighbour_case(void) {
 	pair(size);
 	run_child("take_all");
 	pair(size);
+}
+
+// It keeps a block, and stops as a job does at Ctrl-Z.
+static void stopped_case(void) {
+	pair(64 * MiB);
+	raise(SIGSTOP);
+}
+
+static size_t taken_memory(void) {
+	size_t unused, total;
+	CHECK(cuMemGetInfo_v2(&unused, &total));
+	return total - unused;
+}
+
+// On the double it holds some of the card, and sees what its neighbours keep as that much less taken.
+static void ask_case(void) {
+	allocate(256 * MiB);
+	for (int i = 0; i < 3; i++) {
+		SHOW(taken_memory() / MiB);
+		SHOW(cuMemAlloc_v2(&(CUdeviceptr){0}, 2048 * MiB));
+	}
 }

@@ -6,7 +6,10 @@
 #ifdef LIBRARY
 int gpuyard_test_marker(void) { return 1; }
 #else
+__attribute__((weak)) int cuInit(unsigned);
+
 int main(void) {
+	printf("weak cuInit %d\n", cuInit != NULL);
 	const int found = dlsym(RTLD_DEFAULT, "cuInit") != NULL;
 	printf("cuInit %d, with an error %d\n", found, dlerror() != NULL);
 	printf("cuInit in the program %d\n", dlsym(dlopen(NULL, RTLD_NOW), "cuInit") != NULL);

@@ -121,21 +121,6 @@ static void release_case(void) {
 	use_both();
 }
 
-// In each mode it allocates a size that is kept, and frees, during a capture. Afterwards it is served again.
-static void capture_case(void) {
-	pair(1000);
-	for (int mode = 0; mode < 3; mode++) {
-		for (int freeing = 0; freeing < 2; freeing++) {
-			CUdeviceptr start = freeing ? allocate(2000) : 0;
-			CUgraph graph;
-			CHECK(cuStreamBeginCapture_v2(stream, mode));
-			SHOW(freeing ? cuMemFree_v2(start) : cuMemAlloc_v2(&start, 1000));
-			SHOW(cuStreamEndCapture(stream, &graph));
-		}
-	}
-	pair(1000);
-}
-
 static void killed_case(void) {
 	linked_case();
 	puts("ready");
@@ -158,4 +143,28 @@ static void interrupted_case(void) {
 	signal(SIGALRM, exit_at_signal);
 	ualarm(200000, 0);
 	SHOW(cuMemFree_v2(start));
+}
+
+static void *free_behind_gate(void *start) {
+	CHECK(cuCtxSetCurrent(context));
+	CHECK(cuMemFree_v2((CUdeviceptr)start));
+	return NULL;
+}
+
+// A release that is not the last does not wait for another thread's free, which here ends only after the release.
+// A slow thread can only make the case pass.
+static void shared_release_case(void) {
+	CHECK(cuDevicePrimaryCtxRetain(&context, 0));
+	volatile uint32_t *gate = pin(4, 2);
+	const CUdeviceptr start = allocate(MiB);
+	*gate = 0;
+	CHECK(cuStreamWaitValue32_v2(stream, (CUdeviceptr)gate, 1, 0));
+	pthread_t freeing;
+	CHECK(pthread_create(&freeing, NULL, free_behind_gate, (void *)start));
+	usleep(100000);
+	alarm(30);
+	SHOW(cuDevicePrimaryCtxRelease_v2(0));
+	*gate = 1;
+	CHECK(pthread_join(freeing, NULL));
+	pair(MiB);
 }

@@ -38,7 +38,7 @@ func NewLead(r *timeline.Report) *Lead {
 	if b == nil {
 		return nil
 	}
-	lead := &Lead{Title: leadTitle(b), Verdict: verdict(r)}
+	lead := &Lead{Title: leadTitle(r), Verdict: verdict(r)}
 	if s := r.SlowestRank; s != nil {
 		steps := time.Duration(max(b.Steps, 1))
 		lead.Verdict = append(lead.Verdict, fmt.Sprintf("Slowest rank: %d. It waits for the others for %s a step, and they "+
@@ -76,8 +76,12 @@ func (l *Lead) print(b *strings.Builder) {
 	b.WriteString("\n" + l.Title + "\n" + indented(t) + strings.Join(l.Verdict, "\n") + "\n\n")
 }
 
-func leadTitle(b *timeline.Breakdown) string {
-	title := fmt.Sprintf("No steps were marked with Manager.Step. The work takes %s", ui.Duration(b.StepTime))
+func leadTitle(r *timeline.Report) string {
+	b := r.Breakdown
+	title := "The work takes " + ui.Duration(b.StepTime)
+	if !isUnedited(r) {
+		title = "No steps were marked with Manager.Step. " + title
+	}
 	if b.Steps > 0 {
 		counted := ui.Count(b.Steps, "step")
 		if b.LastStepIsLeftOut {
@@ -104,7 +108,7 @@ func verdict(r *timeline.Report) []string {
 	b := r.Breakdown
 	advise := func(rank string, l *timeline.Loss) string {
 		return fmt.Sprintf("%s loss: %s of the time, because %s; try %s.",
-			rank, percent(l.Time, b.Time), cause(r, l), reasons[l.Reason].remedy)
+			rank, percent(l.Time, b.Time), cause(r, l), remedy(r, l.Reason))
 	}
 	matters := func(l *timeline.Loss) bool { return l != nil && float64(l.Time) >= negligible*float64(b.Time) }
 	switch l := b.LargestLoss; {

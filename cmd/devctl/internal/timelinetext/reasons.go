@@ -65,6 +65,27 @@ var reasons = map[timeline.Reason]wording{
 	},
 }
 
+// uneditedRemedies replace those that name gpuyard's API, for a program under devctl run.
+var uneditedRemedies = map[timeline.Reason]string{
+	timeline.ReasonSameQueue: "a stream of their own for the copies, with pinned memory",
+	timeline.ReasonStaging:   "launching other work before the copy, or pinned memory in place of pageable",
+	timeline.ReasonHostWait:  "keeping results on the device, waiting or freeing less often, or submitting more first",
+	timeline.ReasonHostBusy:  "submitting first and working meanwhile; a CPU profile shows what that work is",
+
+	timeline.ReasonLaunchLatency: "a CUDA graph of the whole step, or fewer and larger launches",
+}
+
+func isUnedited(r *timeline.Report) bool {
+	return !slices.ContainsFunc(r.Sources, func(s timeline.Source) bool { return !s.Unedited })
+}
+
+func remedy(r *timeline.Report, reason timeline.Reason) string {
+	if text, found := uneditedRemedies[reason]; found && isUnedited(r) {
+		return text
+	}
+	return reasons[reason].remedy
+}
+
 func reasonName(r timeline.Reason) string { return strings.ReplaceAll(string(r), "_", " ") }
 
 // byIdle gives the stalls that have idle time, the most first.

@@ -67,9 +67,13 @@ func Warnings(r *timeline.Report) []string {
 			lines = append(lines, SourceLabel(r, i)+" submits work of its own, which is not recorded, so idle time "+
 				"may be work and no advice is given; devctl run --timeline records a CUDA program's own work.")
 		}
-		if s.Dropped > 0 {
+		if s.Failed > 0 {
+			lines = append(lines, fmt.Sprintf("%s lacks %s of work that failed or never ended.",
+				SourceLabel(r, i), ui.Count(s.Failed, "span")))
+		}
+		if s.Dropped > s.Failed {
 			lines = append(lines, fmt.Sprintf("%s lacks %s, so busy time is too low; raise timeline.spans.",
-				SourceLabel(r, i), ui.Count(s.Dropped, "dropped span")))
+				SourceLabel(r, i), ui.Count(s.Dropped-s.Failed, "dropped span")))
 		}
 	}
 	return lines

@@ -32,3 +32,18 @@ func TestARecordingThatLacksTheProgramsOwnWorkSaysSoAndGivesNoAdvice(t *testing.
 		assert.Equal(t, !unseen, strings.Contains(text.String(), "Slowest"), &text)
 	}
 }
+
+func TestAnUneditedProgramIsNotAdvisedToUseGpuyardsAPI(t *testing.T) {
+	report := &timeline.Report{Sources: []timeline.Source{{Unedited: true}}, Breakdown: &timeline.Breakdown{}}
+	assert.NotContains(t, leadTitle(report), "Manager")
+	// These are the reasons that a recording of devctl run can give.
+	for _, reason := range []timeline.Reason{
+		timeline.ReasonSameQueue, timeline.ReasonEventWait, timeline.ReasonStaging, timeline.ReasonHostWait,
+		timeline.ReasonHostBusy, timeline.ReasonLaunchLatency, timeline.ReasonSlowDevice, timeline.ReasonNoKernel,
+		timeline.ReasonUnknown,
+	} {
+		assert.NotRegexp(t, `\w\.\w|Batch|^$`, remedy(report, reason))
+	}
+	report.Sources[0].Unedited = false
+	assert.Contains(t, remedy(report, timeline.ReasonHostBusy), "Manager.Region")
+}

@@ -151,18 +151,31 @@ static int is_joined(const capture *c) {
 	return free(followed), joined;
 }
 
+static void end_capture(capture *c) {
+	capture **link = &captures;
+	while (*link != c) link = &(*link)->next;
+	*link = c->next, c->status = INACTIVE;
+	for (stream *member = c->streams; member; member = member->next_captured) member->capturing = NULL;
+}
+
+// A capture goes with the stream that began it.
+static void abandon_capture(stream *origin) {
+	capture *c = origin->capturing;
+	if (!c || c->origin != origin) return;
+	end_capture(c);
+	destroy_graph(c->graph);
+}
+
 EXPORT int cuStreamEndCapture(stream *s, graph **made) {
 	RELEASE;
 	OWN(s, STREAM);
-	capture *c = s->capturing, **link = &captures;
+	capture *c = s->capturing;
 	REQUIRE(c, ILLEGAL_STATE);
 	if (c->origin != s) return spoil(c, CAPTURE_UNMATCHED);
 	if (c->mode != RELAXED && !pthread_equal(c->thread, pthread_self())) return spoil(c, WRONG_THREAD);
 	int code = c->status == SPOILT ? CAPTURE_SPOILT : is_joined(c) ? OK : CAPTURE_UNJOINED;
 	if (here->fault) code = here->fault;
-	while (*link != c) link = &(*link)->next;
-	*link = c->next, c->status = INACTIVE;
-	for (stream *member = c->streams; member; member = member->next_captured) member->capturing = NULL;
+	end_capture(c);
 	if (code) destroy_graph(c->graph);
 	*made = code ? NULL : c->graph;
 	return code;

@@ -31,9 +31,11 @@ EXPORT int cuDevicePrimaryCtxGetState(int d, unsigned *flags, int *active) {
 	return OK;
 }
 
-// Of the context's objects, only its allocations go.
+// Of the context's objects, only its allocations and captures go.
 EXPORT int cuDevicePrimaryCtxReset_v2(int d) {
 	DEVICE(d);
+	for (capture *c = captures; c; c = c->next)
+		if (c->origin->object.device == &devices[d]) abandon_capture(c->origin);
 	for (size_t i = regions.count; i--;)
 		if (regions.all[i].owner == &devices[d] && regions.all[i].kind != MAPPING)
 			deallocate(&devices[d], regions.all[i].start, regions.all[i].kind);

@@ -128,9 +128,13 @@ EXPORT int cuStreamCreateWithPriority(stream **s, unsigned flags, int priority) 
 	return (void)priority, create_stream(here, s, flags);
 }
 
+static void abandon_capture(stream *origin);
+
 EXPORT int cuStreamDestroy_v2(stream *s) {
 	RELEASE;
 	REQUIRE(resolve(here, s) == s, INVALID_HANDLE);
+	OWN(s, STREAM);
+	abandon_capture(s);
 	NOT_CAPTURING(s);
 	return destroy(s);
 }
