@@ -13,7 +13,7 @@
  * All functions but gpuyard_device_count and gpuyard_last_error return GPUYARD_SUCCESS or one of the codes below.
  * A call that fails sets its result to NULL or 0 and, unless it says otherwise, changes nothing.
  *
- * Later releases only add to this file. */
+ * docs/guarantees.md says what a later release may change. */
 #ifndef GPUYARD_H
 #define GPUYARD_H
 

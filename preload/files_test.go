@@ -95,7 +95,7 @@ func TestTheLogAndTheTimelineOnDoubles(t *testing.T) {
 			{"TIMELINE_FILE=/dev/stdout", "1", ">", "gpuyard_end"},
 			{"TIMELINE_FILE=out", "1", ">>", "gpuyard_end"},
 		} {
-			j := newJob(t, withCUPTI, "GPUYARD_"+c.setting, "PMI_RANK=0", "PMI_SIZE=1")
+			j := newJob(t, withCUPTI, "GPUYARD_"+c.setting, "OMPI_COMM_WORLD_LOCAL_RANK=0")
 			script := fmt.Sprintf(`{ echo before >&%s; "$@"; echo after >&%[1]s; } %[1]s%sout`,
 				c.descriptor, c.redirection)
 			j.succeed(append([]string{"sh", "-c", script, "sh"}, j.devctlRun(client, "linked")...)...)

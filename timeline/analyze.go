@@ -68,7 +68,7 @@ func (a *analysis) addTrace(t *Trace) {
 	r := &a.report
 	source := len(r.Sources)
 	r.Sources = append(r.Sources, Source{
-		Path: t.Path, Rank: t.Rank, Host: t.Host, PID: t.PID,
+		Path: t.Path, Rank: t.Rank, Ranks: t.Ranks, Host: t.Host, PID: t.PID,
 		Spans: int64(len(t.Spans)), Dropped: t.Dropped, Truncated: t.Truncated, UnseenWork: t.UnseenWork,
 		Failed: t.Failed, Unedited: t.Unedited,
 	})
@@ -94,9 +94,9 @@ func (a *analysis) addTrace(t *Trace) {
 			device(d.ID).queueNames[q.ID] = q.Name
 		}
 	}
-	began := forever
+	began, ended := forever, -forever
 	for _, s := range t.Memory {
-		began = min(began, s.At)
+		began, ended = min(began, s.At), max(ended, s.At)
 		device(s.Device).report.addSample(s)
 	}
 
@@ -104,7 +104,7 @@ func (a *analysis) addTrace(t *Trace) {
 	occurrences := map[string]int{}
 	spans := byStart(t.Spans)
 	for _, s := range spans {
-		began = min(began, s.Start)
+		began, ended = min(began, s.Start), max(ended, s.End)
 		r.Start, r.End = min(r.Start, s.Start), max(r.End, s.End)
 		switch s.Kind {
 		case KindStep:
@@ -121,6 +121,9 @@ func (a *analysis) addTrace(t *Trace) {
 		}
 	}
 	slices.Sort(host.calls)
+	if began <= ended {
+		r.Sources[source].Start, r.Sources[source].End = began, ended
+	}
 	r.Sources[source].InMPI = host.messaging.of(ReasonMPI).length()
 	r.Sources[source].RankWait = host.messaging.of(ReasonRankWait).length()
 	var indexes []*deviceIndex

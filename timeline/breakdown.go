@@ -72,6 +72,8 @@ type Loss struct {
 	Queue  string `json:"queue"`
 	Region string `json:"region"`
 	Count  int64  `json:"count"`
+	// Replays is how many of those launches were of a whole graph or batch.
+	Replays int64 `json:"replays"`
 	// Slowest is the device that the others waited for, if that is the reason.
 	Slowest *Slowest `json:"slowest"`
 }
@@ -159,7 +161,7 @@ func (b *Breakdown) findLosses(lost stalls, parts []part, slowest part) {
 		l := &Loss{Reason: s.Reason, Time: s.Exposed + s.Idle}
 		switch l.Reason {
 		case ReasonLaunchLatency:
-			l.ShortKernels, l.Count = short, launches
+			l.ShortKernels, l.Count, l.Replays = short, launches, countReplays(parts)
 		case ReasonSlowDevice:
 			imbalance := float64(slowest.busyTime) * float64(len(parts)) / float64(b.Time-b.Idle)
 			l.Slowest = &Slowest{slowest.report.DeviceRef, slowest.busyTime, imbalance}
@@ -169,6 +171,17 @@ func (b *Breakdown) findLosses(lost stalls, parts []part, slowest part) {
 		losses[i] = l
 	}
 	b.LargestLoss, b.NextLoss = losses[0], losses[1]
+}
+
+func countReplays(parts []part) (replays int64) {
+	for _, p := range parts {
+		for _, s := range p.kernels {
+			if s.Kind == KindReplay && p.window.has(s) {
+				replays++
+			}
+		}
+	}
+	return replays
 }
 
 // shortKernels counts all the kernels, and measures the short ones if launching is what sets their pace.

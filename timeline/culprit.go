@@ -48,9 +48,12 @@ func (l *Loss) findCulprit(parts []part) {
 	if blamed[culprit] == 0 || l.Reason == ReasonHostBusy && blamed[culprit] < l.Time/2 {
 		return
 	}
-	// Spans in one place that take nearly as much blame belong together, as the two calls of a round trip do.
+	// Spans in one place that take nearly as much blame belong together, as the two calls of a round trip do. The name
+	// of a wait for other work is a queue's or a whole sentence, and stands alone.
+	alone := slices.Contains([]Reason{ReasonEventWait, ReasonOrderWait, ReasonRankWait, ReasonMPI}, l.Reason)
 	shares := func(who suspect) bool {
-		return who.queue == culprit.queue && who.region == culprit.region && 2*blamed[who] >= blamed[culprit]
+		return who.queue == culprit.queue && who.region == culprit.region && 2*blamed[who] >= blamed[culprit] &&
+			(!alone || who.name == culprit.name)
 	}
 	names := map[string]bool{}
 	for _, who := range counted {

@@ -47,6 +47,7 @@ type args struct {
 	Unedited      bool    `json:"unedited"`
 	Version       int     `json:"version"`
 	Rank          int     `json:"rank"`
+	Ranks         int     `json:"ranks"`
 	Host          string  `json:"host"`
 	PID           int     `json:"os_pid"`
 	Origin        string  `json:"origin"`
@@ -91,7 +92,7 @@ func (b *builder) header(e *event, mistyped *json.UnmarshalTypeError) error {
 	if err != nil {
 		return fmt.Errorf("the header's origin %q is not an RFC 3339 time", e.Args.Origin)
 	}
-	b.trace.Header = Header{Rank: e.Args.Rank, Host: e.Args.Host, PID: e.Args.PID, Origin: origin}
+	b.trace.Header = Header{Rank: e.Args.Rank, Ranks: e.Args.Ranks, Host: e.Args.Host, PID: e.Args.PID, Origin: origin}
 	b.trace.Unedited = e.Args.Unedited
 	b.sawHeader = true
 	return nil

@@ -37,12 +37,16 @@ type Report struct {
 type Source struct {
 	Path      string `json:"path"`
 	Rank      int    `json:"rank"`
+	Ranks     int    `json:"ranks"` // in the whole job, or 0 if that is unknown
 	Host      string `json:"host"`
 	PID       int    `json:"pid"`
 	Spans     int64  `json:"spans"`
 	Dropped   int64  `json:"dropped"`
 	Failed    int64  `json:"failed"` // those of Dropped whose work failed or never ended
 	Truncated bool   `json:"truncated"`
+	// Start and End enclose its spans and samples.
+	Start time.Duration `json:"start_ns"`
+	End   time.Duration `json:"end_ns"`
 	// InMPI is the time in which MPI moved the messages of a group, and RankWait that in which they had yet to be sent by
 	// another rank.
 	InMPI    time.Duration `json:"mpi_ns"`

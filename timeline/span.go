@@ -130,6 +130,7 @@ type Sample struct {
 // Header identifies the process that made a recording.
 type Header struct {
 	Rank   int // -1 without MPI
+	Ranks  int // in the whole job, or 0 if that is unknown
 	Host   string
 	PID    int
 	Origin time.Time // the wall time of the clock's zero, which aligns the files of several ranks

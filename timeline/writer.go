@@ -47,6 +47,9 @@ func NewWriter(w io.Writer, h Header) *Writer {
 	b = appendInt(b, `,"pid":`, AllDevices+firstDevicePID)
 	b = appendInt(b, `,"args":{"version":`, formatVersion)
 	b = appendInt(b, `,"rank":`, int64(h.Rank))
+	if h.Ranks > 0 {
+		b = appendInt(b, `,"ranks":`, int64(h.Ranks))
+	}
 	b = appendString(b, `,"host":`, h.Host)
 	b = appendInt(b, `,"os_pid":`, int64(h.PID))
 	tw.buf = appendString(b, `,"origin":`, h.Origin.UTC().Format(time.RFC3339Nano))

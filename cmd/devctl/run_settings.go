@@ -26,6 +26,8 @@ func librarySettings(cfg config.Config, zero bool) (map[string]string, error) {
 	set := func(name string, value int64) { settings[name] = strconv.FormatInt(value, 10) }
 	if err == nil {
 		set("RANK", int64(job.Rank)+1)
+		launch, _ := launcher.DetectLaunch() // the job's size is only a label in the timeline
+		set("RANKS", int64(launch.Most))
 	}
 	if zero {
 		set("ZERO", 1)

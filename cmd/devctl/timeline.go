@@ -3,8 +3,10 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"strconv"
 	"strings"
@@ -50,6 +52,9 @@ Tables follow: kernels, regions, copies hidden and exposed, traffic, steps and m
 				return err
 			}
 		}
+		if err := checkRankInName(paths[0]); err != nil {
+			return err
+		}
 		var page bytes.Buffer
 		report, err := withProgress(cmd, func(_ context.Context, progress func(string)) (*timeline.Report, error) {
 			progress("reading " + ui.Count(len(paths), "recording"))
@@ -87,6 +92,16 @@ func showTimeline(cmd *cobra.Command, asJSON bool, report *timeline.Report) erro
 		warn(cmd, warning)
 	}
 	return ui.JSON(cmd.OutOrStdout(), report)
+}
+
+// checkRankInName explains a file that is missing because a launcher's ranks have put their numbers in its name.
+func checkRankInName(path string) error {
+	_, err := os.Stat(path)
+	first := outfile.ForRank(path, 0)
+	if _, rankErr := os.Stat(first); errors.Is(err, fs.ErrNotExist) && rankErr == nil {
+		return fmt.Errorf("there is no %s, but there is %s: each rank writes its own file, so give them all", path, first)
+	}
+	return nil
 }
 
 // checkPagePath also catches "--html run.*.json", in which the shell makes the first recording the page.

@@ -81,6 +81,15 @@ func TestMinOverlapRefusesARecordingThatProvesNothing(t *testing.T) {
 	}
 }
 
+func TestTimelineTellsOfTheOtherRanksFiles(t *testing.T) {
+	t.Setenv("OMPI_COMM_WORLD_LOCAL_RANK", "0")
+	t.Setenv("OMPI_COMM_WORLD_SIZE", "2")
+	path := recordOneQueue(t)
+	first := strings.Replace(path, "run.json", "run.rank0.json", 1)
+	assert.Contains(t, devctl(t, nil, "timeline", path).exits(t, exitFailure).stderr, "but there is "+first)
+	assert.Contains(t, devctl(t, nil, "timeline", first).exits(t, 0).stdout, "only 1 of the job's 2 ranks")
+}
+
 func TestTimelineReplacesOnlyItsOwnPages(t *testing.T) {
 	path, other := recordOneQueue(t), recordOneQueue(t)
 	page, recorded, otherRecorded := path+".html", contentOf(t, path), contentOf(t, other)

@@ -15,8 +15,7 @@ import (
 )
 
 func TestAFileThatTheProcessWasHandedIsOnlyAddedTo(t *testing.T) {
-	t.Setenv("PMI_RANK", "1")
-	t.Setenv("PMI_SIZE", "2")
+	t.Setenv("OMPI_COMM_WORLD_LOCAL_RANK", "1")
 	for _, mode := range []int{0, syscall.O_APPEND} {
 		// Unlike the files of package os, this one stays open across exec, as a shell's does.
 		path := filepath.Join(t.TempDir(), "job.out")

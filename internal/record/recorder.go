@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gpuyard/gpuyard/backend"
+	"github.com/gpuyard/gpuyard/internal/launcher"
 	"github.com/gpuyard/gpuyard/internal/outfile"
 	"github.com/gpuyard/gpuyard/timeline"
 )
@@ -55,12 +56,13 @@ func start(o Options, unseen *atomic.Bool) (*Recorder, error) {
 	if err != nil {
 		return nil, err
 	}
-	host, _ := os.Hostname() // the name is only a label
+	host, _ := os.Hostname()             // the name is only a label
+	launch, _ := launcher.DetectLaunch() // and so is the job's size
 	r := &Recorder{
 		options: o, file: file, unseen: unseen, stopping: make(chan struct{}), stopped: make(chan struct{}),
 		samples: make([]timeline.Sample, len(o.Devices)),
 		writer: timeline.NewWriter(file, timeline.Header{
-			Rank: rank, Host: host, PID: os.Getpid(), Origin: time.Now().Add(-backend.Now()),
+			Rank: rank, Ranks: launch.Most, Host: host, PID: os.Getpid(), Origin: time.Now().Add(-backend.Now()),
 		}),
 	}
 	for i, d := range o.Devices {

@@ -53,6 +53,7 @@ extern struct settings {
 	uint64_t zero;  // whether freed memory is cleared before it is used again
 	uint64_t spans; // timeline.spans
 	uint64_t rank;  // one more than the rank, so 0 outside a parallel job
+	uint64_t ranks; // 0 if the launcher does not say
 	struct file_setting log, timeline;
 } settings;
 

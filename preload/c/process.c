@@ -40,6 +40,7 @@ static void read_settings(void) {
 		.zero = number_setting("GPUYARD_RUN_ZERO"),
 		.spans = number_setting("GPUYARD_RUN_SPANS"),
 		.rank = number_setting("GPUYARD_RUN_RANK"),
+		.ranks = number_setting("GPUYARD_RUN_RANKS"),
 		.log = file_setting("GPUYARD_RUN_LOG", "GPUYARD_RUN_LOG_SINCE"),
 		.timeline = file_setting("GPUYARD_RUN_TIMELINE", "GPUYARD_RUN_TIMELINE_SINCE"),
 	};

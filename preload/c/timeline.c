@@ -80,8 +80,8 @@ static void write_header(void) {
 	if (rank >= 0) snprintf(process, sizeof process, "rank %d", rank);
 	output_print(&output,
 		"{\"traceEvents\":[\n{\"ph\":\"M\",\"name\":\"gpuyard_timeline\",\"pid\":1,\"args\":{\"version\":1,\"rank\":%d,"
-		"\"host\":\"%s\",\"os_pid\":%d,\"origin\":\"%s.%09ldZ\",\"unedited\":true}}",
-		rank, escape(escaped, host), getpid(), date, wall_origin.tv_nsec);
+		"\"ranks\":%d,\"host\":\"%s\",\"os_pid\":%d,\"origin\":\"%s.%09ldZ\",\"unedited\":true}}",
+		rank, (int)settings.ranks, escape(escaped, host), getpid(), date, wall_origin.tv_nsec);
 	output_print(&output, ",\n{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":1,\"args\":{\"name\":\"%s\"}}", process);
 }
 

@@ -39,10 +39,8 @@ func NewLead(r *timeline.Report) *Lead {
 		return nil
 	}
 	lead := &Lead{Title: leadTitle(r), Verdict: verdict(r)}
-	if s := r.SlowestRank; s != nil {
-		steps := time.Duration(max(b.Steps, 1))
-		lead.Verdict = append(lead.Verdict, fmt.Sprintf("Slowest rank: %d. It waits for the others for %s a step, and they "+
-			"for %s on average.", s.Rank, ui.Duration(s.Waited/steps), ui.Duration(s.OthersWaited/steps)))
+	if r.SlowestRank != nil {
+		lead.Verdict = append(lead.Verdict, slowestRank(r))
 	}
 	add := func(kind, label string, d time.Duration, meaning string) {
 		inAStep := time.Duration(float64(b.StepTime) * float64(d) / float64(b.Time))
@@ -108,7 +106,7 @@ func verdict(r *timeline.Report) []string {
 	b := r.Breakdown
 	advise := func(rank string, l *timeline.Loss) string {
 		return fmt.Sprintf("%s loss: %s of the time, because %s; try %s.",
-			rank, percent(l.Time, b.Time), cause(r, l), remedy(r, l.Reason))
+			rank, percent(l.Time, b.Time), cause(r, l), remedy(r, l))
 	}
 	matters := func(l *timeline.Loss) bool { return l != nil && float64(l.Time) >= negligible*float64(b.Time) }
 	switch l := b.LargestLoss; {
@@ -148,7 +146,7 @@ func cause(r *timeline.Report, l *timeline.Loss) string {
 	case timeline.ReasonHostWait:
 		// Early recordings did not name the call.
 		if l.Name != "" && reasonName(timeline.Reason(l.Name)) != reasonName(l.Reason) {
-			text += " in " + name(l.Name)
+			text += " in " + ui.Clean(l.Name)
 		}
 		text += quoted(" for queue", l.Queue)
 	case timeline.ReasonOrderWait:

@@ -44,7 +44,7 @@ var reasons = map[timeline.Reason]wording{
 	},
 	timeline.ReasonLaunchLatency: {
 		"work was on its way to the device", "launching takes longer than the work that it starts",
-		"wrapping the whole step in Batch (on CUDA), or fewer and larger launches",
+		"wrapping the whole step in Batch, or fewer and larger launches",
 	},
 	timeline.ReasonSlowDevice: {
 		"another device had more to do", "", "giving that device less of the work",
@@ -79,11 +79,27 @@ func isUnedited(r *timeline.Report) bool {
 	return !slices.ContainsFunc(r.Sources, func(s timeline.Source) bool { return !s.Unedited })
 }
 
-func remedy(r *timeline.Report, reason timeline.Reason) string {
-	if text, found := uneditedRemedies[reason]; found && isUnedited(r) {
+// remedy gives advice that the recorded program can take.
+func remedy(r *timeline.Report, l *timeline.Loss) string {
+	if text, found := uneditedRemedies[l.Reason]; found && isUnedited(r) {
 		return text
 	}
-	return reasons[reason].remedy
+	switch {
+	case l.Reason == timeline.ReasonLaunchLatency && !batchWouldHelp(r, l):
+		return "fewer and larger launches"
+	case l.Reason == timeline.ReasonHostWait && strings.HasPrefix(l.Region, groupPrefix):
+		return "calling " + name(l.Region) + " less often, since it has to wait for the device"
+	case l.Reason == timeline.ReasonRankWait && ranksWaitAlike(r):
+		return "group.ExchangeDuring, fewer calls that wait for other ranks, or a card and cores for each rank alone"
+	}
+	return reasons[l.Reason].remedy
+}
+
+// Only CUDA gains from Batch. A replay stands for many launches, so a step with a fair share of them is batched already.
+func batchWouldHelp(r *timeline.Report, l *timeline.Loss) bool {
+	const launchesPerReplay = 4
+	onCUDA := func(d timeline.DeviceReport) bool { return strings.HasPrefix(d.Name, "cuda:") }
+	return slices.ContainsFunc(r.Devices, onCUDA) && l.Replays*launchesPerReplay < l.Count
 }
 
 func reasonName(r timeline.Reason) string { return strings.ReplaceAll(string(r), "_", " ") }

@@ -59,6 +59,9 @@ func Totals(r *timeline.Report) (lines []string) {
 // Warnings lists what makes the figures incomplete.
 func Warnings(r *timeline.Report) []string {
 	var lines []string
+	if line := rankWarning(r); line != "" {
+		lines = append(lines, line)
+	}
 	for i, s := range r.Sources {
 		if s.Truncated {
 			lines = append(lines, SourceLabel(r, i)+" was never closed or is cut short; its last spans are missing.")

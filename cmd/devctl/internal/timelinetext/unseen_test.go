@@ -42,8 +42,8 @@ func TestAnUneditedProgramIsNotAdvisedToUseGpuyardsAPI(t *testing.T) {
 		timeline.ReasonHostBusy, timeline.ReasonLaunchLatency, timeline.ReasonSlowDevice, timeline.ReasonNoKernel,
 		timeline.ReasonUnknown,
 	} {
-		assert.NotRegexp(t, `\w\.\w|Batch|^$`, remedy(report, reason))
+		assert.NotRegexp(t, `\w\.\w|Batch|^$`, remedy(report, &timeline.Loss{Reason: reason}))
 	}
 	report.Sources[0].Unedited = false
-	assert.Contains(t, remedy(report, timeline.ReasonHostBusy), "Manager.Region")
+	assert.Contains(t, remedy(report, &timeline.Loss{Reason: timeline.ReasonHostBusy}), "Manager.Region")
 }
