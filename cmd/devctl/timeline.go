@@ -99,7 +99,7 @@ func checkRankInName(path string) error {
 	_, err := os.Stat(path)
 	first := outfile.ForRank(path, 0)
 	if _, rankErr := os.Stat(first); errors.Is(err, fs.ErrNotExist) && rankErr == nil {
-		return fmt.Errorf("there is no %s, but there is %s: each rank writes its own file, so give them all", path, first)
+		return fmt.Errorf("there is no %s, but there is %s: each rank writes a file, so give them all", path, first)
 	}
 	return nil
 }

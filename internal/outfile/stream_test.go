@@ -26,7 +26,7 @@ func TestAFileThatTheProcessWasHandedIsOnlyAddedTo(t *testing.T) {
 		for _, name := range []string{path, fmt.Sprint("/dev/fd/", descriptor)} {
 			_, err = handed.WriteString("before\n")
 			require.NoError(t, err)
-			file, _, err := Create(Name{Pattern: name, Device: "0", PerDevice: true}, func(text string) { t.Error(text) })
+			file, _, err := Create(Name{Pattern: name, PerDevice: true}, func(text string) { t.Error(text) })
 			require.NoError(t, err)
 			_, err = file.Seek(0, io.SeekStart)
 			require.Error(t, err)

@@ -46,8 +46,8 @@ func slowestRank(r *timeline.Report) string {
 	s, steps := r.SlowestRank, time.Duration(max(r.Breakdown.Steps, 1))
 	least, others := ui.Duration(s.Waited/steps), ui.Duration(s.OthersWaited/steps)
 	if ranksWaitAlike(r) {
-		return fmt.Sprintf("No rank is the slowest. Rank %d waits least, for %s a step, and the others for %s on average.",
-			s.Rank, least, others)
+		return fmt.Sprintf("No rank is the slowest. Rank %d waits least, for %s a step, and the others for %s on "+
+			"average.", s.Rank, least, others)
 	}
 	return fmt.Sprintf("Slowest rank: %d. It waits for the others for %s a step, and they for %s on average.",
 		s.Rank, least, others)

@@ -95,7 +95,7 @@ func remedy(r *timeline.Report, l *timeline.Loss) string {
 	return reasons[l.Reason].remedy
 }
 
-// Only CUDA gains from Batch. A replay stands for many launches, so a step with a fair share of them is batched already.
+// Only CUDA gains from Batch. A replay stands for many launches, so a step with enough of them is batched already.
 func batchWouldHelp(r *timeline.Report, l *timeline.Loss) bool {
 	const launchesPerReplay = 4
 	onCUDA := func(d timeline.DeviceReport) bool { return strings.HasPrefix(d.Name, "cuda:") }
