@@ -11,38 +11,6 @@ import (
 	"github.com/gpuyard/gpuyard/internal/job"
 )
 
-// Buffers is a buffer on each device of a group, such as the result of Dot.
-type Buffers[T any] []devmgr.Buffer[T]
-
-// Alloc takes n elements on each device, as [devmgr.Alloc] does. The caller frees them.
-func Alloc[T any](g *Group, n int) (Buffers[T], error) {
-	each, err := allocEach(g, devmgr.Alloc[T], func(int) int { return n })
-	return each, g.conclude("group.Alloc", err)
-}
-
-func allocEach[T any](g *Group, alloc func(*devmgr.Queue, int) (devmgr.Buffer[T], error), length func(i int) int,
-) (Buffers[T], error) {
-	if err := g.check(); err != nil {
-		return nil, err
-	}
-	each := make(Buffers[T], len(g.queues))
-	for i, q := range g.queues {
-		var err error
-		if each[i], err = alloc(q, length(i)); err != nil {
-			return nil, errors.Join(err, each.Free())
-		}
-	}
-	return each, nil
-}
-
-// Free frees every buffer, and returns all their errors.
-func (each Buffers[T]) Free() (err error) {
-	for _, b := range each {
-		err = errors.Join(err, b.Free())
-	}
-	return err
-}
-
 // Array is elements of type T, divided among the devices of a group. It may be used with any group that has the same
 // devices in the same order. In a World, each rank holds only the parts of its own devices.
 type Array[T any] struct {

@@ -158,7 +158,7 @@ func (g *Group) barrier(between func() error) error {
 }
 
 // Sync blocks until the work submitted so far to each of this rank's queues is complete, or ctx ends. It reports every
-// queue that has failed. Cancelling leaves the work running.
+// queue that has failed, or else a [Send] that another rank has refused. Cancelling leaves the work running.
 func (g *Group) Sync(ctx context.Context) error {
 	if g == nil || len(g.queues) == 0 {
 		return wrap("group.Sync", errNilGroup)
@@ -170,6 +170,9 @@ func (g *Group) Sync(ctx context.Context) error {
 		if err != nil && (g.world != nil || !errors.Is(err, devmgr.ErrQueueFailed)) {
 			break // the other queues would say the same
 		}
+	}
+	if failures == nil && g.world != nil {
+		failures = g.world.takeRefusal()
 	}
 	g.tellRanks(failures)
 	return wrap("group.Sync", failures)

@@ -2,9 +2,9 @@ package group
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"slices"
 	"sync/atomic"
 
@@ -21,15 +21,39 @@ var callNewRouting builtin.Call = "group.NewRouting"
 //
 // It may be used with any group that has the same devices in the same order, and from any goroutine.
 type Routing struct {
-	devices      []*devmgr.Device
 	first, parts int // as Group.Parts gives them
-	// counts has a row for each sending part of the whole group, and in that a count for each receiving part.
-	counts  []int64
-	lengths []int // of each device's source
-	// orders has the indices of each device's elements, sorted by their builtin.ClassOf.
-	orders Buffers[byte]
-	digest uint32 // of counts, by which ranks tell routings apart
-	freed  atomic.Bool
+	devices      []routedDevice
+	bundles      []*bundle
+	// flows are those with an end on this rank, by destination and then by sender.
+	flows []flow
+	name  string // tells the routing from a world's others, alike on every rank
+	freed atomic.Bool
+}
+
+// routedDevice is what a routing knows of one of this rank's devices.
+type routedDevice struct {
+	*devmgr.Device
+	bundle            *bundle
+	sources, arrivals int // in elements
+}
+
+// bundle is the devices from lo up to hi, which are parts of one card. The queue of the first does the work of them
+// all, in as many launches as one device would take. To other bundles they are a single sender.
+type bundle struct {
+	number int // among the routing's bundles
+	lo, hi int
+	order  builtin.Bytes // see builtin.Route
+	shares [builtin.Fan]builtin.Share
+	// These count the elements that stay in the bundle, that leave it, and that other bundles send to it.
+	staying, leaving, incoming int
+}
+
+// flow is the elements that go from a bundle to a part of another. Both are numbered as in the whole group, the bundle
+// by its first part.
+type flow struct {
+	from, to, count int
+	// These are its places among the sender's leaving elements, and among the receiver's incoming ones.
+	sentAt, receivedAt int
 }
 
 // NewRouting takes the destinations of each device's elements, numbered as by [Group.Parts]. It does not keep them. It
@@ -44,126 +68,186 @@ func NewRouting(g *Group, to []devmgr.Buffer[int32]) (*Routing, error) {
 	if err != nil {
 		return nil, g.conclude(callNewRouting, err)
 	}
-	r := &Routing{lengths: make([]int, len(g.queues)), orders: make(Buffers[byte], len(g.queues))}
-	r.first, r.parts = g.Parts()
-	r.counts = make([]int64, r.parts*r.parts)
-	for i := range g.queues {
-		r.devices = append(r.devices, g.device(i))
-	}
+	r := emptyRouting(g)
 	if err = r.count(g, to); g.world != nil && !errors.Is(err, devmgr.ErrQueueFailed) {
-		err = r.shareCounts(g, err)
+		err = r.tradeFlows(g, err)
 	}
 	if err != nil {
-		return nil, g.conclude(callNewRouting, errors.Join(err, r.orders.Free()))
+		return nil, g.conclude(callNewRouting, errors.Join(err, r.release()))
 	}
-	r.digest = crc32.ChecksumIEEE(bytesOf(r.counts))
+	r.placeFlows(g)
 	return r, nil
 }
 
-// count fills in this rank's orders and rows. Every device has its work before the first is waited for.
+func emptyRouting(g *Group) *Routing {
+	r := &Routing{devices: make([]routedDevice, len(g.queues))}
+	r.first, r.parts = g.Parts()
+	var b *bundle
+	for i := range g.queues {
+		if b == nil || g.card[i] != g.card[b.lo] || i-b.lo == builtin.Fan {
+			b = &bundle{number: len(r.bundles), lo: i}
+			r.bundles = append(r.bundles, b)
+		}
+		b.hi, r.devices[i] = i+1, routedDevice{Device: g.device(i), bundle: b}
+	}
+	return r
+}
+
+// join has the bundle's first queue follow the work submitted so far to the others.
+func (b *bundle) join(g *Group) (err error) {
+	for i := b.lo + 1; i < b.hi && err == nil; i++ {
+		err = g.queues[b.lo].After(g.queues[i])
+	}
+	return err
+}
+
+// fork is join the other way round.
+func (b *bundle) fork(g *Group) (err error) {
+	for i := b.lo + 1; i < b.hi && err == nil; i++ {
+		err = g.queues[i].After(g.queues[b.lo])
+	}
+	return err
+}
+
+// count orders each bundle's elements, and finds the flows from it. All have their work before the first is waited for.
 func (r *Routing) count(g *Group, to []devmgr.Buffer[int32]) (err error) {
 	if err := checkOwn(g, to, "destinations"); err != nil {
 		return err
 	}
-	starts, err := allocEach(g, devmgr.Alloc[int64], func(int) int { return r.parts + 2 })
-	defer func() { err = errors.Join(err, starts.Free()) }()
-	for i := 0; i < len(to) && err == nil; i++ {
-		n := to[i].Len()
-		r.lengths[i] = n
-		if r.orders[i], err = devmgr.Alloc[byte](g.queues[i], n*builtin.IndexSize(n)); err == nil && n != 0 {
-			err = builtin.Route(g.queues[i], &callNewRouting, r.orders[i], starts[i], to[i], r.first+i)
-		}
+	for i := range to {
+		r.devices[i].sources = to[i].Len()
 	}
-	for i := 0; i < len(to) && err == nil; i++ {
-		if to[i].Len() != 0 {
-			err = r.readRow(g.queues[i], i, starts[i], to[i])
+	ends := make(Buffers[int64], len(r.bundles))
+	defer func() { err = errors.Join(err, ends.Free()) }()
+	for k := 0; k < len(ends) && err == nil; k++ {
+		ends[k], err = r.sort(g, r.bundles[k], to)
+	}
+	for k := 0; k < len(ends) && err == nil; k++ {
+		if ends[k].Len() != 0 {
+			err = r.readFlows(g, r.bundles[k], ends[k], to)
 		}
 	}
 	return err
 }
 
-func (r *Routing) readRow(q *devmgr.Queue, i int, onDevice devmgr.Buffer[int64], to devmgr.Buffer[int32]) error {
-	own, starts := r.first+i, make([]int64, onDevice.Len())
-	if err := devmgr.Download(q, starts, onDevice); err != nil {
+func (r *Routing) sourcesOf(b *bundle) (n int) {
+	for _, d := range r.devices[b.lo:b.hi] {
+		n += d.sources
+	}
+	return n
+}
+
+// sort submits a bundle's builtin.Route, unless it has no elements. The caller frees the ends, even after an error.
+func (r *Routing) sort(g *Group, b *bundle, to []devmgr.Buffer[int32]) (ends devmgr.Buffer[int64], err error) {
+	q, n := g.queues[b.lo], r.sourcesOf(b)
+	if n == 0 {
+		return ends, nil
+	}
+	if b.order, err = devmgr.Alloc[byte](q, n*builtin.IndexSize(n)); err == nil {
+		ends, err = devmgr.Alloc[int64](q, r.parts+1)
+	}
+	if err == nil {
+		err = b.join(g)
+	}
+	if err != nil {
+		return ends, err
+	}
+	var own [builtin.Fan]devmgr.Buffer[int32]
+	copy(own[:], to[b.lo:b.hi])
+	return ends, builtin.Route(q, &callNewRouting, b.order, ends, &own, r.first+b.lo)
+}
+
+func (r *Routing) readFlows(g *Group, b *bundle, onDevice devmgr.Buffer[int64], to []devmgr.Buffer[int32]) error {
+	ends := make([]int64, onDevice.Len())
+	if err := devmgr.Download(g.queues[b.lo], ends, onDevice); err != nil {
 		return err
 	}
-	if starts[r.parts+1] != int64(to.Len()) {
-		parts := make([]int32, to.Len())
-		if err := devmgr.Download(q, parts, to); err != nil {
-			return err
-		}
-		at := max(0, slices.IndexFunc(parts, func(part int32) bool { return int(part) >= r.parts }))
-		return errclass.Invalidf("element %d of part %d goes to part %d, and the group has %d parts",
-			at, own, parts[at], r.parts)
+	if ends[r.parts] != int64(r.sourcesOf(b)) {
+		return r.findStray(g, b, to)
 	}
-	for part := range r.parts {
-		class := builtin.ClassOf(part, own, r.parts)
-		r.counts[own*r.parts+part] = starts[class+1] - starts[class]
+	from, start := r.first+b.lo, 0
+	for class, end := range ends[:r.parts] {
+		count := int(end) - start
+		if class < b.hi-b.lo {
+			b.shares[class] = builtin.Share{Own: int64(count), Ordered: int64(start)}
+			r.devices[b.lo+class].arrivals = count
+			b.staying += count
+		} else if count != 0 {
+			r.flows = append(r.flows, flow{from: from, to: (from + class) % r.parts, count: count, sentAt: b.leaving})
+			b.leaving += count
+		}
+		start = int(end)
 	}
 	return nil
 }
 
-// refusalClasses are those that one rank's refusal keeps on the others. The last stands for any other.
-var refusalClasses = []error{devmgr.ErrOutOfMemory, devmgr.ErrFreed, devmgr.ErrClosed, devmgr.ErrInvalid}
-
-// shareCounts gives every rank the rows of the others, or else the refusal of the first that has one.
-func (r *Routing) shareCounts(g *Group, refusal error) error {
-	var own []byte // the class of the refusal, and then its text
-	if refusal != nil {
-		class := slices.IndexFunc(refusalClasses, func(class error) bool {
-			return errors.Is(refusal, class) || errors.Is(class, devmgr.ErrInvalid)
-		})
-		own = append([]byte{byte(class)}, refusal.Error()...)
-	}
-	err := g.block(job.Call{Name: string(callNewRouting)}, func(t *job.Turn) error {
-		lengths, err := t.Gather(len(own))
-		if err != nil {
+// findStray names a bundle's first destination that is out of range.
+func (r *Routing) findStray(g *Group, b *bundle, to []devmgr.Buffer[int32]) error {
+	for i := b.lo; i < b.hi; i++ {
+		parts := make([]int32, to[i].Len())
+		if err := devmgr.Download(g.queues[i], parts, to[i]); err != nil {
 			return err
 		}
-		refuser := slices.IndexFunc(lengths, func(n int) bool { return n != 0 })
-		if refuser < 0 {
-			return t.Share(bytesOf(r.counts), func(rank int) int { return 8 * r.parts * g.world.firstParts[rank] })
+		if at := slices.IndexFunc(parts, func(part int32) bool { return int(part) >= r.parts }); at >= 0 {
+			return errclass.Invalidf("element %d of part %d goes to part %d, and the group has %d parts",
+				at, r.first+i, parts[at], r.parts)
 		}
-		text := make([]byte, lengths[refuser])
-		copy(text, own)
-		err = t.Share(text, func(rank int) int { return min(max(rank-refuser, 0), 1) * len(text) })
-		if err == nil && refusal == nil {
-			refusal = errclass.New(refusalClasses[text[0]], fmt.Sprintf("on rank %d: %s", refuser, text[1:]))
+	}
+	return errclass.Invalidf("the destinations changed during the call")
+}
+
+// tradeFlows tells other ranks of the flows to their parts, and adds those to this rank's, unless any rank refuses.
+func (r *Routing) tradeFlows(g *Group, refusal error) error {
+	if err := g.queues[0].Sync(context.Background()); err != nil {
+		return err
+	}
+	refusal = cmp.Or(g.world.takeRefusal(), refusal)
+	var letters []job.Letter
+	for _, f := range r.flows {
+		if _, own := g.local(f.to); !own {
+			numbers := [...]int64{int64(f.from), int64(f.to), int64(f.count)}
+			letters = append(letters, job.Letter{Rank: int64(g.world.rankOf(f.to)), Numbers: numbers})
+		}
+	}
+	err := g.block(job.Call{Name: string(callNewRouting)}, func(t *job.Turn) (err error) {
+		if refusal, err = agree(t, refusal); refusal != nil || err != nil {
+			return err
+		}
+		r.name = fmt.Sprintf("routing %d of world %q", g.world.routings.Add(1), g.world.queue)
+		letters, err = t.Deliver(letters)
+		for _, l := range letters {
+			r.flows = append(r.flows, flow{from: int(l.Numbers[0]), to: int(l.Numbers[1]), count: int(l.Numbers[2])})
 		}
 		return err
 	})
 	return cmp.Or(err, refusal)
 }
 
-// checkOwn refuses buffers that are not one on each device, in its own memory.
-func checkOwn[T any](g *Group, each []devmgr.Buffer[T], what string) error {
-	if len(each) != len(g.queues) {
-		return errclass.Invalidf("the %s: there are %d buffers for %d devices", what, len(each), len(g.queues))
-	}
-	for i, b := range each {
-		if d := b.Device(); d != nil && d != g.device(i) {
-			return errclass.Invalidf("the %s: buffer %d is on %s, and must be on %s", what, i, d, g.device(i))
+// placeFlows lays out what arrives at each bundle.
+func (r *Routing) placeFlows(g *Group) {
+	slices.SortFunc(r.flows, func(a, b flow) int { return cmp.Or(a.to-b.to, a.from-b.from) })
+	for k, f := range r.flows {
+		i, arrives := g.local(f.to)
+		if !arrives {
+			continue
 		}
-		if err := builtin.Check(g.device(i), b, b.Len()); err != nil {
-			return fmt.Errorf("the %s: buffer %d: %w", what, i, err)
+		b := r.devices[i].bundle
+		r.flows[k].receivedAt = b.incoming
+		b.incoming += f.count
+		r.devices[i].arrivals += f.count
+		if f.from < f.to {
+			b.shares[i-b.lo].Earlier += int64(f.count)
 		}
 	}
-	return nil
 }
-
-// between counts the elements that go from one part of the whole group to another.
-func (r *Routing) between(from, to int) int { return int(r.counts[from*r.parts+to]) }
 
 // Arrivals counts the elements that Send delivers to this rank's device i, those that stay there included. It is 0 if
 // there is no such device.
-func (r *Routing) Arrivals(i int) (n int) {
+func (r *Routing) Arrivals(i int) int {
 	if r == nil || i < 0 || i >= len(r.devices) {
 		return 0
 	}
-	for from := range r.parts {
-		n += r.between(from, r.first+i)
-	}
-	return n
+	return r.devices[i].arrivals
 }
 
 // Free releases the routing's memory. It is safe while sends still use it, and does nothing to a nil routing.
@@ -175,16 +259,20 @@ func (r *Routing) Free() error {
 	if r.freed.Swap(true) {
 		return wrap(call, errRoutingFreed)
 	}
-	return wrap(call, r.orders.Free())
+	return wrap(call, r.release())
+}
+
+func (r *Routing) release() (err error) {
+	for _, b := range r.bundles {
+		err = errors.Join(err, b.order.Free())
+	}
+	return err
 }
 
 var errRoutingFreed = errclass.New(devmgr.ErrFreed, "the routing has been freed")
 
 func (r *Routing) check(g *Group) error {
-	first, parts := g.Parts()
-	switch err := g.check(); {
-	case err != nil:
-		return err
+	switch first, parts := g.Parts(); {
 	case r == nil || r.devices == nil:
 		return errclass.Invalidf("the routing is nil, or was not made by NewRouting")
 	case r.freed.Load():
@@ -193,8 +281,9 @@ func (r *Routing) check(g *Group) error {
 		return errclass.Invalidf("the routing was made for a group with other parts")
 	}
 	for i, d := range r.devices {
-		if d != g.device(i) {
-			return errclass.Invalidf("part %d of the routing is on %s, and that queue of the group on %s", i, d, g.device(i))
+		if d.Device != g.device(i) {
+			return errclass.Invalidf("part %d of the routing is on %s, and that queue of the group on %s",
+				i, d.Device, g.device(i))
 		}
 	}
 	return nil

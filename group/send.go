@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/internal/builtin"
@@ -18,139 +17,150 @@ var callSend builtin.Call = "group.Send"
 //
 // Src[i] has an element for each of device i's destinations. Dst[i] has room for at least [Routing.Arrivals], and the
 // rest of it is left alone. They do not overlap. Send works in the queues' order while the caller goes on, and may be
-// captured. A call that is refused changes nothing. In a World it does not wait to hear whether other ranks refuse it,
-// so if only some do, every rank's queues fail with the cause.
+// captured.
+//
+// A call that any rank refuses changes nothing on any, and the group goes on working. A rank that refuses returns the
+// error. Since Send waits for no other rank, the rest have it from their next [Group.Sync] or NewRouting, and no Send
+// delivers until they have. So a program that means to recover calls Sync whenever Send returns nil.
 func Send[T any](g *Group, r *Routing, dst, src []devmgr.Buffer[T]) error {
 	defer g.region(callSend).End()
+	if err := g.check(); err != nil {
+		return g.conclude(callSend, err)
+	}
+	s := sending{Routing: r, size: max(sizeOf[T](), 1)}
+	if g.world != nil {
+		s.vote, s.detail = &vote{world: g.world}, fmt.Sprintf("of elements of %d bytes", s.size)
+		if r != nil {
+			s.detail += ", by " + r.name
+		}
+	}
 	err := checkSend(g, r, dst, src)
 	if err == nil {
-		s := sending{Routing: r, size: sizeOf[T]()}
-		for i := range dst {
-			s.dst, s.src = append(s.dst, devmgr.Cast[byte](dst[i])), append(s.src, devmgr.Cast[byte](src[i]))
+		s.ends = make([]bundleEnds, len(r.bundles))
+		for k, b := range r.bundles {
+			for i := b.lo; i < b.hi; i++ {
+				s.ends[k].deliver.Dst[i-b.lo] = devmgr.Cast[byte](dst[i].Slice(0, r.Arrivals(i)))
+				s.ends[k].deliver.Src[i-b.lo] = devmgr.Cast[byte](src[i])
+			}
 		}
 		err = s.run(g)
+	}
+	if err != nil && g.world != nil {
+		err = s.vote.refuse(g, messaging{call: &callSend, detail: s.detail}, err)
 	}
 	return g.conclude(callSend, err)
 }
 
 func checkSend[T any](g *Group, r *Routing, dst, src []devmgr.Buffer[T]) error {
-	if err := r.check(g); err != nil {
+	if err := cmp.Or(r.check(g), checkOwn(g, src, "source"), checkOwn(g, dst, "destination")); err != nil {
 		return err
 	}
-	if err := cmp.Or(checkOwn(g, src, "source"), checkOwn(g, dst, "destination")); err != nil {
-		return err
-	}
-	for i := range dst {
-		switch err := builtin.CheckWritable(g.device(i), dst[i], dst[i].Len()); {
+	for i, d := range r.devices {
+		switch err := builtin.CheckWritable(d.Device, dst[i], dst[i].Len()); {
 		case err != nil:
 			return fmt.Errorf("the destination: buffer %d: %w", i, err)
-		case src[i].Len() != r.lengths[i]:
-			return errclass.Invalidf("source %d has %d elements, and the routing is for %d", i, src[i].Len(), r.lengths[i])
-		case dst[i].Len() < r.Arrivals(i):
-			return errclass.Invalidf("destination %d has %d elements, and %d arrive there", i, dst[i].Len(), r.Arrivals(i))
-		case engine.Of(dst[i].Slice(0, r.Arrivals(i))).Overlaps(engine.Of(src[i])):
+		case src[i].Len() != d.sources:
+			return errclass.Invalidf("source %d has %d elements, and the routing is for %d", i, src[i].Len(), d.sources)
+		case dst[i].Len() < d.arrivals:
+			return errclass.Invalidf("destination %d has %d elements, and %d arrive there", i, dst[i].Len(), d.arrivals)
+		case engine.Of(dst[i].Slice(0, d.arrivals)).Overlaps(engine.Of(src[i])):
 			return errclass.Invalidf("source %d and its destination overlap", i)
 		}
 	}
 	return nil
 }
 
-// sending is one call of Send. Each device gathers what stays on it straight into its destination, and packs what
-// leaves for the transport.
+// sending is one call of Send. Each bundle packs what leaves it, a transport carries that to the inboxes of the others,
+// and a last launch fills the bundle's destinations from its sources and its inbox. Nothing else writes to them, so one
+// word can call the whole of it off. Within one card, that launch is all there is.
 type sending struct {
 	*Routing
-	size             int // of an element
-	dst, src, packed Buffers[byte]
+	size int          // of an element
+	ends []bundleEnds // for each bundle
+	// These are set only in a world.
+	vote   *vote
+	detail string
 }
 
+// bundleEnds is a bundle's launches before the transport and after it. They own their scratch memory.
+type bundleEnds struct{ pack, deliver builtin.Delivery }
+
+func (e *bundleEnds) packed() builtin.Bytes { return e.pack.Dst[0] }
+
 func (s *sending) run(g *Group) (err error) {
+	var t *transport
+	defer func() {
+		for k := range s.ends {
+			e := &s.ends[k]
+			err = errors.Join(err, e.packed().Free(), e.deliver.Inbox.Free(), e.deliver.Refused.Free())
+		}
+		err = errors.Join(err, t.free())
+	}()
 	// All the memory and kernels come first, so that a lack of them changes nothing.
-	if s.packed, err = allocEach(g, devmgr.Alloc[byte], func(i int) int { return s.leaving(i) * s.size }); err != nil {
-		return err
+	for k := 0; k < len(s.ends) && err == nil; k++ {
+		err = s.prepare(g, s.bundles[k], &s.ends[k])
 	}
-	defer func() { err = errors.Join(err, s.packed.Free()) }()
-	parcels, staying := s.parcels(g)
-	packs, stays := make([]builtin.Gather, len(s.src)), make([]builtin.Gather, len(s.src))
-	for i := range s.src {
-		if packs[i], err = s.gather(i, s.packed[i], 0); err != nil {
-			return err
-		}
-		if stays[i], err = s.gather(i, staying[i], s.leaving(i)); err != nil {
-			return err
+	if err == nil && (g.world != nil || len(s.flows) != 0) {
+		t, err = newTransport(g, callSend, s.detail, s.parcels(g))
+		t.vote = s.vote
+	}
+	for k := 0; k < len(s.ends) && err == nil; k++ {
+		if err = s.bundles[k].join(g); err == nil {
+			err = s.ends[k].pack.Launch(g.queues[s.bundles[k].lo])
 		}
 	}
-	var detail string
-	if g.world != nil {
-		detail = fmt.Sprintf("of elements of %d bytes, by routing %08x", s.size, s.digest)
-	}
-	t, err := newTransport(g, callSend, detail, parcels)
-	defer func() { err = errors.Join(err, t.free()) }()
-	if err == nil {
-		err = launchEach(g, packs)
-	}
-	if err == nil {
+	if err == nil && t != nil {
 		err = t.run(g, &callSend)
 	}
 	if err != nil {
 		return err
 	}
-	return g.failHalfDone(launchEach(g, stays))
-}
-
-func launchEach(g *Group, gathers []builtin.Gather) (err error) {
-	for i := 0; i < len(gathers) && err == nil; i++ {
-		if gathers[i] != (builtin.Gather{}) {
-			err = gathers[i].Launch(g.queues[i])
+	for k := 0; k < len(s.ends) && err == nil; k++ {
+		if err = s.ends[k].deliver.Launch(g.queues[s.bundles[k].lo]); err == nil {
+			err = s.bundles[k].fork(g)
 		}
 	}
-	return err
+	return g.failHalfDone(err)
 }
 
-// leaving counts the elements that go from device i to other parts.
-func (s *sending) leaving(i int) (n int) {
-	own := s.first + i
-	for to := range s.parts {
-		n += s.between(own, to)
+func (s *sending) prepare(g *Group, b *bundle, e *bundleEnds) (err error) {
+	q := g.queues[b.lo]
+	if err := g.cores[b.lo].CheckCommand(); err != nil {
+		return err
 	}
-	return n - s.between(own, own)
+	e.pack.Src, e.pack.Order = e.deliver.Src, b.order
+	e.pack.Shares[0] = builtin.Share{Own: int64(b.leaving), Ordered: int64(b.staying)}
+	e.deliver.Shares, e.deliver.Order = b.shares, b.order
+	if e.pack.Dst[0], err = devmgr.Alloc[byte](q, b.leaving*s.size); err == nil {
+		e.deliver.Inbox, err = devmgr.Alloc[byte](q, b.incoming*s.size)
+	}
+	if err == nil && g.world != nil {
+		e.deliver.Refused, err = devmgr.Alloc[int32](q, 1)
+	}
+	if err != nil {
+		return err
+	}
+	return cmp.Or(e.pack.Prepare(q.Device(), &callSend, s.size), e.deliver.Prepare(q.Device(), &callSend, s.size))
 }
 
-// gather fills dst with device i's elements, from a place in their order on. It is the zero Gather if dst is empty.
-func (s *sending) gather(i int, dst builtin.Bytes, from int) (builtin.Gather, error) {
-	if dst.Len() == 0 {
-		return builtin.Gather{}, nil
-	}
-	indices := s.orders[i].Slice(from*builtin.IndexSize(s.lengths[i]), s.orders[i].Len())
-	return builtin.NewGather(s.devices[i], &callSend, s.size, dst, s.src[i], indices)
-}
-
-// parcels lists what travels to or from this rank's parts, and gives the places of the elements that stay on each.
-func (s *sending) parcels(g *Group) (parcels []parcel, staying Buffers[byte]) {
-	room, packed := slices.Clone(s.dst), slices.Clone(s.packed)
-	staying = make(Buffers[byte], len(room))
-	take := func(each Buffers[byte], part, n int) (taken builtin.Bytes) {
-		if i, own := g.local(part); own {
-			taken, each[i] = each[i].Slice(0, n*s.size), each[i].Slice(n*s.size, each[i].Len())
+// parcels lists what travels to or from this rank's bundles, whose first devices have the scratch memory.
+func (s *sending) parcels(g *Group) (parcels []parcel) {
+	for _, f := range s.flows {
+		p := parcel{to: f.to, from: f.from}
+		if i, leaves := g.local(f.from); leaves {
+			p.src = s.ends[s.devices[i].bundle.number].packed().Slice(f.sentAt*s.size, (f.sentAt+f.count)*s.size)
 		}
-		return taken
-	}
-	for from := range s.parts {
-		i, leaves := g.local(from)
-		// Another rank's part matters only for what it sends here. Either way the order is that of builtin.ClassOf.
-		first, count := s.first, len(room)
-		if leaves {
-			first, count = from+1, s.parts
+		if i, arrives := g.local(f.to); arrives {
+			b := s.devices[i].bundle
+			p.to = s.first + b.lo
+			p.dst = s.ends[b.number].deliver.Inbox.Slice(f.receivedAt*s.size, (f.receivedAt+f.count)*s.size)
 		}
-		for step := range count {
-			to := (first + step) % s.parts
-			switch n := s.between(from, to); {
-			case n == 0:
-			case to == from:
-				staying[i] = take(room, to, n)
-			default:
-				parcels = append(parcels, parcel{to: to, from: from, dst: take(room, to, n), src: take(packed, from, n)})
-			}
-		}
+		parcels = append(parcels, p)
 	}
-	return parcels, staying
+	for k, b := range s.bundles {
+		parcels = append(parcels, parcel{
+			to: s.first + b.lo, from: fromRanks, dst: devmgr.Cast[byte](s.ends[k].deliver.Refused),
+		})
+	}
+	return parcels
 }

@@ -16,6 +16,9 @@ type parcel struct {
 	dst, src devmgr.Buffer[byte]
 }
 
+// fromRanks is the sender of a parcel that is one word, which is set to 0 if the transport's vote lets it go ahead.
+const fromRanks = -1
+
 // transport is a plan for carrying some parcels: within a card by a kernel, between cards by copies, and between ranks
 // through pinned memory and MPI. It can be run any number of times, by any group with the same parts, and captured.
 type transport struct {
@@ -24,6 +27,9 @@ type transport struct {
 	// staging has each device's pinned memory for the parcels that leave the rank or arrive at it.
 	staging            Buffers[byte]
 	outgoing, incoming crossings
+	// A transport that has a vote sends its messages only if that passes. Verdicts are the parcels that say so.
+	vote     *vote
+	verdicts []engine.View
 }
 
 // duty is what one device does in a transport. Each fetches the parcels that come from other cards. The first part of a
@@ -106,12 +112,16 @@ func (t *transport) addCrossings(g *Group, parcels []parcel) (err error) {
 		d, size := &t.duties[i], p.dst.Len()+p.src.Len()
 		place := room[i].Slice(0, size)
 		room[i], d.parts = room[i].Slice(size, room[i].Len()), withPart(d.parts, i)
-		if arrives {
-			d.arrivals, d.fillers = append(d.arrivals, parcel{dst: p.dst, src: place}), withPart(d.fillers, i)
-			t.incoming.add(g.world.rankOf(p.from), place)
-		} else {
+		if !arrives {
 			d.departures = append(d.departures, parcel{dst: place, src: p.src})
 			t.outgoing.add(g.world.rankOf(p.to), place)
+			continue
+		}
+		d.arrivals, d.fillers = append(d.arrivals, parcel{dst: p.dst, src: place}), withPart(d.fillers, i)
+		if p.from == fromRanks {
+			t.verdicts = append(t.verdicts, engine.Of(place))
+		} else {
+			t.incoming.add(g.world.rankOf(p.from), place)
 		}
 	}
 	// The first device's duty has the messages, whatever its own parcels are.
@@ -223,12 +233,16 @@ func copyParcels(q *devmgr.Queue, c copies[byte], parcels []parcel) (err error) 
 // crossRanks relies on the ordering of the pinned buffers to follow every device's departures, and to hold its
 // arrivals.
 func (t *transport) crossRanks(g *Group, call *builtin.Call, q *devmgr.Queue) error {
-	return g.message(q, messaging{
+	m := messaging{
 		call: call, detail: t.detail, reads: t.outgoing.views, writes: t.incoming.views,
 		run: func(turn *job.Turn, reads, writes [][]byte) error {
 			return turn.Transfer(t.outgoing.messages(reads), t.incoming.messages(writes))
 		},
-	})
+	}
+	if t.vote != nil {
+		m = t.vote.before(m, t.verdicts)
+	}
+	return g.message(q, m)
 }
 
 // await holds each of the group's queues until its parcels have arrived, so that its Sync takes them in.

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,7 +59,10 @@ type world struct {
 	*job.Channel
 	queue      string
 	firstParts []int // for each rank, the whole group's number for its first part; and then the number of parts
-	arrays     atomic.Int64
+	// These count what has been made, so that the ranks can tell them apart.
+	arrays, routings atomic.Int64
+	// unreported is another rank's refusal of a call that has returned nil on this one. See vote.
+	unreported atomic.Pointer[error]
 }
 
 func (w *world) rankOf(part int) int { return sort.SearchInts(w.firstParts, part+1) - 1 }
@@ -103,6 +107,15 @@ func (m *member) worldOf(g *Group, queue string) (*Group, error) {
 	}
 	m.worlds.Store(queue, g)
 	return g, nil
+}
+
+// Close leaves the job, and reports any refusal that the program has not heard of.
+func (m *member) Close() error {
+	err := m.Job.Close()
+	for _, known := range m.worlds.Range {
+		err = cmp.Or(err, known.(*Group).world.takeRefusal())
+	}
+	return err
 }
 
 // The methods below make a member a job.Host.

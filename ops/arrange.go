@@ -3,7 +3,6 @@ package ops
 import (
 	"errors"
 	"fmt"
-	"unsafe"
 
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/internal/builtin"
@@ -47,7 +46,7 @@ func sortByKey[K Number, V any](q *devmgr.Queue, keys devmgr.Buffer[K], values d
 	if err != nil {
 		return err
 	}
-	return sorter.Sort(q, pairs, bitsIn[K](), false)
+	return sorter.Sort(q, pairs, false)
 }
 
 // sortByIndices moves each value once, after the keys are in order.
@@ -66,7 +65,7 @@ func sortByIndices[K Number](q *devmgr.Queue, pairs builtin.Pairs, n int) (err e
 	}
 	sorter, err := builtin.NewSorter[K](q.Device(), &callSort, builtin.IndexSize(n))
 	if err == nil {
-		err = sorter.Sort(q, builtin.Pairs{Keys: pairs.Keys, Values: indices}, bitsIn[K](), true)
+		err = sorter.Sort(q, builtin.Pairs{Keys: pairs.Keys, Values: indices}, true)
 	}
 	if err == nil {
 		err = gather.Launch(q)
@@ -76,8 +75,6 @@ func sortByIndices[K Number](q *devmgr.Queue, pairs builtin.Pairs, n int) (err e
 	}
 	return devmgr.Copy(q, pairs.Values, moved)
 }
-
-func bitsIn[K Number]() int { return 8 * int(unsafe.Sizeof(K(0))) }
 
 // Select packs into dst, in order, the elements whose flag is not 0. Count has one element.
 //

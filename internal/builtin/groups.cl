@@ -12,6 +12,14 @@
 #define GROUP_KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 #define FOR_MY(lane, count) for (int lane = get_local_id(0); lane < (count); lane += GROUP)
 
+// A kernel cannot take an array of buffers, so one that serves several parts of a card has parameters for each. Their
+// elements are numbered end to end, and Starts has the first of each part and then the number of them all.
+#define FAN 8
+#define EACH(f) f(0) f(1) f(2) f(3) f(4) f(5) f(6) f(7)
+typedef struct {
+    long of[FAN + 1];
+} Starts;
+
 // A CPU has groups of one item, and its compiler would take seconds longer over barriers and unrolled loops.
 #if GROUP > 1
 #define MEET barrier(CLK_LOCAL_MEM_FENCE)

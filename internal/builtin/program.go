@@ -59,8 +59,11 @@ func variantFor[T Number](d *devmgr.Device) variant {
 func groupOf(d *devmgr.Device) int { return groupFor(d.Info()) }
 
 // moving gives v the widest words that elements of a size divide into, and that the buffers are aligned to.
-func (v variant) moving(size int, a, b Bytes) variant {
-	all := int64(size) | engine.Of(a).Offset() | engine.Of(b).Offset() | 8
+func (v variant) moving(size int, buffers ...Bytes) variant {
+	all := int64(size) | 8
+	for _, b := range buffers {
+		all |= engine.Of(b).Offset()
+	}
 	v.wordSize = int(all & -all)
 	v.words = size / v.wordSize
 	return v

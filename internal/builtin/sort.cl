@@ -80,11 +80,13 @@ static inline uint alike(uint digit, local uchar *shown) {
 }
 #endif
 
-// The tile is sorted in local memory first, so that neighbouring items write neighbouring elements.
+// The tile is sorted in local memory first, so that neighbouring items write neighbouring elements. If offsets is NULL
+// there are only a few tiles, and the group counts the digits of them all itself.
 SCATTER {
     local union {
         BITS keys[TILE];
         WORD values[TILE];
+        uint seen[2][DIGITS]; // in the earlier tiles, and in the rest
     } sorted;
     local ushort before[TEAMS][DIGITS];
     local long shifts[DIGITS]; // from a place in the sorted tile to one in the whole
@@ -95,11 +97,22 @@ SCATTER {
     const int first = team * TEAM * ITEMS + me % TEAM;
 
     BITS key[ITEMS];
+    FOR_MY(digit, DIGITS) sorted.seen[0][digit] = sorted.seen[1][digit] = 0;
+    MEET;
+    for (int at = me; !offsets && at < n; at += TILE) {
+        UNROLLED for (int k = 0; k < ITEMS; k++) key[k] = at + k * GROUP < n ? keys[at + k * GROUP] : 0;
+        UNROLLED for (int k = 0; k < ITEMS; k++) {
+            if (at + k * GROUP < n) atomic_inc(&sorted.seen[at >= start][digit_of(key[k], shift)]);
+        }
+    }
+    MEET;
+
     UNROLLED for (int k = 0; k < ITEMS; k++) key[k] = first + k * TEAM < length ? keys[start + first + k * TEAM] : 0;
     FOR_MY(digit, DIGITS) {
         UNROLLED for (int t = 0; t < TEAMS; t++) before[t][digit] = 0;
-        shifts[digit] = offsets[digit * tiles + tile];
-        TERM(sums, digit) = totals[digit] << 16; // one sum serves the whole and, in its low bits, the tile
+        const long total = offsets ? totals[digit] : sorted.seen[0][digit] + sorted.seen[1][digit];
+        shifts[digit] = offsets ? offsets[digit * tiles + tile] : sorted.seen[0][digit];
+        TERM(sums, digit) = total << 16; // one sum serves the whole and, in its low bits, the tile
     }
     MEET;
 

@@ -17,6 +17,8 @@ const (
 	// A larger tile writes longer runs of each digit, so a GPU that has the local memory for it takes a wider group.
 	// Its items hold less, or their registers would leave room for only one group on a multiprocessor.
 	wideGroup, wideItemBytes, wideLocalMemory = 512, 48, 40 << 10
+	// Up to fewTiles, each group of a GPU counts all the keys for itself, which takes less time than two more launches.
+	fewTiles = 8
 )
 
 var (
@@ -68,47 +70,53 @@ func IndexSize(n int) int {
 	return 4
 }
 
-// Sort orders pairs, of which there is at least one, by so many low bits of their keys. With indices set, each key's
-// value is its index, whatever the values held. Running out of memory changes nothing.
-func (s Sorter) Sort(q *devmgr.Queue, pairs Pairs, bits int, indices bool) (err error) {
-	n := pairs.Keys.Len() / s.numberSize
-	tiles := s.tiles(n)
+// Sort orders pairs, of which there is at least one. With indices set, each key's value is its index, whatever the
+// values held. Running out of memory changes nothing.
+func (s Sorter) Sort(q *devmgr.Queue, pairs Pairs, indices bool) (err error) {
 	var spare Pairs
-	table, err := devmgr.Alloc[int64](q, digits*(tiles+1))
-	if err == nil {
-		spare.Keys, err = devmgr.Alloc[byte](q, pairs.Keys.Len())
-	}
-	if err == nil {
+	if spare.Keys, err = devmgr.Alloc[byte](q, pairs.Keys.Len()); err == nil {
 		spare.Values, err = devmgr.Alloc[byte](q, pairs.Values.Len())
 	}
-	from, to := pairs, spare
-	for shift := 0; shift < bits && err == nil; shift += digitBits {
-		if indices && shift == 0 {
-			err = s.pass(q, to, Pairs{Keys: from.Keys}, table, shift)
-		} else {
-			err = s.pass(q, to, from, table, shift)
-		}
-		from, to = to, from
+	if err == nil {
+		err = s.sortDigits(q, pairs, spare, 8*s.numberSize/digitBits, indices)
 	}
-	if err == nil && from != pairs {
-		err = errors.Join(devmgr.Copy(q, pairs.Keys, from.Keys), devmgr.Copy(q, pairs.Values, from.Values))
-	}
-	return errors.Join(err, spare.Values.Free(), spare.Keys.Free(), table.Free())
+	return errors.Join(err, spare.Values.Free(), spare.Keys.Free())
 }
 
-// pass orders the pairs by one digit.
-func (s Sorter) pass(q *devmgr.Queue, to, from Pairs, table devmgr.Buffer[int64], shift int) error {
+// sortDigits orders pairs by so many low digits of their keys. Each digit moves them to the other buffers, so an odd
+// number leaves them in spare.
+func (s Sorter) sortDigits(q *devmgr.Queue, pairs, spare Pairs, count int, indices bool) (err error) {
+	var table devmgr.Buffer[int64]
+	if tiles := s.tiles(pairs.Keys.Len() / s.numberSize); s.group == 1 || tiles > fewTiles {
+		table, err = devmgr.Alloc[int64](q, digits*(tiles+1))
+	}
+	for digit := 0; digit < count && err == nil; digit++ {
+		from := pairs
+		if indices && digit == 0 {
+			from.Values = Bytes{}
+		}
+		err = s.pass(q, spare, from, table, digit*digitBits)
+		pairs, spare = spare, pairs
+	}
+	return errors.Join(err, table.Free())
+}
+
+// pass orders the pairs by one digit. With no table, it is a single launch.
+func (s Sorter) pass(q *devmgr.Queue, to, from Pairs, table devmgr.Buffer[int64], shift int) (err error) {
 	n := from.Keys.Len() / s.numberSize
-	tiles, totals, counts := s.tiles(n), table.Slice(0, digits), table.Slice(digits, table.Len())
-	err := q.Launch(s.kernels[0], s.groups(tiles), counts, from.Keys, int64(n), int32(shift))
-	if err == nil {
-		err = q.Launch(s.kernels[1], s.groups(digits), counts, totals, int64(tiles))
+	tiles := s.tiles(n)
+	var totals, counts devmgr.Buffer[int64]
+	if table.Len() != 0 {
+		totals, counts = table.Slice(0, digits), table.Slice(digits, table.Len())
+		if err = q.Launch(s.kernels[0], s.groups(tiles), counts, from.Keys, int64(n), int32(shift)); err == nil {
+			err = q.Launch(s.kernels[1], s.groups(digits), counts, totals, int64(tiles))
+		}
 	}
-	if err == nil {
-		err = q.Launch(s.kernels[2], s.groups(tiles), to.Keys, to.Values, from.Keys, from.Values, counts, totals,
-			int64(n), int32(shift))
+	if err != nil {
+		return err
 	}
-	return err
+	return q.Launch(s.kernels[2], s.groups(tiles), to.Keys, to.Values, from.Keys, from.Values, counts, totals,
+		int64(n), int32(shift))
 }
 
 // The rest of this file is the kernels of sort.cl and offsets.cl, for host devices.

@@ -13,24 +13,23 @@ var text string
 
 // source has the kernels of lj.cl, which explains them, and their twins for host devices.
 var source = devmgr.Source{Name: "lj.cl", OpenCL: text, Go: map[string]devmgr.GoKernel{
-	"locate": devmgr.GoFunc(locate), "key": devmgr.GoFunc(key), "edge": devmgr.GoFunc(edge),
-	"list": devmgr.GoFunc(list), "kick": devmgr.GoFunc(kick), "drift": devmgr.GoFunc(drift),
+	"locate": devmgr.GoFunc(locate), "address": devmgr.GoFunc(address), "list": devmgr.GoFunc(list),
+	"advance": devmgr.GoFunc(advance),
 }}
 
 const (
 	cutoff      = 2.5
 	timeStep    = 0.005
 	energyUnits = 1 << 24
+	siteCopies  = 3
 )
 
-type atom struct {
+type atom struct{ X, V [3]float32 }
+
+type site struct {
 	X    [3]float32
-	ID   uint32
-	V    [3]float32
 	Cell uint32
 }
-
-type readAtoms = devmgr.Const[atom]
 
 type slab struct {
 	Side                 float32
@@ -39,58 +38,52 @@ type slab struct {
 
 func (s slab) wrapped(cell int32) int32 { return (cell + s.Cells) % s.Cells }
 func (s slab) owner(plane int32) int32  { return s.wrapped(plane) * s.Parts / s.Cells }
-func (s slab) plane(a atom) int32       { return int32(a.Cell) / (s.Cells * s.Cells) }
+func (s slab) plane(cell uint32) int32  { return int32(cell) / (s.Cells * s.Cells) }
 
-// holding picks the atoms among which a plane's are.
-func (s slab) holding(plane int32, own, below, above []atom) []atom {
-	switch {
-	case plane < s.Lo:
-		return below
-	case plane >= s.Hi:
-		return above
-	}
-	return own
-}
+// listed counts the cells that a part has lists for: its own, and a plane on either side.
+func (s slab) listed() int { return int((s.Hi - s.Lo + 2) * s.Cells * s.Cells) }
 
-func locate(p devmgr.Part, s slab, atoms []atom, to []int32) {
+func locate(p devmgr.Part, s slab, atoms []atom, cells []uint32, owners []int32) {
 	for i := p.Lo[0]; i < p.Hi[0]; i++ {
-		a := &atoms[i]
-		a.Cell = 0
+		x, cell := &atoms[i].X, int32(0)
 		for k := 2; k >= 0; k-- {
-			a.X[k] -= s.Side * float32(math.Floor(float64(a.X[k]/s.Side)))
-			a.Cell = a.Cell*uint32(s.Cells) + uint32(min(max(int32(a.X[k]/s.Side*float32(s.Cells)), 0), s.Cells-1))
+			x[k] -= s.Side * float32(math.Floor(float64(x[k]/s.Side)))
+			cell = cell*s.Cells + min(max(int32(x[k]/s.Side*float32(s.Cells)), 0), s.Cells-1)
 		}
-		to[i] = s.owner(s.plane(*a))
+		cells[i] = uint32(cell)
+		owners[i] = s.owner(s.plane(cells[i]))
 	}
 }
 
-func key(p devmgr.Part, _ slab, atoms readAtoms, keys []uint64) {
-	for i := p.Lo[0]; i < p.Hi[0]; i++ {
-		keys[i] = uint64(atoms[i].Cell)<<32 | uint64(atoms[i].ID)
+func copySite(copies []site, i int, a atom, cell uint32) {
+	for k := range siteCopies {
+		copies[siteCopies*i+k] = site{a.X, cell}
 	}
 }
 
-func edge(p devmgr.Part, s slab, atoms readAtoms, to []int32, up int32) {
-	last, beyond := s.Lo, s.Lo-1
-	if up != 0 {
-		last, beyond = s.Hi-1, s.Hi
-	}
-	for i := p.Lo[0]; i < p.Hi[0]; i++ {
-		if to[i] = -1; s.plane(atoms[i]) == last {
-			to[i] = s.owner(beyond)
-		}
-	}
-}
-
-func list(p devmgr.Part, s slab, lists [][2]int32, own readAtoms, _ int32, below readAtoms, _ int32,
-	above readAtoms, _ int32,
+func address(p devmgr.Part, s slab, atoms devmgr.Const[atom], cells devmgr.Const[uint32], copies []site,
+	readers []int32,
 ) {
+	for i := p.Lo[0]; i < p.Hi[0]; i++ {
+		plane := s.plane(cells[i])
+		own, below, above := s.owner(plane), s.owner(plane-1), s.owner(plane+1)
+		if above == own || above == below {
+			above = -1
+		}
+		if below == own {
+			below = -1
+		}
+		copy(readers[siteCopies*i:], []int32{own, below, above})
+		copySite(copies, i, atoms[i], cells[i])
+	}
+}
+
+func list(p devmgr.Part, s slab, lists [][2]int32, sites devmgr.Const[site], n int32) {
 	area := s.Cells * s.Cells
 	for i := int32(p.Lo[0]); i < int32(p.Hi[0]); i++ {
-		z := s.Lo - 1 + i/area
-		atoms, cell := s.holding(z, own, below, above), uint32(s.wrapped(z)*area+i%area)
+		cell := uint32(s.wrapped(s.Lo-1+i/area)*area + i%area)
 		for end := range uint32(2) {
-			lists[i][end] = int32(sort.Search(len(atoms), func(j int) bool { return atoms[j].Cell >= cell+end }))
+			lists[i][end] = int32(sort.Search(int(n), func(j int) bool { return sites[j].Cell >= cell+end }))
 		}
 	}
 }
@@ -108,19 +101,19 @@ func (s slab) nearest(d float32) float32 {
 	return d
 }
 
-func kick(p devmgr.Part, s slab, atoms []atom, below, above readAtoms, lists devmgr.Const[[2]int32], energies []int64) {
+func advance(p devmgr.Part, s slab, atoms []atom, cells devmgr.Const[uint32], copies []site, sites devmgr.Const[site],
+	lists devmgr.Const[[2]int32], energies []int64,
+) {
 	for i := p.Lo[0]; i < p.Hi[0]; i++ {
 		a := &atoms[i]
-		x, y := int32(a.Cell)%s.Cells, int32(a.Cell)/s.Cells%s.Cells
+		x, y, z := int32(cells[i])%s.Cells, int32(cells[i])/s.Cells%s.Cells, s.plane(cells[i])
 		var force [3]float32
 		var energy float32
 		for near := range int32(27) {
-			plane := s.plane(*a) + near/9 - 1
-			row := (plane-s.Lo+1)*s.Cells + s.wrapped(y+near/3%3-1)
-			list, others := lists[row*s.Cells+s.wrapped(x+near%3-1)], s.holding(plane, atoms, below, above)
-			for j := list[0]; j < list[1]; j++ {
-				b := &others[j].X
-				d := [3]float32{s.nearest(a.X[0] - b[0]), s.nearest(a.X[1] - b[1]), s.nearest(a.X[2] - b[2])}
+			row := (z-s.Lo+near/9)*s.Cells + s.wrapped(y+near/3%3-1)
+			list := lists[row*s.Cells+s.wrapped(x+near%3-1)]
+			for _, b := range sites[list[0]:list[1]] {
+				d := [3]float32{s.nearest(a.X[0] - b.X[0]), s.nearest(a.X[1] - b.X[1]), s.nearest(a.X[2] - b.X[2])}
 				r2 := d[0]*d[0] + d[1]*d[1] + d[2]*d[2]
 				if r2 >= cutoff*cutoff || r2 == 0 {
 					continue
@@ -136,15 +129,9 @@ func kick(p devmgr.Part, s slab, atoms []atom, below, above readAtoms, lists dev
 			now := a.V[k] + timeStep/2*force[k]
 			energy += now * now / 2
 			a.V[k] += timeStep * force[k]
+			a.X[k] += timeStep * a.V[k]
 		}
 		energies[i] = int64(energy * energyUnits)
-	}
-}
-
-func drift(p devmgr.Part, _ slab, atoms []atom) {
-	for i := p.Lo[0]; i < p.Hi[0]; i++ {
-		for k, v := range atoms[i].V {
-			atoms[i].X[k] += timeStep * v
-		}
+		copySite(copies, i, *a, cells[i])
 	}
 }

@@ -3,6 +3,7 @@ package lj
 import (
 	"math"
 
+	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/ops"
 )
 
@@ -30,12 +31,14 @@ func slabOf(size, part, parts int) slab {
 	return slab{Side: float32(side), Cells: int32(cells), Parts: int32(parts), Lo: start(part), Hi: start(part + 1)}
 }
 
-// lattice gives the atoms with ids from lo up to hi. An atom's velocity depends only on its id.
-func lattice(size, lo, hi int) []atom {
+// lattice gives a part its share of the atoms. An atom's velocity depends only on its number in the whole.
+func lattice(size, part, parts int) []atom {
+	lo, hi := devmgr.Divide(Atoms(size), part, parts)
 	corners := [4][3]float64{{0, 0, 0}, {0.5, 0.5, 0}, {0.5, 0, 0.5}, {0, 0.5, 0.5}}
 	atoms := make([]atom, 0, hi-lo)
 	for id := lo; id < hi; id++ {
-		a, random := atom{ID: uint32(id)}, ops.Philox([4]uint32{uint32(id)}, [2]uint32{})
+		var a atom
+		random := ops.Philox([4]uint32{uint32(id)}, [2]uint32{})
 		for k, unit := range [3]int{id / 4 % size, id / 4 / size % size, id / 4 / size / size} {
 			a.X[k] = float32((float64(unit) + corners[id%4][k] + 0.25) * spacing)
 			a.V[k] = (ops.Uniform(random[k]) - 0.5) * float32(math.Sqrt(12*temperature))

@@ -2,12 +2,16 @@
 
 typedef struct {
     float x[3];
-    uint id;
     float v[3]; // half a step behind x
-    uint cell;  // when the cells were last made
 } Atom;
 
-// A part has the planes of cells from lo up to hi.
+// A Site is as much of an atom as its neighbours need.
+typedef struct {
+    float x[3];
+    uint cell;
+} Site;
+
+// A part owns the planes of cells from lo up to hi.
 typedef struct {
     float side;
     int cells, parts, lo, hi;
@@ -16,70 +20,75 @@ typedef struct {
 #define CUTOFF 2.5f
 #define STEP 0.005f
 #define ENERGY_UNITS 16777216.0f
+#define COPIES 3
 
 int wrapped(int cell, Slab s) { return (cell + s.cells) % s.cells; }
 int owner(int plane, Slab s) { return wrapped(plane, s) * s.parts / s.cells; }
 
-// locate puts each atom back in the cube, and finds its cell and the part that has it.
-kernel void locate(Slab s, global Atom *atoms, global int *to) {
-    global Atom *a = atoms + get_global_id(0);
-    a->cell = 0;
-    for (int k = 2; k >= 0; k--) {
-        a->x[k] -= s.side * floor(a->x[k] / s.side);
-        a->cell = a->cell * s.cells + clamp((int)(a->x[k] / s.side * s.cells), 0, s.cells - 1);
-    }
-    to[get_global_id(0)] = owner(a->cell / (s.cells * s.cells), s);
-}
-
-// key orders a cell's atoms by their ids, so that forces are added in one order however the cube is divided.
-kernel void key(Slab s, global const Atom *atoms, global ulong *keys) {
+// locate puts each atom back in the cube, and finds its cell and the part that owns that.
+kernel void locate(Slab s, global Atom *atoms, global uint *cells, global int *owners) {
     const int i = get_global_id(0);
-    keys[i] = (ulong)atoms[i].cell << 32 | atoms[i].id;
+    uint cell = 0;
+    for (int k = 2; k >= 0; k--) {
+        const float x = atoms[i].x[k] - s.side * floor(atoms[i].x[k] / s.side);
+        atoms[i].x[k] = x;
+        cell = cell * s.cells + clamp((int)(x / s.side * s.cells), 0, s.cells - 1);
+    }
+    cells[i] = cell;
+    owners[i] = owner(cell / (s.cells * s.cells), s);
 }
 
-// edge sends the atoms of the top plane up, or those of the bottom plane down.
-kernel void edge(Slab s, global const Atom *atoms, global int *to, int up) {
-    const int i = get_global_id(0), plane = atoms[i].cell / (s.cells * s.cells);
-    to[i] = plane != (up ? s.hi - 1 : s.lo) ? -1 : owner(up ? s.hi : s.lo - 1, s);
+void copy_site(global Site *copies, Atom a, uint cell) {
+    const Site site = {{a.x[0], a.x[1], a.x[2]}, cell};
+    for (int k = 0; k < COPIES; k++) copies[COPIES * get_global_id(0) + k] = site;
 }
 
-int first_in(uint cell, global const Atom *atoms, int hi) {
-    int lo = 0;
+// address copies each atom's site for the owners of its plane, the one below and the one above. No part gets it twice.
+kernel void address(Slab s, global const Atom *atoms, global const uint *cells, global Site *copies,
+                    global int *readers) {
+    const long i = get_global_id(0);
+    const int plane = cells[i] / (s.cells * s.cells);
+    const int own = owner(plane, s), below = owner(plane - 1, s), above = owner(plane + 1, s);
+    readers[COPIES * i] = own;
+    readers[COPIES * i + 1] = below == own ? -1 : below;
+    readers[COPIES * i + 2] = above == own || above == below ? -1 : above;
+    copy_site(copies, atoms[i], cells[i]);
+}
+
+int first_in(uint cell, global const Site *sites, int n) {
+    int lo = 0, hi = n;
     while (lo < hi) {
-        const int middle = (lo + hi) / 2;
-        if (atoms[middle].cell < cell) lo = middle + 1;
+        const int middle = lo + (hi - lo) / 2;
+        if (sites[middle].cell < cell) lo = middle + 1;
         else hi = middle;
     }
     return lo;
 }
 
-// list finds the atoms of each cell, from the plane below the part to the one above it.
-kernel void list(Slab s, global int2 *lists, global const Atom *atoms, int n, global const Atom *below, int n_below,
-                 global const Atom *above, int n_above) {
-    const int i = get_global_id(0), area = s.cells * s.cells, z = s.lo - 1 + i / area;
-    const uint cell = wrapped(z, s) * area + i % area;
-    if (z < s.lo) atoms = below, n = n_below;
-    if (z >= s.hi) atoms = above, n = n_above;
-    lists[i] = (int2)(first_in(cell, atoms, n), first_in(cell + 1, atoms, n));
+// list finds the sites of each cell, from the plane below the part to the one above it.
+kernel void list(Slab s, global int2 *lists, global const Site *sites, int n) {
+    const int i = get_global_id(0), area = s.cells * s.cells;
+    const uint cell = wrapped(s.lo - 1 + i / area, s) * area + i % area;
+    lists[i] = (int2)(first_in(cell, sites, n), first_in(cell + 1, sites, n));
 }
 
 float potential(float r2) { return 4 / (r2 * r2 * r2) * (1 / (r2 * r2 * r2) - 1); }
 
-// kick adds the forces to the velocities. It notes each atom's energy as an integer, whose sum is exact in any order.
-kernel void kick(Slab s, global Atom *atoms, global const Atom *below, global const Atom *above,
-                 global const int2 *lists, global long *energies) {
-    const Atom a = atoms[get_global_id(0)];
-    const int x = a.cell % s.cells, y = a.cell / s.cells % s.cells, z = a.cell / (s.cells * s.cells);
+// advance moves each atom on by a step. It notes the atom's energy as an integer, whose sum is exact in any order.
+kernel void advance(Slab s, global Atom *atoms, global const uint *cells, global Site *copies, global const Site *sites,
+                    global const int2 *lists, global long *energies) {
+    const int i = get_global_id(0);
+    const int x = cells[i] % s.cells, y = cells[i] / s.cells % s.cells, z = cells[i] / (s.cells * s.cells);
     const float per_side = 1 / s.side;
+    Atom a = atoms[i];
     float force[3] = {0, 0, 0}, energy = 0;
     for (int near = 0; near < 27; near++) {
-        const int plane = z + near / 9 - 1, row = (plane - s.lo + 1) * s.cells + wrapped(y + near / 3 % 3 - 1, s);
+        const int row = (z - s.lo + near / 9) * s.cells + wrapped(y + near / 3 % 3 - 1, s);
         const int2 list = lists[row * s.cells + wrapped(x + near % 3 - 1, s)];
-        global const Atom *others = plane < s.lo ? below : plane >= s.hi ? above : atoms;
         for (int j = list.x; j < list.y; j++) {
             float d[3], r2 = 0;
             for (int k = 0; k < 3; k++) {
-                d[k] = a.x[k] - others[j].x[k];
+                d[k] = a.x[k] - sites[j].x[k];
                 d[k] -= s.side * rint(d[k] * per_side);
                 r2 += d[k] * d[k];
             }
@@ -92,11 +101,10 @@ kernel void kick(Slab s, global Atom *atoms, global const Atom *below, global co
     for (int k = 0; k < 3; k++) {
         const float now = a.v[k] + STEP / 2 * force[k];
         energy += now * now / 2;
-        atoms[get_global_id(0)].v[k] = a.v[k] + STEP * force[k];
+        a.v[k] += STEP * force[k];
+        a.x[k] += STEP * a.v[k];
     }
-    energies[get_global_id(0)] = (long)(energy * ENERGY_UNITS);
-}
-
-kernel void drift(Slab s, global Atom *atoms) {
-    for (int k = 0; k < 3; k++) atoms[get_global_id(0)].x[k] += STEP * atoms[get_global_id(0)].v[k];
+    atoms[i] = a;
+    energies[i] = (long)(energy * ENERGY_UNITS);
+    copy_site(copies, a, cells[i]);
 }
