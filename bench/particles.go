@@ -22,6 +22,7 @@ func particleExperiments() []experiment {
 			run: resizeAgainstCopying,
 		},
 		{rows: []string{"md-1m/split", "md-32k/split"}, except: host, run: mdAgainstOneDevice},
+		{rows: []string{"md-1m/in-pool"}, except: host, run: mdInPool},
 	})
 }
 
@@ -46,6 +47,15 @@ func mdAgainstOneDevice(c *contest) {
 		whole := c.sampleBoth("one-device", in(4), in(1))
 		c.compare(c.rows[i], microseconds, target{ofRatio, atMost, run.most}, c.ours[0], whole)
 	}
+}
+
+func mdInPool(c *contest) {
+	size := 63
+	if c.quick {
+		size = lj.MinSize
+	}
+	c.all().sample(3, 4*time.Second, always(request("md-pool %d 4 %d", size, c.scaled(100))...))
+	c.report(c.rows[0], field("share", "%", 100), target{ofValue, atMost, 1})
 }
 
 func resizeAgainstCopying(c *contest) {

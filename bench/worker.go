@@ -73,10 +73,11 @@ var verbs = map[string]func(*worker, arguments) (reply, error){
 	"ranks-heat": (*worker).ranksHeat,
 	"ranks-cg":   (*worker).ranksCG,
 
-	"sort":   (*worker).sort,
-	"select": (*worker).selectHalf,
-	"resize": (*worker).resize,
-	"md":     (*worker).md,
+	"sort":    (*worker).sort,
+	"select":  (*worker).selectHalf,
+	"resize":  (*worker).resize,
+	"md":      (*worker).md,
+	"md-pool": (*worker).mdInPool,
 
 	"record":         (*worker).record,
 	"stop-recording": (*worker).stopRecording,

@@ -3,7 +3,14 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"reflect"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
 
+	"github.com/gpuyard/gpuyard/bufpool"
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/examples/md/lj"
 	"github.com/gpuyard/gpuyard/group"
@@ -34,6 +41,52 @@ func (w *worker) md(a arguments) (_ reply, err error) {
 		r["energy"], _, err = liquid.Measure()
 	}
 	return r, err
+}
+
+// md-pool SIZE PARTS ROUNDS gives the share of a whole run of examples/md, from empty pools, that is spent in them.
+func (w *worker) mdInPool(a arguments) (_ reply, err error) {
+	g, err := w.splitInto(a.number(1))
+	if err != nil {
+		return nil, err
+	}
+	share, err := shareIn(reflect.TypeFor[bufpool.Pool]().PkgPath(), func() error {
+		liquid, err := lj.New(g, a.number(0))
+		for i := 0; i < a.number(2) && err == nil; i++ {
+			err = liquid.Round()
+		}
+		return errors.Join(err, g.Sync(context.Background()), liquid.Free())
+	})
+	return reply{"share": share}, err
+}
+
+// shareIn gives the share of run's time in which some goroutine is inside a package, whether it works, waits or is in
+// the driver. It looks at the stacks about every millisecond, since timing each call would cost more than the calls do.
+func shareIn(path string, run func() error) (float64, error) {
+	result := make(chan error)
+	go func() { result <- run() }()
+	isInside := func(stack runtime.StackRecord) bool {
+		return slices.ContainsFunc(stack.Stack(), func(pc uintptr) bool {
+			return strings.HasPrefix(runtime.FuncForPC(pc).Name(), path+".")
+		})
+	}
+	stacks := make([]runtime.StackRecord, 1024)
+	var inside time.Duration
+	for started, last := time.Now(), time.Now(); ; {
+		select {
+		case err := <-result:
+			return inside.Seconds() / time.Since(started).Seconds(), err
+		case <-time.After(time.Millisecond):
+		}
+		n, ok := runtime.GoroutineProfile(stacks)
+		if !ok {
+			return 0, errors.Join(fmt.Errorf("there are %d goroutines, too many to look at", n), <-result)
+		}
+		now := time.Now()
+		if slices.ContainsFunc(stacks[:n], isInside) {
+			inside += now.Sub(last)
+		}
+		last = now
+	}
 }
 
 // splitInto opens the device again, as a group of so many parts.

@@ -21,7 +21,9 @@ func (w *worker) scrambled(scope *devmgr.Scope, n int, mask uint32) (devmgr.Buff
 	return b, devmgr.Upload(w.queue, b, words)
 }
 
-// timeWarm times count calls of op to completion, after two that it does not.
+const warmUps = 2
+
+// timeWarm times count calls of op to completion, after warmUps that it does not.
 func (w *worker) timeWarm(count int, op func() error) (reply, error) {
 	run := func(count int) (err error) {
 		for i := 0; i < count && err == nil; i++ {
@@ -29,30 +31,39 @@ func (w *worker) timeWarm(count int, op func() error) (reply, error) {
 		}
 		return errors.Join(err, w.sync())
 	}
-	if err := run(2); err != nil {
+	if err := run(warmUps); err != nil {
 		return nil, err
 	}
 	return w.timed(count, func() error { return run(count) })
 }
 
-// sort LENGTH COUNT sorts that many pairs of words, COUNT times. The copy that shuffles the keys again is not counted.
+// sort LENGTH COUNT sorts that many pairs of words, COUNT times, each with a copy of the keys that was made beforehand.
 // The result is the middle key.
 func (w *worker) sort(a arguments) (_ reply, err error) {
 	var scope devmgr.Scope
 	defer func() { err = errors.Join(err, scope.Free()) }()
-	n := a.number(0)
+	n, count := a.number(0), a.number(1)
 	shuffled, shuffledErr := w.scrambled(&scope, n, ^uint32(0))
-	keys, keysErr := devmgr.AllocIn[uint32](&scope, w.queue, n)
+	copies, copiesErr := devmgr.AllocIn[uint32](&scope, w.queue, n*(warmUps+count))
 	values, valuesErr := devmgr.AllocIn[uint32](&scope, w.queue, n)
-	shuffle := func() error { return devmgr.Copy(w.queue, keys, shuffled) }
-	shuffling, shuffleErr := w.timeWarm(a.number(1), shuffle)
-	r, err := w.timeWarm(a.number(1), func() error { return errors.Join(shuffle(), ops.SortByKey(w.queue, keys, values)) })
-	if err = errors.Join(shuffledErr, keysErr, valuesErr, shuffleErr, err); err != nil {
+	err = errors.Join(shuffledErr, copiesErr, valuesErr)
+	for at := 0; at < copies.Len() && err == nil; at += n {
+		err = devmgr.Copy(w.queue, copies.Slice(at, at+n), shuffled)
+	}
+	if err != nil {
+		return nil, err
+	}
+	sorted := 0
+	r, err := w.timeWarm(count, func() error {
+		sorted += n
+		return ops.SortByKey(w.queue, copies.Slice(sorted-n, sorted), values)
+	})
+	if err != nil {
 		return nil, err
 	}
 	var middle [1]uint32
-	err = devmgr.Download(w.queue, middle[:], keys.Slice(n/2, n/2+1))
-	r["ns"], r["result"] = r["ns"]-shuffling["ns"], float64(middle[0])
+	err = devmgr.Download(w.queue, middle[:], copies.Slice(n/2, n/2+1))
+	r["result"] = float64(middle[0])
 	return r, err
 }
 

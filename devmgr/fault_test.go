@@ -135,7 +135,7 @@ func wholeRun(cfg config.Config, s *saboteur, kernelsRun bool) (solo [2]error, a
 			func() error { return groupWork(queues[:]...) },
 		)
 	}
-	if all == nil && kernelsRun {
+	if all == nil {
 		all = particleWork(queues[:]...)
 	}
 	return solo, errors.Join(all, scope.Free(), m.Close())

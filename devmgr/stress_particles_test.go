@@ -55,6 +55,16 @@ func (w *stressWorker) selectSome() error {
 	}), count.Free())
 }
 
+// maxAbs writes the greatest of the rest of a buffer to its first element.
+func (w *stressWorker) maxAbs() error {
+	b := w.pick()
+	if b.pinned || b.Len() < 2 {
+		return nil
+	}
+	err := ops.MaxAbs(w.on(b.device, b), b.Slice(0, 1), b.Slice(1, b.Len()))
+	return unlessShort(err, func() { b.want[0] = slices.Max(b.want[1:]) })
+}
+
 // send routes the first half of each buffer, or the start of it, to the second halves.
 func (w *stressWorker) send() (err error) {
 	g, buffers, err := w.team()

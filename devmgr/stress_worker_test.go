@@ -49,7 +49,7 @@ func (w *stressWorker) run(ctx context.Context, ops uint64) (err error) {
 		{14, w.check}, {6, w.wait}, {10, w.stall}, {1, w.capture}, {6, w.replay}, {1, w.trim},
 		{6, w.repeat}, {1, w.flood}, {12, w.hurry},
 		{24, w.fillForeign}, {24, w.copyForeign}, {4, w.checkExported},
-		{6, w.resize}, {2, w.sort}, {2, w.selectSome}, {3, w.send},
+		{6, w.resize}, {2, w.sort}, {2, w.selectSome}, {2, w.maxAbs}, {3, w.send},
 		{3, w.scan}, {4, w.allReduce}, {3, w.exchange},
 	} {
 		actions = append(actions, slices.Repeat([]func() error{a.action}, a.weight)...)

@@ -24,7 +24,8 @@ kernel void classify(global uint *classes, Starts starts, int first, int parts E
 }
 
 // bounds finds where each class ends, once they are sorted.
-kernel void bounds(global long *ends, global const uint *classes, long n) {
+kernel void bounds(global long *ends, long count, global const uint *classes, long n) {
+    if (get_global_id(0) >= count) return;
     long lo = 0, hi = n;
     while (lo < hi) {
         const long middle = (lo + hi) / 2;
@@ -92,7 +93,8 @@ func Route(q *devmgr.Queue, call *Call, order Bytes, ends devmgr.Buffer[int64], 
 		err = sorter.sortDigits(q, unsorted, spare, passes, true)
 	}
 	if err == nil {
-		err = q.Launch(kernels[1], devmgr.Range(ends.Len()), ends, devmgr.Cast[uint32](sorted.Keys), int64(n))
+		err = q.Launch(kernels[1], devmgr.Range(ends.Len()), ends, int64(ends.Len()), devmgr.Cast[uint32](sorted.Keys),
+			int64(n))
 	}
 	return errors.Join(err, other.Values.Free(), other.Keys.Free(), sorted.Keys.Free())
 }
@@ -114,7 +116,7 @@ func classify(p devmgr.Part, classes []uint32, from starts, first, parts int32,
 	}
 }
 
-func bounds(p devmgr.Part, ends []int64, classes devmgr.Const[uint32], n int64) {
+func bounds(p devmgr.Part, ends []int64, _ int64, classes devmgr.Const[uint32], n int64) {
 	for class := p.Lo[0]; class < p.Hi[0]; class++ {
 		ends[class] = int64(sort.Search(int(n), func(i int) bool { return int(classes[i]) > class }))
 	}

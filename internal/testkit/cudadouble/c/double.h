@@ -12,7 +12,7 @@
 #define EXPORT __attribute__((visibility("default")))
 
 enum { MAX_DEVICES = 64, PAGE = 2 << 20, MAX_PITCH = 1 << 24, SHARED = 48 << 10, SHARED_OPT_IN = 227 << 10 };
-enum { UNITS = 8, MAX_ARGUMENTS = 18 };
+enum { UNITS = 8, MAX_ARGUMENTS = 21 };
 enum { PEERS_WORK, PEERS_NONE, PEERS_DROP, PEERS_NAMED, PEERS_NO_PAGES };
 enum { PAGES_NONE, PAGES_WORK, PAGES_REFUSED };
 enum {
@@ -57,6 +57,7 @@ typedef struct op {
 	void *handle;
 	unsigned groups[3], group[3], shared;
 	uint64_t arguments[MAX_ARGUMENTS][3];
+	uint64_t large[42]; // the one argument, at most, that does not fit its place above
 } op;
 
 typedef struct {

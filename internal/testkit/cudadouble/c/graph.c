@@ -91,7 +91,7 @@ EXPORT int cuGraphKernelNodeGetParams_v2(node *n, launch *l) {
 	OWN(n, NODE);
 	const op *o = &n->command;
 	REQUIRE(o->group[0], INVALID_VALUE);
-	for (int i = 0; i < MAX_ARGUMENTS; i++) n->parameters[i] = n->command.arguments[i];
+	for (int i = 0; i < MAX_ARGUMENTS; i++) n->parameters[i] = place_of(&n->command, i);
 	*l = (launch){o->handle, {o->groups[0], o->groups[1], o->groups[2]}, {o->group[0], o->group[1], o->group[2]},
 	              o->shared, n->parameters};
 	return OK;

@@ -56,6 +56,7 @@ static int run_churn(stream *s, const op *o) {
 static int run_nothing(stream *s, const op *o) { return (void)s, (void)o, OK; }
 
 #include "builtin.c"
+#include "particles.c"
 
 static const struct kernel {
 	const char *name;
@@ -65,7 +66,7 @@ static const struct kernel {
 } kernels[] = {
 	{"add", run_add, {8, 8, 4, 4}},      {"echo", run_echo, {8, 1, 8, 2, 12, 8}}, {"locate", run_locate, {8}},
 	{"scratch", run_scratch, {8, 4, 4}}, {"churn", run_churn, {8, 4}},            BUILTIN_KERNELS,
-	{NULL, run_nothing, {0}},
+	PARTICLE_KERNELS,                    {NULL, run_nothing, {0}},
 };
 
 typedef struct function {
@@ -202,6 +203,11 @@ typedef struct {
 	void **parameters, **extra;
 } launch;
 
+static void *place_of(op *launch, int i) {
+	const function *f = launch->handle;
+	return f->kernel->sizes[i] > sizeof launch->arguments[i] ? launch->large : launch->arguments[i];
+}
+
 static int as_launch(device *here, op *o, launch l) {
 	OWN(l.f, FUNCTION);
 	const unsigned *g = l.groups, x = l.group[0], y = l.group[1], z = l.group[2];
@@ -211,7 +217,7 @@ static int as_launch(device *here, op *o, launch l) {
 	const struct kernel *k = l.f->kernel;
 	*o = (op){.run = k->run, .work = 1, .groups = {g[0], g[1], g[2]}, .group = {x, y, z}, .shared = l.shared};
 	o->handle = l.f;
-	for (int i = 0; k->sizes[i]; i++) memcpy(o->arguments[i], l.parameters[i], k->sizes[i]);
+	for (int i = 0; k->sizes[i]; i++) memcpy(place_of(o, i), l.parameters[i], k->sizes[i]);
 	return OK;
 }
 
