@@ -16,7 +16,7 @@ import (
 	"github.com/gpuyard/gpuyard/group"
 )
 
-// md SIZE PARTS ROUNDS splits the device, and times a step of examples/md after two rounds. It also gives the energy.
+// md SIZE PARTS ROUNDS splits the device, and times a step of examples/md after five rounds. It also gives the energy.
 func (w *worker) md(a arguments) (_ reply, err error) {
 	g, err := w.splitInto(a.number(1))
 	if err != nil {
@@ -31,7 +31,7 @@ func (w *worker) md(a arguments) (_ reply, err error) {
 		return errors.Join(err, g.Sync(context.Background()))
 	}
 	if err == nil {
-		err = run(2)
+		err = run(5)
 	}
 	if err != nil {
 		return nil, err

@@ -20,6 +20,8 @@ type lease struct {
 	history order.History
 	// giveBack is set if the block is not the pool's.
 	giveBack func([]progress.Mark)
+	// owned is 1 more than the last generation for which SetOwned was called.
+	owned atomic.Uint64
 
 	// The front's lock guards these.
 	holds int32

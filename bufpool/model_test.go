@@ -137,7 +137,7 @@ func (m *model) admit(t *rapid.T, h Handle, size int64, resized *modelBuffer) *m
 func (m *model) resize(t *rapid.T) {
 	old, q := m.buffer(t), m.queue(t)
 	size := max(1, old.size*rapid.Int64Range(1, 300).Draw(t, "per cent")/100)
-	h, err := q.Resize(old.handle, size, func(Handle, int64, int64) error {
+	h, err := q.Resize(old.handle, size, func(Handle, Handle, int64, int64) error {
 		if rapid.IntRange(0, 7).Draw(t, "copy") == 7 {
 			return ErrClosed
 		}

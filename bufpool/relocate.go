@@ -24,17 +24,17 @@ type vacated struct {
 	mappings []*mapping
 }
 
-func (f *Front) relocate(hold Hold, h Handle, size, padded int64, copyPart func(Handle, int64, int64) error,
+func (f *Front) relocate(h Handle, size, padded int64, copyPart func(to, from Handle, lo, hi int64) error,
 ) (resized Handle, err error) {
 	p := f.pool
 	r := &relocation{pool: p, from: h.lease.block}
 	if r.from.segment.isSlab() || padded < p.leastRelocated() {
 		return Handle{}, errHemmedIn
 	}
-	hold.uses().poll()
-	earlier := hold.uses() // the copies of the edges touch no chunk that goes along
+	h.uses().poll()
+	earlier := h.uses() // the copies of the edges touch no chunk that goes along
 	if err = r.prepare(padded, len(earlier.all) == 0); err == nil {
-		err = r.copyEdges(Handle{lease: &lease{front: f, block: r.to, size: size}}, copyPart)
+		err = r.copyEdges(Handle{lease: &lease{front: f, block: r.to, size: size}}, h, copyPart)
 	}
 	if err == nil && !p.options.AliasesChunks && len(r.leaving) != 0 {
 		if err = earlier.await(); err == nil {
@@ -63,8 +63,12 @@ func (f *Front) relocate(hold Hold, h Handle, size, padded int64, copyPart func(
 }
 
 // uses is the work that may still use the buffer.
-func (h Hold) uses() (work markSet) {
-	defer h.Lock().Unlock()
+func (h Handle) uses() (work markSet) {
+	held, err := h.Lock()
+	if err != nil {
+		return work // the pool has closed, as the next step finds
+	}
+	defer held.Unlock()
 	for _, m := range h.lease.block.marks {
 		if m.Pending() {
 			work.add(m.Mark)
@@ -147,12 +151,12 @@ func (r *relocation) carried() span {
 	return span{r.leaving[0].lo, r.leaving[len(r.leaving)-1].hi}
 }
 
-func (r *relocation) copyEdges(to Handle, copyPart func(Handle, int64, int64) error) error {
+func (r *relocation) copyEdges(to, from Handle, copyPart func(to, from Handle, lo, hi int64) error) error {
 	carried, start := r.carried(), r.from.offset
-	if err := copyPart(to, 0, carried.lo-start); err != nil {
+	if err := copyPart(to, from, 0, carried.lo-start); err != nil {
 		return err
 	}
-	return copyPart(to, carried.hi-start, r.from.size)
+	return copyPart(to, from, carried.hi-start, r.from.size)
 }
 
 // copyChunks moves idle chunks one by one, for a source that has no aliases. It passes over those that are where they

@@ -14,24 +14,56 @@ const (
 
 // Resize gives h's bytes another positive size and a new handle, and ends h. Work that still uses h comes before any
 // use of the new bytes. If Resize gives the zero Handle, h is as it was; with no error, that tells the caller to
-// allocate and copy.
+// allocate and copy. During the call h counts as freed, since another goroutine's use could miss the bytes as they move.
 //
 // A large buffer on pages that has no room where it lies takes its chunks to other addresses. The bytes that lie in
 // chunks which it shares cannot go with them, so copyPart must enqueue a copy of those, from lo up to hi, to the same
-// place in another buffer. That handle is valid only during the call.
-func (f *Front) Resize(h Handle, size int64, copyPart func(to Handle, lo, hi int64) error) (Handle, error) {
-	p := f.pool
-	if !p.couldHold(size) {
-		return Handle{}, p.refuse(size)
+// place in another buffer. Its handles are valid only during the call.
+func (f *Front) Resize(h Handle, size int64, copyPart func(to, from Handle, lo, hi int64) error) (Handle, error) {
+	if !f.pool.couldHold(size) {
+		return Handle{}, f.pool.refuse(size)
 	}
-	hold, _, err := h.Hold()
-	if err != nil {
+	own, err := h.withdraw()
+	if own.IsZero() {
 		return Handle{}, err
 	}
-	defer hold.Release()
-	if !hold.isOnly() || h.lease.giveBack != nil {
-		return Handle{}, nil
+	resized, err := f.resize(own, size, copyPart)
+	if resized.IsZero() {
+		h.lease.advance(own.generation, h.generation-own.generation) // back to h
 	}
+	return resized, err
+}
+
+// withdraw ends h, and gives a handle of the same buffer that only the caller knows. It gives the zero Handle instead if
+// the bytes are not the pool's, or a graph, export or transfer counts on them staying as they are.
+func (h Handle) withdraw() (Handle, error) {
+	l := h.lease
+	defer l.front.lock(nil).Unlock()
+	if h.Check() != nil || l.holds != 0 || l.giveBack != nil || !l.advance(h.generation, nextGeneration) {
+		return Handle{}, h.Check()
+	}
+	return Handle{l, h.generation + nextGeneration}, nil
+}
+
+// FillsSlab reports whether the buffer is most of a slab, all of which it would keep in use even after shrinking.
+func (h Handle) FillsSlab() bool {
+	held, err := h.Lock()
+	if err != nil {
+		return false
+	}
+	defer held.Unlock()
+	b := h.lease.block
+	return b.segment.isSlab() && b.size > b.segment.size/2
+}
+
+// SetOwned notes that something keeps a copy of the handle to free the buffer by, so the buffer must not be resized.
+func (h Handle) SetOwned() { h.lease.owned.Store(h.generation + 1) }
+
+// IsOwned reports whether SetOwned has been called.
+func (h Handle) IsOwned() bool { return h.lease.owned.Load() == h.generation+1 }
+
+func (f *Front) resize(h Handle, size int64, copyPart func(to, from Handle, lo, hi int64) error) (Handle, error) {
+	p := f.pool
 	b, padded := h.lease.block, p.blockSize(size)
 	if padded > maxSmall {
 		padded = roundUp(padded, largeAlignment)
@@ -46,7 +78,7 @@ func (f *Front) Resize(h Handle, size int64, copyPart func(to Handle, lo, hi int
 	}
 	resized, err := p.growInPlace(h, size, padded)
 	if errors.Is(err, errHemmedIn) {
-		resized, err = f.relocate(hold, h, size, padded, copyPart)
+		resized, err = f.relocate(h, size, padded, copyPart)
 	}
 	if errors.Is(err, errHemmedIn) || errors.Is(err, errNoRoom) || errors.Is(err, ErrOutOfMemory) {
 		return Handle{}, nil // Alloc has other ways to find memory, and explains it if there is none
@@ -56,12 +88,6 @@ func (f *Front) Resize(h Handle, size int64, copyPart func(to Handle, lo, hi int
 
 // errHemmedIn says that a buffer has no addresses to grow into.
 var errHemmedIn = errors.New("bufpool: the buffer cannot grow where it lies")
-
-// isOnly reports whether no graph, export or transfer counts on the buffer staying as it is.
-func (h Hold) isOnly() bool {
-	defer h.lease.front.lock(nil).Unlock()
-	return h.lease.holds == 1
-}
 
 // renew ends h, and gives its record a new size and handle. The buffer so keeps its history. Change is called under the
 // pool's lock and the buffer's own.

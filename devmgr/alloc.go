@@ -54,6 +54,9 @@ func (q *Queue) allocUnusual(element reflect.Type, n int, pinned bool) (engine.V
 	if err != nil {
 		return engine.View{}, q.wrap(allocOp(pinned), err)
 	}
+	if n == 0 && pinned {
+		return engine.EmptyPinned(), nil
+	}
 	overflow, size := bits.Mul64(uint64(n), uint64(element.Size()))
 	if overflow != 0 || size-1 >= geometry.MaxBytes {
 		return engine.View{}, q.wrap(allocOp(pinned), checkCount(n, element))
@@ -125,6 +128,9 @@ func allocIn[T any](s *Scope, q *Queue, n int, pinned bool) (Buffer[T], error) {
 	b, err := alloc[T](q, n, pinned)
 	if err == nil {
 		s.buffers = append(s.buffers, b.view())
+		if n != 0 {
+			b.view().Handle().SetOwned()
+		}
 	}
 	return b, err
 }

@@ -117,7 +117,7 @@ func (b Buffer[T]) Free() error { return free(b.view()) }
 
 func free(v engine.View) (err error) {
 	switch {
-	case v.Handle().IsZero() && v.IsWhole():
+	case v.Handle().IsZero() && (v.IsWhole() || v == engine.EmptyPinned()):
 	case v.Handle().IsZero():
 		err = engine.ErrFreeingView
 	case !v.IsWhole():

@@ -17,7 +17,7 @@ import (
 func (b Buffer[T]) SetName(name string) error {
 	v, d := b.view(), b.Device()
 	switch {
-	case !v.IsWhole():
+	case !v.IsWhole() && v != engine.EmptyPinned():
 		return d.wrap("SetName", invalid("a view cannot be named; name the buffer that it was made from"))
 	case d == nil:
 		return nil

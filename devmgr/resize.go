@@ -2,6 +2,7 @@ package devmgr
 
 import (
 	"errors"
+	"fmt"
 	"math/bits"
 	"reflect"
 
@@ -10,15 +11,21 @@ import (
 	"github.com/gpuyard/gpuyard/internal/geometry"
 )
 
-// Resize gives a buffer of n elements that starts with b's, in the queue's order. It frees b, unless it fails.
+// A buffer that fills a slab and shrinks to less than one part in leavingShare is copied if there is room, since the pool
+// can release only a slab that is empty.
+const leavingShare = 4
+
+// Resize gives a buffer of n elements that starts with b's elements, in the queue's order, and frees b. Any further
+// elements are not zeroed. If it fails it gives b back, so b, err = Resize(q, b, n) loses nothing. Views of b end with
+// it, and its name carries over. Another goroutine that uses b during the call may get ErrFreed.
 //
-// Then it gives b back, so b, err = Resize(q, b, n) loses nothing. Further elements are not zeroed. Views of b end with
-// it, and its name carries over. B is a whole buffer of q's device, in device or pinned memory, that no [Scope] owns;
-// or the zero Buffer, which n = 0 also gives and which grows into device memory.
+// The buffer b is device or pinned memory of q's device, and is neither a view nor owned by a [Scope]. It may be empty.
+// The zero Buffer grows into device memory, and a pinned buffer stays pinned.
 //
 // A buffer shrinks in place, and grows in place where it can. Otherwise a large one on a pool that grows by pages takes
 // its memory to other addresses, so there need never be room for two. The rest are copied, as is a buffer that a graph
-// or an export holds. Resize waits only as Alloc does. It cannot be captured.
+// or an export holds, and one that shrinks to a small part of its slab. Resize waits only as Alloc does. It cannot be
+// captured.
 func Resize[T any](q *Queue, b Buffer[T], n int) (Buffer[T], error) {
 	v, err := q.resize(b.view(), reflect.TypeFor[T](), n)
 	if err != nil {
@@ -39,10 +46,12 @@ func (q *Queue) resize(old engine.View, element reflect.Type, n int) (resized en
 		return engine.View{}, err
 	}
 	defer q.core().Leave()
-	d, size, pinned := q.device, int64(bytes), old.Size() != 0 && old.IsPinned()
+	d, size, pinned := q.device, int64(bytes), old == engine.EmptyPinned() || old.Size() != 0 && old.IsPinned()
 	if name := d.manager.names.of(old); name != "" {
 		defer func() {
-			if resized.Size() != 0 {
+			if err != nil {
+				d.manager.names.set(old, name) // a sweep may have taken it for freed meanwhile
+			} else if resized.Size() != 0 {
 				d.manager.names.set(resized, name)
 			}
 		}()
@@ -50,6 +59,12 @@ func (q *Queue) resize(old engine.View, element reflect.Type, n int) (resized en
 	if old.Size() != 0 {
 		if err := d.checkGuardsOf(old); err != nil {
 			return engine.View{}, err
+		}
+	}
+	if size < old.Size()/leavingShare && old.Handle().FillsSlab() {
+		v, err := q.resizeByCopy(old, element, n, pinned)
+		if !errors.Is(err, ErrOutOfMemory) && !errors.Is(err, ErrSealed) {
+			return v, err
 		}
 	}
 	if old.Size() != 0 && size != 0 {
@@ -62,7 +77,11 @@ func (q *Queue) resize(old engine.View, element reflect.Type, n int) (resized en
 			return v, nil
 		}
 	}
-	return q.resizeByCopy(old, element, n, pinned)
+	resized, err = q.resizeByCopy(old, element, n, pinned)
+	if errors.Is(err, ErrOutOfMemory) && old.Size() != 0 && old.Handle().Held() {
+		err = fmt.Errorf("a graph, an export or a transfer holds the buffer, so it must be copied; end that first: %w", err)
+	}
+	return resized, err
 }
 
 func (q *Queue) checkResize(old engine.View, element reflect.Type) error {
@@ -74,10 +93,12 @@ func (q *Queue) checkResize(old engine.View, element reflect.Type) error {
 		err = old.Check(q.manager())
 	}
 	switch owner := deviceOf(old); {
-	case err != nil:
+	case err != nil || old == engine.EmptyPinned():
 		return err
 	case !old.IsWhole():
 		return errclass.Invalidf("it is a view or imported memory; resize the buffer that Alloc gave")
+	case owner != nil && old.Handle().IsOwned():
+		return errclass.Invalidf("a Scope owns the buffer; a buffer that is to be resized comes from Alloc")
 	case owner != nil && owner != q.device:
 		return errclass.Invalidf("the buffer is on %s; resize it on a queue of that device", owner)
 	}

@@ -151,6 +151,11 @@ func TestResizeRefuses(t *testing.T) {
 		refusal(l, errorOf(devmgr.Resize(l.q, b, 1<<62)), devmgr.ErrOutOfMemory)
 		refusal(l, errorOf(devmgr.Resize(l.q, b.Slice(0, 9), 5)), devmgr.ErrInvalid, "a view")
 		refusal(l, errorOf(devmgr.Resize(l.far, b, 5)), devmgr.ErrInvalid, "on a queue of that device")
+		var scope devmgr.Scope
+		owned, err := devmgr.AllocIn[byte](&scope, l.q, 9)
+		refusal(l, errorOf(devmgr.Resize(l.q, owned, 5)), devmgr.ErrInvalid, "a Scope owns")
+		l.ok(err, scope.Free())
+		resized(l, l.q, allocate[uint32](l, l.q, 9), 5) // has the record of the scope's buffer
 		refusal(l, errorOf(devmgr.Resize(nil, b, 5)), devmgr.ErrInvalid)
 		assert.Error(l, errorOf(l.q.Capture(func(q *devmgr.Queue) error { return errorOf(devmgr.Resize(q, b, 5)) })))
 		same(l, numbered(9), contents(l, l.q, b))
@@ -179,4 +184,58 @@ func TestAResizeThatCannotMapLosesNothing(t *testing.T) {
 		same(l, want, contents(l, l.q, b.Slice(0, mib)))
 	}
 	l.ok(err, b.Free())
+}
+
+func TestAPinnedBufferStaysPinnedThroughBeingEmpty(t *testing.T) {
+	labsOn(t, hostTarget, func(l *lab) {
+		b, err := devmgr.AllocPinned[uint32](l.q, 0)
+		l.ok(err, b.SetName("none"), b.Free())
+		for _, n := range []int{5, 0, 0, 9} {
+			b = resized(l, l.q, b, n)
+			elements, err := b.Host(l.Context())
+			l.ok(err, devmgr.Fill(l.q, b, 1))
+			require.Len(l, elements, n)
+		}
+	})
+}
+
+func TestABufferThatShrinksFarLeavesItsSlab(t *testing.T) {
+	labsOn(t, hostTarget, func(l *lab) {
+		b := allocate[uint32](l, l.q, 10*mib)
+		l.ok(devmgr.Upload(l.q, b.Slice(0, 99), numbered(99)))
+		b = resized(l, l.q, b, mib/2)
+		allocate[uint32](l, l.q, 12*mib)
+		same(l, numbered(99), contents(l, l.q, b.Slice(0, 99)))
+	}, poolMax(64*mib), func(cfg *config.Config) { cfg.Pool.Growth = config.GrowthSlabs })
+}
+
+func TestAResizeWithNoRoomForACopyNamesTheHold(t *testing.T) {
+	labsOn(t, hostTarget, func(l *lab) {
+		b := allocate[uint32](l, l.q, 10*mib)
+		graph, err := l.q.Capture(func(q *devmgr.Queue) error { return devmgr.Fill(q, b, 1) })
+		refusal(l, errorOf(devmgr.Resize(l.q, b, 12*mib)), devmgr.ErrOutOfMemory, "a graph")
+		l.ok(err, graph.Close())
+		resized(l, l.q, b, 12*mib)
+	}, poolMax(64*mib))
+}
+
+func TestABufferCannotBeUsedWhileItMoves(t *testing.T) {
+	var whenMapping atomic.Pointer[func()]
+	cfg := testrig.Config(t, testrig.Host)
+	poolMax(64 * mib)(&cfg)
+	l := newLabWith(t, cfg, func(call devmgr.DriverCall) error {
+		if f := whenMapping.Load(); call.Name == "Map" && f != nil {
+			(*f)()
+		}
+		return nil
+	})
+	b := holding(l, l.q, numbered(mib))
+	allocate[uint32](l, l.q, mib)
+	l.ok(l.d.Trim())
+	var err error
+	whenMapping.Store(new(func() { err = devmgr.Fill(l.side, b, 0) }))
+	moved := resized(l, l.q, b, 2*mib)
+	whenMapping.Store(nil)
+	refusal(l, err, devmgr.ErrFreed)
+	same(l, numbered(mib), contents(l, l.q, moved.Slice(0, mib)))
 }

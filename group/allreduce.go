@@ -21,7 +21,7 @@ var callAllReduce builtin.Call = "group.AllReduce"
 // element of them all. They are taken in the order of the parts, so every device gets the same bits every time.
 func AllReduce[T ops.Number](g *Group, op Op, each []devmgr.Buffer[T]) error {
 	defer g.region(callAllReduce).End()
-	return g.conclude(callAllReduce, allReduce(g, op, each))
+	return g.concludeCollective(callAllReduce, allReduce(g, op, each))
 }
 
 func allReduce[T ops.Number](g *Group, op Op, each []devmgr.Buffer[T]) (err error) {

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync/atomic"
 
 	"github.com/gpuyard/gpuyard/devmgr"
+	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/job"
 )
@@ -87,13 +89,30 @@ func (a *Array[T]) Range(i int) (lo, hi int) {
 	return a.starts[a.first+i], a.starts[a.first+i+1]
 }
 
+// Starts gives the first plane of every part of the whole group, and then the number of planes, in a new slice. So part p
+// has the planes from Starts()[p] up to Starts()[p+1], on whichever rank it lies.
+func (a *Array[T]) Starts() []int {
+	if a == nil {
+		return nil
+	}
+	return slices.Clone(a.starts)
+}
+
 // Part is a view of device i's planes, with the ghost planes before and after them. A part with no planes has its
 // ghosts all the same. An i that is out of range surfaces as an error when the view is used.
 func (a *Array[T]) Part(i int) devmgr.Buffer[T] {
 	if a == nil || i < 0 || i >= len(a.parts) {
-		return devmgr.Buffer[T]{}.Slice(0, -1)
+		return *engine.With(new(devmgr.Buffer[T]), engine.View{}.Spoilt(a.noSuchPart(i)))
 	}
 	return a.parts[i].Slice(0, a.parts[i].Len())
+}
+
+func (a *Array[T]) noSuchPart(i int) error {
+	if a == nil {
+		return errNilArray
+	}
+	return errclass.Invalidf("the view is of an array's part %d, and this process has %s; they count from 0 on each rank",
+		i, counted(len(a.parts), "device"))
 }
 
 // Interior is Part without the ghosts.
@@ -154,7 +173,8 @@ func (a *Array[T]) check(g *Group) error {
 	case g.world != nil && a.job == nil:
 		return errclass.Invalidf("the array is this rank's alone, and the group is a world of several")
 	case len(a.devices) != len(g.queues):
-		return errclass.Invalidf("the array has %d parts and the group %d devices", len(a.devices), len(g.queues))
+		return errclass.Invalidf("the array has %s and the group %s", counted(len(a.devices), "part"),
+			counted(len(g.queues), "device"))
 	}
 	for i, d := range a.devices {
 		if d != g.device(i) {

@@ -149,3 +149,10 @@ func TestALeakedArrayIsReportedByItsNameAndTheProgramsLine(t *testing.T) {
 	assert.ErrorContains(t, err, "pressure")
 	assert.ErrorContains(t, err, "array_test.go")
 }
+
+func TestAnArrayTellsOfItsParts(t *testing.T) {
+	r := newRig(t, machines[0].config(t))
+	a := arrayOf[int32](r, group.Layout{Planes: 10, PlaneLen: 1, Shares: group.Weights(3, 0, 1, 1)}, nil)
+	assert.Equal(t, []int{0, 6, 6, 8, 10}, a.Starts())
+	assert.ErrorContains(t, devmgr.Fill(r.qs[0], a.Interior(4), 0), "part 4, and this process has 4 devices")
+}

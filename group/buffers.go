@@ -92,8 +92,8 @@ func (each Buffers[T]) Free() (err error) {
 
 // checkOwn refuses buffers that are not one on each device, in its own memory.
 func checkOwn[T any](g *Group, each []devmgr.Buffer[T], what string) error {
-	if len(each) != len(g.queues) {
-		return errclass.Invalidf("the %s: there are %d buffers for %d devices", what, len(each), len(g.queues))
+	if err := g.checkCount(len(each)); err != nil {
+		return fmt.Errorf("the %s: %w", what, err)
 	}
 	for i, b := range each {
 		if d := b.Device(); d != nil && d != g.device(i) {
@@ -102,6 +102,13 @@ func checkOwn[T any](g *Group, each []devmgr.Buffer[T], what string) error {
 		if err := builtin.Check(g.device(i), b, b.Len()); err != nil {
 			return fmt.Errorf("the %s: buffer %d: %w", what, i, err)
 		}
+	}
+	return nil
+}
+
+func (g *Group) checkCount(buffers int) error {
+	if buffers != len(g.queues) {
+		return errclass.Invalidf("it is given %s for %s", counted(buffers, "buffer"), counted(len(g.queues), "device"))
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ func Exchange[T any](g *Group, a *Array[T]) error {
 	if err == nil {
 		err = a.exchange.run(g, &callExchange)
 	}
-	return g.conclude(callExchange, err)
+	return g.concludeCollective(callExchange, err)
 }
 
 // ExchangeDuring is Exchange on queues of its own, while the group's queues run what work submits to them. That work
@@ -28,7 +28,7 @@ func Exchange[T any](g *Group, a *Array[T]) error {
 func ExchangeDuring[T any](g *Group, a *Array[T], work func() error) (err error) {
 	call := callExchangeDuring
 	if err := a.check(g); err != nil {
-		return g.conclude(call, err)
+		return g.concludeCollective(call, err)
 	}
 	if work == nil {
 		return wrap(call, errNilFunction)
@@ -37,14 +37,14 @@ func ExchangeDuring[T any](g *Group, a *Array[T], work func() error) (err error)
 	for i := range sides {
 		if len(a.exchange.duties[i].parts) != 0 {
 			if sides[i], err = g.side(i); err != nil {
-				return g.conclude(call, err)
+				return g.concludeCollective(call, err)
 			}
 		}
 	}
 	region := g.region(call)
 	err = a.exchange.start(g, &callExchangeDuring, sides)
 	if region.End(); err != nil {
-		return g.conclude(call, err)
+		return g.concludeCollective(call, err)
 	}
 	defer func() { err = errors.Join(err, g.conclude(call, a.exchange.await(g, sides))) }()
 	return work()

@@ -41,6 +41,9 @@ func (g *Group) Capture(f func(*Group) error) (*Graph, error) {
 		return f(inner)
 	})
 	if err != nil {
+		if !g.cores[0].IsStandIn() {
+			g.note(call, "(refused)") // see concludeCollective
+		}
 		return nil, wrap(call, named(g.queues[0], "Capture", err))
 	}
 	return &Graph{queues: g.queues, graph: graph}, nil
@@ -62,7 +65,7 @@ func (g *Group) Replay(graph *Graph) error {
 	if err == nil {
 		err = named(g.queues[0], "Replay", engine.ReplayGroup(g.cores, graph.graph))
 	}
-	return g.conclude(call, err)
+	return g.concludeCollective(call, err)
 }
 
 // Close waits for the graph's replays, and releases it and its hold on its buffers. Later calls return nil.

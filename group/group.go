@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/internal/builtin"
 	"github.com/gpuyard/gpuyard/internal/engine"
@@ -142,7 +144,7 @@ func (g *Group) Barrier() error {
 			err = g.barrier(g.meetRanks)
 		}
 	}
-	return g.conclude(callBarrier, err)
+	return g.concludeCollective(callBarrier, err)
 }
 
 func (g *Group) meetRanks() error {
@@ -192,7 +194,8 @@ func (g *Group) Do(f func([]devmgr.Native) error, uses ...[]devmgr.AnyBuffer) er
 	case len(uses) == 0:
 		uses = make([][]devmgr.AnyBuffer, len(g.queues))
 	case len(uses) != len(g.queues):
-		return wrap(call, errclass.Invalidf("there are %d lists of buffers for %d devices", len(uses), len(g.queues)))
+		return wrap(call, errclass.Invalidf("it is given %s of buffers for %s", counted(len(uses), "list"),
+			counted(len(g.queues), "device")))
 	}
 	natives := make([]devmgr.Native, len(g.queues))
 	// The error is kept from the enclosing calls of Do, each of which would put its own device's name to it.
@@ -266,6 +269,15 @@ func (g *Group) region(call builtin.Call) engine.Region {
 // conclude gives the error that a call returns.
 func (g *Group) conclude(call builtin.Call, err error) error { return wrap(call, g.spread(err)) }
 
+// concludeCollective is conclude for a call that every rank makes. Its refusal takes the call's place in the order that
+// the ranks compare, or else this rank's next call could be paired with this one of the others, and get their data.
+func (g *Group) concludeCollective(call builtin.Call, err error) error {
+	if err != nil && g != nil && g.world != nil && !g.cores[0].IsStandIn() {
+		g.note(call, "(refused)")
+	}
+	return g.conclude(call, err)
+}
+
 // spread passes a queue's failure on to all the queues, as the waits that the call did not get to would have.
 func (g *Group) spread(err error) error {
 	if errors.Is(err, devmgr.ErrQueueFailed) {
@@ -280,6 +292,9 @@ func (g *Group) fail(cause error) {
 		q.Fail(cause)
 	}
 }
+
+// counted gives a number and its noun, as in "1 part" or "2 parts".
+func counted(n int, noun string) string { return english.Plural(n, noun, "") }
 
 func wrap(call builtin.Call, err error) error {
 	if err == nil {

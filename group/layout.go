@@ -12,7 +12,8 @@ import (
 )
 
 // Layout is the shape of an Array. It is divided among the parts of a group by whole planes, and each part has ghost
-// planes on both sides, for copies of the planes that lie there.
+// planes on both sides, for copies of the planes that lie there. A plane is one value of the divided axis: for a field of
+// nx by ny by nz, Planes is nz and PlaneLen is nx*ny.
 type Layout struct {
 	// Planes may be 0. PlaneLen is the elements in a plane, at least 1. Ghosts is the ghost planes on each side.
 	Planes, PlaneLen, Ghosts int
@@ -41,7 +42,8 @@ const (
 // Weights gives each part planes in proportion to its weight, such as its device's speed. A weight may be 0.
 func Weights(weights ...float64) Shares { return Shares{byWeight, pack(weights)} }
 
-// Cuts has the first plane of each part but the first, in order. Equal cuts leave a part with no planes.
+// Cuts divides the planes at these places: Cuts(40, 70) gives three parts, which start at planes 0, 40 and 70. Equal cuts
+// leave a part with no planes.
 func Cuts(planes ...int) Shares {
 	numbers := make([]float64, len(planes))
 	for i, plane := range planes {
@@ -104,7 +106,7 @@ func (l Layout) divide(parts int) ([]int, error) {
 func (l Layout) divideByWeight(parts int) ([]int, error) {
 	weights, total := l.Shares.unpack(), 0.0
 	if len(weights) != parts {
-		return nil, errclass.Invalidf("the layout has %d weights for %d parts", len(weights), parts)
+		return nil, errclass.Invalidf("the layout has %s for %s", counted(len(weights), "weight"), counted(parts, "part"))
 	}
 	for _, w := range weights {
 		total += w
@@ -123,7 +125,8 @@ func (l Layout) divideByWeight(parts int) ([]int, error) {
 func (l Layout) divideByCuts(parts int) ([]int, error) {
 	cuts := l.Shares.unpack()
 	if len(cuts) != parts-1 {
-		return nil, errclass.Invalidf("the layout has %d cuts, and %d parts need %d", len(cuts), parts, parts-1)
+		return nil, errclass.Invalidf("the layout has %s, and needs %d for %s", counted(len(cuts), "cut"), parts-1,
+			counted(parts, "part"))
 	}
 	if !slices.IsSorted(slices.Concat([]float64{0}, cuts, []float64{float64(l.Planes)})) {
 		return nil, errclass.Invalidf("the layout has %v; they must be in order, from 0 to %d", l.Shares, l.Planes)

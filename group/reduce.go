@@ -22,18 +22,19 @@ const (
 
 var callSum, callDot, callMin, callMax builtin.Call = "group.Sum", "group.Dot", "group.Min", "group.Max"
 
-// Sum sets each, which has one element on every device, to the sum of an array without its ghosts. The bits are those
-// that [ops.Sum] gives for the whole array on one device of that kind, however many devices and ranks there are.
+// Sum adds up an array, without its ghosts, and writes the result to each[i] on every device i. Each of those buffers has
+// one element, as from Alloc[T](g, 1). The bits are those that [ops.Sum] gives for the whole array on one device of that
+// kind, however many devices and ranks there are.
 func Sum[T ops.Number](g *Group, each []devmgr.Buffer[T], a *Array[T]) error {
 	return reduceArray(g, &callSum, builtin.Sum, each, a)
 }
 
-// Min is Sum for the least element, and gives what [ops.Min] does.
+// Min finds the least element as [ops.Min] does, and writes it to each as [Sum] does.
 func Min[T ops.Number](g *Group, each []devmgr.Buffer[T], a *Array[T]) error {
 	return reduceArray(g, &callMin, builtin.Min, each, a)
 }
 
-// Max is Sum for the greatest element, and gives what [ops.Max] does.
+// Max finds the greatest element as [ops.Max] does, and writes it to each as [Sum] does.
 func Max[T ops.Number](g *Group, each []devmgr.Buffer[T], a *Array[T]) error {
 	return reduceArray(g, &callMax, builtin.Max, each, a)
 }
@@ -45,7 +46,7 @@ func reduceArray[T ops.Number](g *Group, call *builtin.Call, op builtin.Op, each
 	if err == nil {
 		err = reduction[T]{call: call, op: op, a: a}.run(g, each)
 	}
-	return g.conclude(*call, err)
+	return g.concludeCollective(*call, err)
 }
 
 // Dot is Sum for the products of two arrays with the same layout, and gives the bits of [ops.Dot].
@@ -61,7 +62,7 @@ func Dot[T ops.Number](g *Group, each []devmgr.Buffer[T], a, b *Array[T]) error 
 	if err == nil {
 		err = reduction[T]{call: &callDot, op: builtin.Sum, a: a, b: b}.run(g, each)
 	}
-	return g.conclude(callDot, err)
+	return g.concludeCollective(callDot, err)
 }
 
 // sumPlan is how the tiles of an array lie among its parts and its ranks.
@@ -190,8 +191,8 @@ func (r reduction[T]) send(g *Group, i int, k *builtin.Kernels[T], m builtin.Mes
 
 // checkEach refuses anything but n usable elements on each device.
 func checkEach[T any](g *Group, each []devmgr.Buffer[T], n int) error {
-	if len(each) != len(g.queues) {
-		return errclass.Invalidf("there are %d buffers for %d devices", len(each), len(g.queues))
+	if err := g.checkCount(len(each)); err != nil {
+		return err
 	}
 	for i, b := range each {
 		if d := b.Device(); d != nil && d != g.device(i) {

@@ -120,3 +120,14 @@ func TestReductionsAndBarriersWaitOnTheDevicesAndNotOnTheHost(t *testing.T) {
 		assert.EqualValues(t, 10, agreed(r, each))
 	}
 }
+
+func TestMaxAbsLeavesOutTheGhosts(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		a, each := arrayOf[float32](r, group.Layout{Planes: 3, PlaneLen: 2, Ghosts: 1}, nil), buffersOf[float32](r, 1)
+		r.ok(r.g.Each(func(i int, q *devmgr.Queue) error { return devmgr.Fill(q, a.Part(i), 99) }))
+		r.ok(group.Upload(r.g, a, []float32{1, 2, 3, -7, 5, 6}), group.MaxAbs(r.g, each, a))
+		assert.Equal(r, math.Float32bits(7), math.Float32bits(agreed(r, each)))
+		r.ok(group.Upload(r.g, a, []float32{1, 2, 3, -7, float32(math.NaN()), 6}), group.MaxAbs(r.g, each, a))
+		assert.True(r, math.IsNaN(float64(read(r, 0, each[0])[0])))
+	})
+}

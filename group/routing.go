@@ -17,7 +17,8 @@ import (
 var callNewRouting builtin.Call = "group.NewRouting"
 
 // A Routing says which part of the whole group each element goes to, or none if that is negative. Making one blocks
-// for the counts; Send does not block, and can use it for any arrays, any number of times.
+// until every part knows how many elements it will get. [Send] does not block, and can use the routing for any arrays of
+// those lengths, any number of times.
 //
 // It may be used with any group that has the same devices in the same order, and from any goroutine.
 type Routing struct {
@@ -33,8 +34,9 @@ type Routing struct {
 // routedDevice is what a routing knows of one of this rank's devices.
 type routedDevice struct {
 	*devmgr.Device
-	bundle            *bundle
-	sources, arrivals int // in elements
+	bundle *bundle
+	// These count its elements, those that it gets, and those of them that come from other bundles.
+	sources, arrivals, incoming int
 }
 
 // bundle is the devices from lo up to hi, which are parts of one card. The queue of the first does the work of them
@@ -44,9 +46,13 @@ type bundle struct {
 	lo, hi int
 	order  builtin.Bytes // see builtin.Route
 	shares [builtin.Fan]builtin.Share
-	// These count the elements that stay in the bundle, that leave it, and that other bundles send to it.
-	staying, leaving, incoming int
+	// These count its elements, those that go to its own parts, and those that go to others.
+	sources, staying, leaving int
 }
+
+// A bundle's scratch memory comes from the pool of its first part. So parts are bundled only while that pool's limit has
+// this many bytes for each element. Beyond that the launches are long enough for their number not to matter.
+const limitPerElement = 256
 
 // flow is the elements that go from a bundle to a part of another. Both are numbered as in the whole group, the bundle
 // by its first part.
@@ -56,9 +62,11 @@ type flow struct {
 	sentAt, receivedAt int
 }
 
-// NewRouting takes the destinations of each device's elements, numbered as by [Group.Parts]. It does not keep them. It
-// blocks until the queues have produced them, and in a World until every rank has called it; a call that one rank
-// refuses is refused on all. The caller frees the routing.
+// NewRouting makes a routing, which the caller frees. Element k of to[i] is the part that element k of device i goes to,
+// numbered as by [Group.Parts]. An element that stays names its own part, and one with a negative number is dropped.
+//
+// NewRouting does not keep the buffers. It blocks until the queues have written them, and in a World until every rank
+// has called it. A call that one rank refuses is refused on all.
 func NewRouting(g *Group, to []devmgr.Buffer[int32]) (*Routing, error) {
 	defer g.region(callNewRouting).End()
 	err := g.check()
@@ -68,7 +76,7 @@ func NewRouting(g *Group, to []devmgr.Buffer[int32]) (*Routing, error) {
 	if err != nil {
 		return nil, g.conclude(callNewRouting, err)
 	}
-	r := emptyRouting(g)
+	r := emptyRouting(g, to)
 	if err = r.count(g, to); g.world != nil && !errors.Is(err, devmgr.ErrQueueFailed) {
 		err = r.tradeFlows(g, err)
 	}
@@ -79,16 +87,19 @@ func NewRouting(g *Group, to []devmgr.Buffer[int32]) (*Routing, error) {
 	return r, nil
 }
 
-func emptyRouting(g *Group) *Routing {
+func emptyRouting(g *Group, to Buffers[int32]) *Routing {
 	r := &Routing{devices: make([]routedDevice, len(g.queues))}
 	r.first, r.parts = g.Parts()
 	var b *bundle
 	for i := range g.queues {
-		if b == nil || g.card[i] != g.card[b.lo] || i-b.lo == builtin.Fan {
+		n := to.Len(i)
+		if b == nil || g.card[i] != g.card[b.lo] || i-b.lo == builtin.Fan ||
+			int64(b.sources+n) > g.cores[b.lo].Device().Plan.Memory.Limit/limitPerElement {
 			b = &bundle{number: len(r.bundles), lo: i}
 			r.bundles = append(r.bundles, b)
 		}
-		b.hi, r.devices[i] = i+1, routedDevice{Device: g.device(i), bundle: b}
+		b.hi, b.sources = i+1, b.sources+n
+		r.devices[i] = routedDevice{Device: g.device(i), bundle: b, sources: n}
 	}
 	return r
 }
@@ -114,9 +125,6 @@ func (r *Routing) count(g *Group, to []devmgr.Buffer[int32]) (err error) {
 	if err := checkOwn(g, to, "destinations"); err != nil {
 		return err
 	}
-	for i := range to {
-		r.devices[i].sources = to[i].Len()
-	}
 	ends := make(Buffers[int64], len(r.bundles))
 	defer func() { err = errors.Join(err, ends.Free()) }()
 	for k := 0; k < len(ends) && err == nil; k++ {
@@ -130,16 +138,9 @@ func (r *Routing) count(g *Group, to []devmgr.Buffer[int32]) (err error) {
 	return err
 }
 
-func (r *Routing) sourcesOf(b *bundle) (n int) {
-	for _, d := range r.devices[b.lo:b.hi] {
-		n += d.sources
-	}
-	return n
-}
-
 // sort submits a bundle's builtin.Route, unless it has no elements. The caller frees the ends, even after an error.
 func (r *Routing) sort(g *Group, b *bundle, to []devmgr.Buffer[int32]) (ends devmgr.Buffer[int64], err error) {
-	q, n := g.queues[b.lo], r.sourcesOf(b)
+	q, n := g.queues[b.lo], b.sources
 	if n == 0 {
 		return ends, nil
 	}
@@ -162,7 +163,7 @@ func (r *Routing) readFlows(g *Group, b *bundle, onDevice devmgr.Buffer[int64], 
 	if err := devmgr.Download(g.queues[b.lo], ends, onDevice); err != nil {
 		return err
 	}
-	if ends[r.parts] != int64(r.sourcesOf(b)) {
+	if ends[r.parts] != int64(b.sources) {
 		return r.findStray(g, b, to)
 	}
 	from, start := r.first+b.lo, 0
@@ -189,8 +190,8 @@ func (r *Routing) findStray(g *Group, b *bundle, to []devmgr.Buffer[int32]) erro
 			return err
 		}
 		if at := slices.IndexFunc(parts, func(part int32) bool { return int(part) >= r.parts }); at >= 0 {
-			return errclass.Invalidf("element %d of part %d goes to part %d, and the group has %d parts",
-				at, r.first+i, parts[at], r.parts)
+			return errclass.Invalidf("element %d of part %d goes to part %d, and the group's last is part %d",
+				at, r.first+i, parts[at], r.parts-1)
 		}
 	}
 	return errclass.Invalidf("the destinations changed during the call")
@@ -223,7 +224,7 @@ func (r *Routing) tradeFlows(g *Group, refusal error) error {
 	return cmp.Or(err, refusal)
 }
 
-// placeFlows lays out what arrives at each bundle.
+// placeFlows lays out what arrives at each device.
 func (r *Routing) placeFlows(g *Group) {
 	slices.SortFunc(r.flows, func(a, b flow) int { return cmp.Or(a.to-b.to, a.from-b.from) })
 	for k, f := range r.flows {
@@ -231,12 +232,12 @@ func (r *Routing) placeFlows(g *Group) {
 		if !arrives {
 			continue
 		}
-		b := r.devices[i].bundle
-		r.flows[k].receivedAt = b.incoming
-		b.incoming += f.count
-		r.devices[i].arrivals += f.count
+		d := &r.devices[i]
+		r.flows[k].receivedAt = d.incoming
+		d.incoming += f.count
+		d.arrivals += f.count
 		if f.from < f.to {
-			b.shares[i-b.lo].Earlier += int64(f.count)
+			d.bundle.shares[i-d.bundle.lo].Earlier += int64(f.count)
 		}
 	}
 }

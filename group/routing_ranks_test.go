@@ -88,7 +88,7 @@ func TestCloseReportsARefusalThatNothingElseHas(t *testing.T) {
 	routing, err := group.NewRouting(g, none)
 	require.NoError(t, err)
 	if rank, _ := g.Rank(); rank == 0 {
-		assert.ErrorContains(t, group.Send(g, routing, none[1:], none), "buffers for")
+		assert.ErrorContains(t, group.Send(g, routing, none[1:], none), "1 buffer for")
 		assert.NoError(t, m.Close())
 	} else {
 		assert.NoError(t, group.Send(g, routing, none, none))
@@ -124,7 +124,7 @@ func TestSendWaitsForNoOtherRank(t *testing.T) {
 		return
 	}
 	r := newWorldRig(t, testrig.Config(t, testrig.Host))
-	aside, err := group.World(r.m, "aside")
+	aside, err := group.World(r.m, "copy")
 	r.ok(err)
 	to := [][]int32{{3}, {2}, {1}, {0}}
 	routing, err := group.NewRouting(r.g, spreadOut(r, func(part int) []int32 { return to[part] }))

@@ -13,11 +13,12 @@ import (
 
 var callSend builtin.Call = "group.Send"
 
-// Send delivers in the order of the sending parts, and within each in the order of its elements.
+// Send copies each element of src to the part that the routing names for it. Elements arrive in the order of the sending
+// parts, and within each part in their own order.
 //
-// Src[i] has an element for each of device i's destinations. Dst[i] has room for at least [Routing.Arrivals], and the
-// rest of it is left alone. They do not overlap. Send works in the queues' order while the caller goes on, and may be
-// captured.
+// Src[i] has an element for each destination that NewRouting was given for device i. Dst[i] has room for at least
+// [Routing.Arrivals], and the rest of it is left alone. They do not overlap. Send works in the queues' order while the
+// caller goes on, and may be captured.
 //
 // A call that any rank refuses changes nothing on any, and the group goes on working. A rank that refuses returns the
 // error. Since Send waits for no other rank, the rest have it from their next [Group.Sync] or NewRouting, and no Send
@@ -71,7 +72,7 @@ func checkSend[T any](g *Group, r *Routing, dst, src []devmgr.Buffer[T]) error {
 }
 
 // sending is one call of Send. Each bundle packs what leaves it, a transport carries that to the inboxes of the others,
-// and a last launch fills the bundle's destinations from its sources and its inbox. Nothing else writes to them, so one
+// and a last launch fills the bundle's destinations from its sources and its inboxes. Nothing else writes to them, so one
 // word can call the whole of it off. Within one card, that launch is all there is.
 type sending struct {
 	*Routing
@@ -92,7 +93,7 @@ func (s *sending) run(g *Group) (err error) {
 	defer func() {
 		for k := range s.ends {
 			e := &s.ends[k]
-			err = errors.Join(err, e.packed().Free(), e.deliver.Inbox.Free(), e.deliver.Refused.Free())
+			err = errors.Join(err, e.packed().Free(), Buffers[byte](e.deliver.Inbox[:]).Free(), e.deliver.Refused.Free())
 		}
 		err = errors.Join(err, t.free())
 	}()
@@ -131,8 +132,9 @@ func (s *sending) prepare(g *Group, b *bundle, e *bundleEnds) (err error) {
 	e.pack.Src, e.pack.Order = e.deliver.Src, b.order
 	e.pack.Shares[0] = builtin.Share{Own: int64(b.leaving), Ordered: int64(b.staying)}
 	e.deliver.Shares, e.deliver.Order = b.shares, b.order
-	if e.pack.Dst[0], err = devmgr.Alloc[byte](q, b.leaving*s.size); err == nil {
-		e.deliver.Inbox, err = devmgr.Alloc[byte](q, b.incoming*s.size)
+	e.pack.Dst[0], err = devmgr.Alloc[byte](q, b.leaving*s.size)
+	for i := b.lo; i < b.hi && err == nil; i++ {
+		e.deliver.Inbox[i-b.lo], err = devmgr.Alloc[byte](g.queues[i], s.devices[i].incoming*s.size)
 	}
 	if err == nil && g.world != nil {
 		e.deliver.Refused, err = devmgr.Alloc[int32](q, 1)
@@ -143,7 +145,7 @@ func (s *sending) prepare(g *Group, b *bundle, e *bundleEnds) (err error) {
 	return cmp.Or(e.pack.Prepare(q.Device(), &callSend, s.size), e.deliver.Prepare(q.Device(), &callSend, s.size))
 }
 
-// parcels lists what travels to or from this rank's bundles, whose first devices have the scratch memory.
+// parcels lists what travels to or from this rank's bundles.
 func (s *sending) parcels(g *Group) (parcels []parcel) {
 	for _, f := range s.flows {
 		p := parcel{to: f.to, from: f.from}
@@ -152,8 +154,7 @@ func (s *sending) parcels(g *Group) (parcels []parcel) {
 		}
 		if i, arrives := g.local(f.to); arrives {
 			b := s.devices[i].bundle
-			p.to = s.first + b.lo
-			p.dst = s.ends[b.number].deliver.Inbox.Slice(f.receivedAt*s.size, (f.receivedAt+f.count)*s.size)
+			p.dst = s.ends[b.number].deliver.Inbox[i-b.lo].Slice(f.receivedAt*s.size, (f.receivedAt+f.count)*s.size)
 		}
 		parcels = append(parcels, p)
 	}

@@ -41,7 +41,7 @@ func Download[T any](g *Group, dst []T, src *Array[T]) error {
 			return src.collect(g, t, dst)
 		})
 	}
-	return g.conclude(callDownload, err)
+	return g.concludeCollective(callDownload, err)
 }
 
 func (a *Array[T]) checkTransfer(g *Group, host []T, download bool) error {
@@ -53,7 +53,11 @@ func (a *Array[T]) checkTransfer(g *Group, host []T, download bool) error {
 	}
 	declines := download && g.world != nil && len(host) == 0
 	if n := a.layout.Planes * a.layout.PlaneLen; len(host) != n && !declines {
-		return errclass.Invalidf("the slice has %d elements, and the array %d without its ghosts", len(host), n)
+		var advice string
+		if g.world != nil && !download {
+			advice = "; every rank passes the whole array, or else gives devmgr.Upload each Interior(i)"
+		}
+		return errclass.Invalidf("the slice has %d elements, and the array %d without its ghosts%s", len(host), n, advice)
 	}
 	return nil
 }

@@ -19,14 +19,15 @@ import (
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
-// World is All over every rank of the job, and with no launcher it is All. Queues, Each and Part are this rank's;
-// Range counts planes of the whole. Upload takes the whole array on every rank, and Download gives it to those that
-// ask. If it had to start MPI, the manager's Close ends it.
+// World makes a group of the queue with this name on every device of every rank of an MPI job. With no launcher it is
+// All. Queues, Each and Array.Part concern this rank's devices, and Array.Range numbers planes in the whole array. Upload
+// takes the whole array on every rank, and Download gives it to the ranks that pass a slice. If World had to start MPI,
+// the manager's Close ends it.
 //
-// The first call for a queue blocks until every rank has made it. From then on, every rank makes the same calls of this
-// package in the same order, except that Alloc, BuildKernel, Each, Do and Sync concern only the caller's. If a rank
-// does otherwise, or one of its group's queues fails, every queue of every rank's manager fails with the cause. See
-// docs/clusters.md.
+// The first call for a queue blocks until every rank has made it. From then on, every rank makes the same collective
+// calls in the same order: NewArray, Upload, Download, exchanges, reductions, Barrier, NewRouting, Send and Interrupted.
+// If a rank does otherwise, or one of its group's queues fails, every queue of every rank's manager fails with the
+// cause. See docs/clusters.md.
 func World(m *devmgr.Manager, queue string) (*Group, error) {
 	const call = "group.World"
 	g, err := all(m, queue)

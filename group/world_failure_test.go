@@ -68,14 +68,11 @@ var mishaps = []struct {
 		return m.either(func() error {
 			return errors.Join(group.Sum(m.g, m.sum[:1], m.a), m.a.Free(), m.b.Free(), m.sum.Free(), m.m.Close())
 		}, m.add)
-	}, []string{"rank 2 called Manager.Close", "the last error on rank 2 was: .*1 buffers for 2 devices"}},
-	{"a destination that is too short", false, func(m *mishap) error {
-		_, parts := m.g.Parts()
-		routing, err := group.NewRouting(m.g, spreadOut(m.rig, func(int) []int32 { return []int32{int32(parts - 1)} }))
-		m.ok(err)
-		dst := buffersOf[float32](m.rig, 1)
-		return errors.Join(group.Send(m.g, routing, dst, m.sum), m.add())
-	}, []string{"group.Send", "destination 1 has 1 elements, and 6 arrive there"}},
+	}, []string{`group.Sum \(refused\) on rank 2`, "the last error on rank 2 was: .*1 buffer for 2 devices"}},
+	{"a refusal that is ignored", false, func(m *mishap) error {
+		_ = m.either(func() error { return group.Sum(m.g, m.sum[:1], m.a) }, m.add)
+		return m.add()
+	}, []string{`group.Sum \(refused\) on rank 2`, "1 buffer for 2 devices"}},
 	{"a kernel's fault", true, func(m *mishap) error {
 		if m.astray {
 			release := m.hold(1) // so that the launch itself does not see the fault

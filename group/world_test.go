@@ -261,7 +261,7 @@ func TestCallsOfAWorldWaitForNoOtherRank(t *testing.T) {
 func TestSharesAreRefusedUnlessTheyFitTheParts(t *testing.T) {
 	r := newRig(t, four(t, testrig.Host))
 	for shares, want := range map[group.Shares]string{
-		group.Cuts(1, 2):                    "2 cuts, and 4 parts need 3",
+		group.Cuts(1, 2):                    "2 cuts, and needs 3 for 4 parts",
 		group.Cuts(3, 2, 4):                 "must be in order",
 		group.Cuts(-1, 2, 4):                "from 0 to 10",
 		group.Cuts(1, 2, 11):                "from 0 to 10",

@@ -7,26 +7,35 @@ import "math/bits"
 //
 //	uint4 philox(uint4 counter, uint2 key);
 //	float philox_uniform(uint word);
-const PhiloxSource = `#ifdef __CUDACC__
+//
+// It may be included twice. All its own names start with philox, so that a program's macros do not reach it.
+const PhiloxSource = `#ifndef PHILOX_DEFINED
+#define PHILOX_DEFINED
+#ifdef __CUDACC__
 #define PHILOX_FUNCTION static __device__ inline
 #define PHILOX_HIGH __umulhi
 #else
 #define PHILOX_FUNCTION static inline
 #define PHILOX_HIGH mul_hi
 #endif
-PHILOX_FUNCTION uint4 philox(uint4 counter, uint2 key) {
-    for (int done = 0; done < 10; done++, key.x += 0x9E3779B9u, key.y += 0xBB67AE85u) {
-        const uint4 old = counter;
-        counter.x = PHILOX_HIGH(0xCD9E8D57u, old.z) ^ old.y ^ key.x;
-        counter.y = 0xCD9E8D57u * old.z;
-        counter.z = PHILOX_HIGH(0xD2511F53u, old.x) ^ old.w ^ key.y;
-        counter.w = 0xD2511F53u * old.x;
+PHILOX_FUNCTION uint4 philox(uint4 philox_counter, uint2 philox_key) {
+    for (int philox_round = 0; philox_round < 10; philox_round++) {
+        const uint4 philox_old = philox_counter;
+        philox_counter.x = PHILOX_HIGH(0xCD9E8D57u, philox_old.z) ^ philox_old.y ^ philox_key.x;
+        philox_counter.y = 0xCD9E8D57u * philox_old.z;
+        philox_counter.z = PHILOX_HIGH(0xD2511F53u, philox_old.x) ^ philox_old.w ^ philox_key.y;
+        philox_counter.w = 0xD2511F53u * philox_old.x;
+        philox_key.x += 0x9E3779B9u;
+        philox_key.y += 0xBB67AE85u;
     }
-    return counter;
+    return philox_counter;
 }
-PHILOX_FUNCTION float philox_uniform(unsigned int word) { return (float)(word >> 8 | 1) * 5.9604644775390625e-8f; }
+PHILOX_FUNCTION float philox_uniform(unsigned int philox_word) {
+    return (float)(philox_word >> 8 | 1) * 5.9604644775390625e-8f;
+}
 #undef PHILOX_FUNCTION
 #undef PHILOX_HIGH
+#endif
 #line 1
 `
 

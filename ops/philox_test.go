@@ -34,12 +34,13 @@ func TestPhiloxInGoGivesThePublishedAnswers(t *testing.T) {
 }
 
 func TestPhiloxInKernelsGivesThePublishedAnswers(t *testing.T) {
+	const prelude = "#define key 1\n#define word 2\n" + ops.PhiloxSource + ops.PhiloxSource
 	const body = "words[i] = philox(words[i], keys[i]); x[i] = philox_uniform(words[i].x); }"
 	testrig.On(t, []string{testrig.PoCL, testrig.CUDA, testrig.OpenCLGPU}, func(t *testing.T, cfg config.Config) {
-		b, sources := newBench(t, cfg), []devmgr.Source{{OpenCL: ops.PhiloxSource +
+		b, sources := newBench(t, cfg), []devmgr.Source{{OpenCL: prelude +
 			"kernel void draw(global uint4 *words, global uint2 *keys, global float *x) { int i = get_global_id(0);" + body}}
 		if cfg.Backend == config.BackendCUDA {
-			sources = append(sources, devmgr.Source{CUDA: ops.PhiloxSource +
+			sources = append(sources, devmgr.Source{CUDA: prelude +
 				"__global__ void draw(uint4 *words, uint2 *keys, float *x) { int i = threadIdx.x;" + body})
 		}
 		for _, source := range sources {

@@ -3,9 +3,16 @@
 
 // offsets replaces each row of n counts with its exclusive sums, and writes the row's total. A group does one row.
 GROUP_KERNEL void offsets(global long *counts, global long *totals, long n) {
-    local Sums sums;
     counts += get_group_id(0) * n;
     long carry = 0;
+#if GROUP == 1
+    for (long i = 0; i < n; i++) {
+        const long count = counts[i];
+        counts[i] = carry;
+        carry += count;
+    }
+#else
+    local Sums sums;
     for (long start = 0; start < n; start += LANES * RUN) {
         FOR_MY(lane, LANES) {
             const long first = start + lane * RUN;
@@ -26,5 +33,6 @@ GROUP_KERNEL void offsets(global long *counts, global long *totals, long n) {
         carry += TOTAL(sums);
         MEET;
     }
+#endif
     if (get_local_id(0) == 0) totals[get_group_id(0)] = carry;
 }

@@ -5,6 +5,9 @@ import (
 	"github.com/gpuyard/gpuyard/bufpool"
 )
 
+// EmptyPinned is an empty buffer like the zero View, but grows into pinned memory.
+func EmptyPinned() View { return View{at: 1} }
+
 // Resize gives a whole buffer of the queue's device another positive size without copying it, and ends v. If it gives
 // the zero View, v is as it was. The caller has entered the queue's calls.
 func (q *Queue) Resize(v View, size int64) (View, error) {
@@ -13,11 +16,11 @@ func (q *Queue) Resize(v View, size int64) (View, error) {
 	if guard != 0 && d.Plan.Info.WholeHandles { // its size decides whether such a buffer has a first guard
 		return View{}, nil
 	}
-	h, err := q.Front(v.IsPinned()).Resize(v.handle, size, func(to bufpool.Handle, lo, hi int64) error {
+	h, err := q.Front(v.IsPinned()).Resize(v.handle, size, func(to, from bufpool.Handle, lo, hi int64) error {
 		if lo, hi = max(lo-guard, 0), min(hi-guard, v.size); lo >= hi {
 			return nil
 		}
-		return q.Copy(Whole(to, size).Part(lo, hi-lo), v.Part(lo, hi-lo), backend.Linear(hi-lo))
+		return q.Copy(Whole(to, size).Part(lo, hi-lo), Whole(from, v.size).Part(lo, hi-lo), backend.Linear(hi-lo))
 	})
 	if h.IsZero() {
 		return View{}, err

@@ -47,10 +47,10 @@ func New(g *group.Group, size int) (l *Liquid, err error) {
 // Round makes the cells, and then submits StepsPerRound steps.
 func (l *Liquid) Round() error {
 	return l.g.Batch(func() error {
-		err := inTurn(l.each(l.locate), l.migrate, l.each(l.sort), l.each(l.address), l.findGhosts, l.refreshGhosts,
-			l.each(l.list))
-		for n := 0; n < StepsPerRound && err == nil; n++ {
-			err = inTurn(l.each(l.advance), l.refreshGhosts)
+		err := inTurn(l.each(l.locate), l.migrate, l.each(l.sort), l.fit, l.each(l.address), l.findGhosts,
+			l.refreshGhosts, l.each(l.list), l.each(l.advance))
+		for n := 1; n < StepsPerRound && err == nil; n++ {
+			err = inTurn(l.refreshGhosts, l.each(l.advance))
 		}
 		return err
 	})

@@ -44,7 +44,7 @@ func (l *Liquid) migrate() error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(move(l.g, routing, &l.atoms), move(l.g, routing, &l.cells), routing.Free(), l.fit())
+	return cmp.Or(move(l.g, routing, &l.atoms), move(l.g, routing, &l.cells), routing.Free())
 }
 
 // move replaces an array with what arrives by a routing.

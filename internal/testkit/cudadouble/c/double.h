@@ -12,7 +12,7 @@
 #define EXPORT __attribute__((visibility("default")))
 
 enum { MAX_DEVICES = 64, PAGE = 2 << 20, MAX_PITCH = 1 << 24, SHARED = 48 << 10, SHARED_OPT_IN = 227 << 10 };
-enum { UNITS = 8, MAX_ARGUMENTS = 21 };
+enum { UNITS = 8, MAX_ARGUMENTS = 28 };
 enum { PEERS_WORK, PEERS_NONE, PEERS_DROP, PEERS_NAMED, PEERS_NO_PAGES };
 enum { PAGES_NONE, PAGES_WORK, PAGES_REFUSED };
 enum {

@@ -82,22 +82,21 @@ static int run_bounds(stream *s, const op *o) {
 
 static int run_deliver(stream *s, const op *o) {
 	const uint64_t *dst_starts = o->large, *src_starts = dst_starts + FAN + 1, *share = src_starts + FAN + 1;
-	OPTIONAL(int32_t, refused, 3, 1);
-	size_t received = 0;
+	OPTIONAL(int32_t, refused, 2, 1);
 	for (int k = 0; k < FAN && !(refused && *refused); k++, share += 3) {
 		const size_t n = dst_starts[k + 1] - dst_starts[k], earlier = share[0], own = share[1], ordered = share[2];
-		BUFFER(uint32_t, dst, 4 + 2 * k, n);
+		BUFFER(uint32_t, dst, 3 + 3 * k, n);
 		BUFFER(uint32_t, order, 1, ordered + own);
-		BUFFER(uint32_t, inbox, 2, received + n - own);
+		BUFFER(uint32_t, inbox, 5 + 3 * k, n - own);
 		for (size_t at = 0; at < n; at++) {
 			if (at < earlier || at >= earlier + own) {
-				dst[at] = inbox[received++];
+				dst[at] = *inbox++;
 				continue;
 			}
 			const size_t element = order[ordered + at - earlier];
 			int from = 0;
 			while (element >= src_starts[from + 1]) from++;
-			BUFFER(uint32_t, src, 5 + 2 * from, src_starts[from + 1] - src_starts[from]);
+			BUFFER(uint32_t, src, 4 + 3 * from, src_starts[from + 1] - src_starts[from]);
 			dst[at] = src[element - src_starts[from]];
 		}
 	}
@@ -112,4 +111,4 @@ static int run_deliver(stream *s, const op *o) {
 	{"greatest_cl", run_greatest, {8, 8, 8, 24}, " *results_cl"}, \
 	{"classify_cl", run_classify, {8, 72, 4, 4, EIGHT, 24}, "*to7_cl"}, \
 	{"bounds_cl", run_bounds, {8, 8, 8, 8, 24}, "*to7_cl"}, \
-	{"deliver_cl", run_deliver, {336, 8, 8, 8, EIGHT, EIGHT, 24}, "*inbox_cl"}
+	{"deliver_cl", run_deliver, {336, 8, 8, EIGHT, EIGHT, EIGHT, 24}, "*inbox7_cl"}
