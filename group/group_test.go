@@ -54,13 +54,13 @@ func TestBadArgumentsAreRefusedAndChangeNothing(t *testing.T) {
 		"group.ExchangeDuring: the function is nil":    group.ExchangeDuring(r.g, a, nil),
 		"group.Dot: the arrays have different layouts": group.Dot(r.g, each, a, periodic),
 		"group.Dot: the array is nil":                  group.Dot(r.g, each, a, none),
-		"there are 3 buffers for 4 devices":            group.Sum(r.g, each[:3], a),
+		"given 3 buffers for 4 devices":                group.Sum(r.g, each[:3], a),
 		"buffer 0: its length is 2, and must be 1":     group.Sum(r.g, pairs, a),
 		"buffer 3: its length is 2, and must be 1":     group.AllReduce(r.g, group.OpSum, last(pairs[3])),
 		"buffer 3 is on device 2":                      group.AllReduce(r.g, group.OpSum, last(each[2])),
-		"buffer 3: the view was made by Slice":         group.AllReduce(r.g, group.OpSum, last(a.Part(4))),
+		"buffer 3: the view is of an array":            group.AllReduce(r.g, group.OpSum, last(a.Part(4))),
 		"3 is not OpSum":                               group.AllReduce(r.g, 3, each),
-		"1 lists of buffers for 4 devices":             r.g.Do(nothing, nil),
+		"1 list of buffers for 4 devices":              r.g.Do(nothing, nil),
 		"a view cannot be freed":                       a.Part(0).Free(),
 	} {
 		assert.ErrorIs(t, err, devmgr.ErrInvalid, want)

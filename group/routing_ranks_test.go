@@ -21,7 +21,7 @@ func TestASendThatOneRankRefusesChangesNothing(t *testing.T) {
 		return
 	}
 	cfg := unlikeRanks(t, testrig.Host)
-	cfg.Pool.Max = config.Bytes(32 << 20)
+	cfg.Pool.Max = config.Bytes(64 << 20)
 	r := newWorldRig(t, cfg)
 	const n = 1 << 19
 	first, parts := r.g.Parts()
