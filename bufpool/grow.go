@@ -57,9 +57,34 @@ func (p *Pool) serve(r *request) (*block, error) {
 	}
 	b, err := p.grow(r)
 	if errors.Is(err, errNoRoom) || errors.Is(err, ErrOutOfMemory) {
-		return p.serveInShortage(r)
+		b, err = p.serveInShortage(r)
+	}
+	if err == nil && p.addsNoWaits.Load() {
+		return p.awaitEarlierUsers(b, r.user)
 	}
 	return b, err
+}
+
+// AddNoWaits is for a program in which one queue's wait for another could deadlock. From then on the pool grows rather than
+// give a queue memory that another still uses. If it cannot grow, the caller of Alloc waits for that memory.
+func (p *Pool) AddNoWaits() { p.addsNoWaits.Store(true) }
+
+// awaitEarlierUsers gives a block that has been taken, once user could work on it at once. The caller holds both locks.
+func (p *Pool) awaitEarlierUsers(b *block, user *progress.Clock) (*block, error) {
+	var work markSet
+	for _, m := range b.marks {
+		if !user.RunsAfter(m.Mark) {
+			work.add(m.Mark)
+		}
+	}
+	switch err := p.awaitUnlocked(work); {
+	case p.closed.Load():
+		return nil, ErrClosed
+	case err != nil:
+		p.heap.restore(b)
+		return nil, err
+	}
+	return b, nil
 }
 
 // workInTheWay is some of the work that keeps a request from free blocks, and that may be complete by now.

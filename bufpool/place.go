@@ -54,7 +54,7 @@ func (p *Pool) take(a *arena, f *Front, user *progress.Clock, size int64) *block
 	case a == &p.heap.large && p.recallInitial():
 		return p.take(a, f, user, size)
 	}
-	if s.block == nil && unsuitable && f != nil && !f.mayGrowForOverlap(size) {
+	if s.block == nil && unsuitable && f != nil && !p.addsNoWaits.Load() && !f.mayGrowForOverlap(size) {
 		s = p.oldestSpot(a, user, size, quickScan)
 	}
 	if s.block == nil {

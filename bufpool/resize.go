@@ -170,6 +170,9 @@ func (p *Pool) takeAfter(b *block, padded int64) (*block, error) {
 	if !b.next.isFreeIn(b.arena) || b.size+b.next.size < padded {
 		return nil, errHemmedIn
 	}
+	if p.addsNoWaits.Load() && b.next.busy.delay(nil, span{b.end(), b.offset + padded}, 1) != 0 {
+		return nil, errHemmedIn
+	}
 	extension := p.heap.carve(b.next, b.end(), padded-b.size)
 	err := p.back(extension, padded)
 	if err != nil && !p.closed.Load() {

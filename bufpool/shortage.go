@@ -52,6 +52,7 @@ func (p *Pool) serveInShortage(r *request) (*block, error) {
 		}
 		if !errors.Is(err, errTryAgain) {
 			if err != nil {
+				p.endClaims(r)
 				p.takeAgain(r.released)
 			}
 			return b, err
@@ -66,11 +67,7 @@ func (p *Pool) attempt(r *request) (*block, error) {
 	}
 	p.emptyIdleCaches()
 	p.heap.dropHeadrooms()
-	for _, b := range r.claims {
-		p.endClaim(b.size)
-		p.heap.restore(b)
-	}
-	r.claims = nil
+	p.endClaims(r)
 
 	hopeless := p.heap.taken-p.claimed+r.size > p.limit
 	// The usual address comes first, even at the price of moves, since other choices fragment the pool more.
@@ -93,6 +90,14 @@ func (p *Pool) attempt(r *request) (*block, error) {
 		return p.releaseForSlab(r)
 	}
 	return p.moveAnywhere(r)
+}
+
+func (p *Pool) endClaims(r *request) {
+	for i := 0; i < len(r.claims) && !p.closed.Load(); i++ {
+		p.endClaim(r.claims[i].size)
+		p.heap.restore(r.claims[i])
+	}
+	r.claims = nil
 }
 
 // anySpot has memory behind it, among small blocks or large, and is busy only if no other is to be had.

@@ -126,6 +126,20 @@ func TestBusyMemoryAtTheEndIsExtendedWithNoWaitOnTheHost(t *testing.T) {
 	assert.Zero(t, slow.awaits.Load())
 }
 
+func TestAPoolThatAddsNoWaitsGrowsToItsLimitAndThenHasTheCallerWait(t *testing.T) {
+	eachGrowth(t, Options{Limit: 512 * mib}, func(t *testing.T, p *Pool, _ *sourceDouble) {
+		p.AddNoWaits()
+		producer, consumer := newQueueDouble(p), newQueueDouble(p)
+		for round := range 100 {
+			h := producer.alloc(t, 16*mib)
+			require.Empty(t, producer.use(t, h))
+			require.Equal(t, round >= 32, consumer.awaits.Load() != 0, "round %d", round)
+			consumer.use(t, h)
+			require.NoError(t, h.Free())
+		}
+	})
+}
+
 func TestAllocReadyGrowsPastTheBudgetAndIsRefusedRatherThanWait(t *testing.T) {
 	eachGrowth(t, Options{Limit: 256 * mib}, func(t *testing.T, p *Pool, _ *sourceDouble) {
 		slow := newQueueDouble(p)

@@ -203,5 +203,6 @@ func TestAnAllocationThatWouldWaitForTheBatchFromInsideEnqueueIsRefused(t *testi
 		}
 		refusal(l, err, devmgr.ErrInvalid, "use Do")
 		l.sync(l.q)
+		assert.Zero(l, l.d.Stats().Device.Reserved, "the refused request still has a claim")
 	})
 }

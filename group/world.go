@@ -73,6 +73,8 @@ type member struct {
 	*job.Job
 	manager *engine.Manager
 	worlds  sync.Map // has the *Group for a queue's name
+	// worldCount is guarded by the manager's JobMu.
+	worldCount int
 }
 
 // join gives nil if the process is the only rank, or with an error.
@@ -105,6 +107,14 @@ func (m *member) worldOf(g *Group, queue string) (*Group, error) {
 	g.world = &world{Channel: channel, queue: queue, firstParts: []int{0}}
 	for rank, n := range parts {
 		g.world.firstParts = append(g.world.firstParts, g.world.firstParts[rank]+n)
+	}
+	if m.worldCount++; m.worldCount == 2 {
+		// Ranks may run their worlds' calls in different orders. If one world's queue waited for the other's, to reuse its
+		// memory, each rank could wait for a message that the other never comes to.
+		for _, d := range m.manager.Devices {
+			d.Memory.AddNoWaits()
+			d.Pinned.AddNoWaits()
+		}
 	}
 	m.worlds.Store(queue, g)
 	return g, nil

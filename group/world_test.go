@@ -258,6 +258,32 @@ func TestCallsOfAWorldWaitForNoOtherRank(t *testing.T) {
 	assert.ErrorContains(t, group.Sum(alone, sum, a), "divided among several ranks")
 }
 
+func TestRanksMayRunAheadInDifferentWorlds(t *testing.T) {
+	if !mpitest.OpenMPI(t).OnRanks(t, 2) {
+		return
+	}
+	cfg := testrig.Config(t, testrig.Host)
+	cfg.Host.Devices = 1
+	r := newWorldRig(t, cfg)
+	other, err := group.World(r.m, "copy")
+	r.ok(err)
+	worlds := []*group.Group{r.g, other}
+	if rank, _ := r.g.Rank(); rank == 1 {
+		slices.Reverse(worlds)
+	}
+	// The first world's buffers are freed behind messages that cannot arrive yet, and are more than a queue may grow past.
+	for _, g := range worlds {
+		var scope devmgr.Scope
+		for range 20 {
+			b, err := devmgr.AllocIn[int32](&scope, g.Queues()[0], 1<<20)
+			r.ok(err, devmgr.Fill(g.Queues()[0], b, 1), group.AllReduce(g, group.OpSum, group.Buffers[int32]{b.Slice(0, 1)}))
+		}
+		r.ok(scope.Free())
+	}
+	require.Zero(t, r.m.Devices()[0].Stats().PoolWaits)
+	r.ok(r.g.Sync(r.ctx), other.Sync(r.ctx))
+}
+
 func TestSharesAreRefusedUnlessTheyFitTheParts(t *testing.T) {
 	r := newRig(t, four(t, testrig.Host))
 	for shares, want := range map[group.Shares]string{
