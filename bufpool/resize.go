@@ -14,7 +14,8 @@ const (
 
 // Resize gives h's bytes another positive size and a new handle, and ends h. Work that still uses h comes before any
 // use of the new bytes. If Resize gives the zero Handle, h is as it was; with no error, that tells the caller to
-// allocate and copy. During the call h counts as freed, since another goroutine's use could miss the bytes as they move.
+// allocate and copy. During the call h counts as freed, since another goroutine's use could miss the bytes as they
+// move.
 //
 // A large buffer on pages that has no room where it lies takes its chunks to other addresses. The bytes that lie in
 // chunks which it shares cannot go with them, so copyPart must enqueue a copy of those, from lo up to hi, to the same
@@ -34,8 +35,8 @@ func (f *Front) Resize(h Handle, size int64, copyPart func(to, from Handle, lo, 
 	return resized, err
 }
 
-// withdraw ends h, and gives a handle of the same buffer that only the caller knows. It gives the zero Handle instead if
-// the bytes are not the pool's, or a graph, export or transfer counts on them staying as they are.
+// withdraw ends h, and gives a handle of the same buffer that only the caller knows. It gives the zero Handle instead
+// if the bytes are not the pool's, or a graph, export or transfer counts on them staying as they are.
 func (h Handle) withdraw() (Handle, error) {
 	l := h.lease
 	defer l.front.lock(nil).Unlock()

@@ -11,8 +11,8 @@ import (
 	"github.com/gpuyard/gpuyard/internal/geometry"
 )
 
-// A buffer that fills a slab and shrinks to less than one part in leavingShare is copied if there is room, since the pool
-// can release only a slab that is empty.
+// A buffer that fills a slab and shrinks to less than one part in leavingShare is copied if there is room, since the
+// pool can release only a slab that is empty.
 const leavingShare = 4
 
 // Resize gives a buffer of n elements that starts with b's elements, in the queue's order, and frees b. Any further
@@ -79,7 +79,8 @@ func (q *Queue) resize(old engine.View, element reflect.Type, n int) (resized en
 	}
 	resized, err = q.resizeByCopy(old, element, n, pinned)
 	if errors.Is(err, ErrOutOfMemory) && old.Size() != 0 && old.Handle().Held() {
-		err = fmt.Errorf("a graph, an export or a transfer holds the buffer, so it must be copied; end that first: %w", err)
+		err = fmt.Errorf("a graph, an export or a transfer holds the buffer, so it must be copied; "+
+			"end that first: %w", err)
 	}
 	return resized, err
 }
@@ -115,8 +116,8 @@ func (q *Queue) resizeByCopy(old engine.View, element reflect.Type, n int, pinne
 		err = errors.Unwrap(Copy(q, bufferOf[byte](v.Part(0, kept)), bufferOf[byte](old.Part(0, kept))))
 	}
 	if err == nil {
-		// Only another goroutine's Free can have come first. Any other failure has freed the buffer all the same, so the
-		// new one holds the only copy, and its next use reports what is wrong with the device.
+		// Only another goroutine's Free can have come first. Any other failure has freed the buffer all the same, so
+		// the new one holds the only copy, and its next use reports what is wrong with the device.
 		if failure := free(old); errors.Is(failure, ErrFreed) {
 			err = ErrFreed
 		}

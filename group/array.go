@@ -89,8 +89,8 @@ func (a *Array[T]) Range(i int) (lo, hi int) {
 	return a.starts[a.first+i], a.starts[a.first+i+1]
 }
 
-// Starts gives the first plane of every part of the whole group, and then the number of planes, in a new slice. So part p
-// has the planes from Starts()[p] up to Starts()[p+1], on whichever rank it lies.
+// Starts gives the first plane of every part of the whole group, and then the number of planes, in a new slice. So part
+// p has the planes from Starts()[p] up to Starts()[p+1], on whichever rank it lies.
 func (a *Array[T]) Starts() []int {
 	if a == nil {
 		return nil
@@ -111,8 +111,8 @@ func (a *Array[T]) noSuchPart(i int) error {
 	if a == nil {
 		return errNilArray
 	}
-	return errclass.Invalidf("the view is of an array's part %d, and this process has %s; they count from 0 on each rank",
-		i, counted(len(a.parts), "device"))
+	return errclass.Invalidf("the view is of an array's part %d, and this process has %s; "+
+		"they count from 0 on each rank", i, counted(len(a.parts), "device"))
 }
 
 // Interior is Part without the ghosts.

@@ -12,8 +12,8 @@ import (
 )
 
 // Layout is the shape of an Array. It is divided among the parts of a group by whole planes, and each part has ghost
-// planes on both sides, for copies of the planes that lie there. A plane is one value of the divided axis: for a field of
-// nx by ny by nz, Planes is nz and PlaneLen is nx*ny.
+// planes on both sides, for copies of the planes that lie there. A plane is one value of the divided axis: for a field
+// of nx by ny by nz, Planes is nz and PlaneLen is nx*ny.
 type Layout struct {
 	// Planes may be 0. PlaneLen is the elements in a plane, at least 1. Ghosts is the ghost planes on each side.
 	Planes, PlaneLen, Ghosts int
@@ -42,8 +42,8 @@ const (
 // Weights gives each part planes in proportion to its weight, such as its device's speed. A weight may be 0.
 func Weights(weights ...float64) Shares { return Shares{byWeight, pack(weights)} }
 
-// Cuts divides the planes at these places: Cuts(40, 70) gives three parts, which start at planes 0, 40 and 70. Equal cuts
-// leave a part with no planes.
+// Cuts divides the planes at these places: Cuts(40, 70) gives three parts, which start at planes 0, 40 and 70. Equal
+// cuts leave a part with no planes.
 func Cuts(planes ...int) Shares {
 	numbers := make([]float64, len(planes))
 	for i, plane := range planes {
@@ -106,7 +106,8 @@ func (l Layout) divide(parts int) ([]int, error) {
 func (l Layout) divideByWeight(parts int) ([]int, error) {
 	weights, total := l.Shares.unpack(), 0.0
 	if len(weights) != parts {
-		return nil, errclass.Invalidf("the layout has %s for %s", counted(len(weights), "weight"), counted(parts, "part"))
+		return nil, errclass.Invalidf("the layout has %s for %s", counted(len(weights), "weight"),
+			counted(parts, "part"))
 	}
 	for _, w := range weights {
 		total += w

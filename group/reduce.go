@@ -22,9 +22,9 @@ const (
 
 var callSum, callDot, callMin, callMax builtin.Call = "group.Sum", "group.Dot", "group.Min", "group.Max"
 
-// Sum adds up an array, without its ghosts, and writes the result to each[i] on every device i. Each of those buffers has
-// one element, as from Alloc[T](g, 1). The bits are those that [ops.Sum] gives for the whole array on one device of that
-// kind, however many devices and ranks there are.
+// Sum adds up an array, without its ghosts, and writes the result to each[i] on every device i. Each of those buffers
+// has one element, as from Alloc[T](g, 1). The bits are those that [ops.Sum] gives for the whole array on one device of
+// that kind, however many devices and ranks there are.
 func Sum[T ops.Number](g *Group, each []devmgr.Buffer[T], a *Array[T]) error {
 	return reduceArray(g, &callSum, builtin.Sum, each, a)
 }

@@ -17,8 +17,8 @@ import (
 var callNewRouting builtin.Call = "group.NewRouting"
 
 // A Routing says which part of the whole group each element goes to, or none if that is negative. Making one blocks
-// until every part knows how many elements it will get. [Send] does not block, and can use the routing for any arrays of
-// those lengths, any number of times.
+// until every part knows how many elements it will get. [Send] does not block, and can use the routing for any arrays
+// of those lengths, any number of times.
 //
 // It may be used with any group that has the same devices in the same order, and from any goroutine.
 type Routing struct {
@@ -50,8 +50,8 @@ type bundle struct {
 	sources, staying, leaving int
 }
 
-// A bundle's scratch memory comes from the pool of its first part. So parts are bundled only while that pool's limit has
-// this many bytes for each element. Beyond that the launches are long enough for their number not to matter.
+// A bundle's scratch memory comes from the pool of its first part. So parts are bundled only while that pool's limit
+// has this many bytes for each element. Beyond that the launches are long enough for their number not to matter.
 const limitPerElement = 256
 
 // flow is the elements that go from a bundle to a part of another. Both are numbered as in the whole group, the bundle
@@ -62,8 +62,9 @@ type flow struct {
 	sentAt, receivedAt int
 }
 
-// NewRouting makes a routing, which the caller frees. Element k of to[i] is the part that element k of device i goes to,
-// numbered as by [Group.Parts]. An element that stays names its own part, and one with a negative number is dropped.
+// NewRouting makes a routing, which the caller frees. Element k of to[i] is the part that element k of device i goes
+// to, numbered as by [Group.Parts]. An element that stays names its own part, and one with a negative number is
+// dropped.
 //
 // NewRouting does not keep the buffers. It blocks until the queues have written them, and in a World until every rank
 // has called it. A call that one rank refuses is refused on all.

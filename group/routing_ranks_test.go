@@ -26,7 +26,9 @@ func TestASendThatOneRankRefusesChangesNothing(t *testing.T) {
 	const n = 1 << 19
 	first, parts := r.g.Parts()
 	atFault, last := first+len(r.qs) == parts, len(r.qs)-1
-	to := spreadOut(r, func(part int) []int32 { return slices.Repeat([]int32{int32(part), int32((part + 1) % parts)}, n/2) })
+	to := spreadOut(r, func(part int) []int32 {
+		return slices.Repeat([]int32{int32(part), int32((part + 1) % parts)}, n/2)
+	})
 	routing, err := group.NewRouting(r.g, to)
 	r.ok(err)
 	src := spreadOut(r, func(int) []int64 { return slices.Repeat([]int64{1}, n) })
@@ -129,7 +131,8 @@ func TestSendWaitsForNoOtherRank(t *testing.T) {
 	to := [][]int32{{3}, {2}, {1}, {0}}
 	routing, err := group.NewRouting(r.g, spreadOut(r, func(part int) []int32 { return to[part] }))
 	r.ok(err)
-	sendsInOrder(r, routing, to, func(part, _ int) int32 { return int32(part) }, func(send func(*group.Group) error) error {
+	sender := func(part, _ int) int32 { return int32(part) }
+	sendsInOrder(r, routing, to, sender, func(send func(*group.Group) error) error {
 		if rank, _ := r.g.Rank(); rank == 0 { // the other makes its call only once this one has returned
 			return errors.Join(send(r.g), aside.Interrupted(r.ctx))
 		}

@@ -122,7 +122,7 @@ func TestARefusedSendChangesNothing(t *testing.T) {
 	for cause, err := range map[string]error{
 		"and 400000 arrive there":   group.Send(r.g, routing, buffers{dst[0], dst[1].Slice(1, n)}, src),
 		"the routing is for 400000": group.Send(r.g, routing, dst, buffers{src[0], src[1].Slice(1, n)}),
-		"1 buffer for 2 devices":   group.Send(r.g, routing, dst[:1], src),
+		"1 buffer for 2 devices":    group.Send(r.g, routing, dst[:1], src),
 		"and must be on":            group.Send(r.g, routing, buffers{dst[1], dst[0]}, src),
 		"ReadOnly":                  group.Send(r.g, routing, buffers{dst[0], dst[1].ReadOnly()}, src),
 		"overlap":                   group.Send(r.g, routing, dst, dst),

@@ -13,8 +13,8 @@ import (
 
 var callSend builtin.Call = "group.Send"
 
-// Send copies each element of src to the part that the routing names for it. Elements arrive in the order of the sending
-// parts, and within each part in their own order.
+// Send copies each element of src to the part that the routing names for it. Elements arrive in the order of the
+// sending parts, and within each part in their own order.
 //
 // Src[i] has an element for each destination that NewRouting was given for device i. Dst[i] has room for at least
 // [Routing.Arrivals], and the rest of it is left alone. They do not overlap. Send works in the queues' order while the
@@ -72,8 +72,8 @@ func checkSend[T any](g *Group, r *Routing, dst, src []devmgr.Buffer[T]) error {
 }
 
 // sending is one call of Send. Each bundle packs what leaves it, a transport carries that to the inboxes of the others,
-// and a last launch fills the bundle's destinations from its sources and its inboxes. Nothing else writes to them, so one
-// word can call the whole of it off. Within one card, that launch is all there is.
+// and a last launch fills the bundle's destinations from its sources and its inboxes. Nothing else writes to them, so
+// one word can call the whole of it off. Within one card, that launch is all there is.
 type sending struct {
 	*Routing
 	size int          // of an element

@@ -57,7 +57,8 @@ func (a *Array[T]) checkTransfer(g *Group, host []T, download bool) error {
 		if g.world != nil && !download {
 			advice = "; every rank passes the whole array, or else gives devmgr.Upload each Interior(i)"
 		}
-		return errclass.Invalidf("the slice has %d elements, and the array %d without its ghosts%s", len(host), n, advice)
+		return errclass.Invalidf("the slice has %d elements, and the array %d without its ghosts%s",
+			len(host), n, advice)
 	}
 	return nil
 }

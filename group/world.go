@@ -20,14 +20,14 @@ import (
 )
 
 // World makes a group of the queue with this name on every device of every rank of an MPI job. With no launcher it is
-// All. Queues, Each and Array.Part concern this rank's devices, and Array.Range numbers planes in the whole array. Upload
-// takes the whole array on every rank, and Download gives it to the ranks that pass a slice. If World had to start MPI,
-// the manager's Close ends it.
+// All. Queues, Each and Array.Part concern this rank's devices, and Array.Range numbers planes in the whole array.
+// Upload takes the whole array on every rank, and Download gives it to the ranks that pass a slice. If World had to
+// start MPI, the manager's Close ends it.
 //
 // The first call for a queue blocks until every rank has made it. From then on, every rank makes the same collective
-// calls in the same order: NewArray, Upload, Download, exchanges, reductions, Barrier, NewRouting, Send and Interrupted.
-// If a rank does otherwise, or one of its group's queues fails, every queue of every rank's manager fails with the
-// cause. See docs/clusters.md.
+// calls in the same order: NewArray, Upload, Download, exchanges, reductions, Barrier, NewRouting, Send and
+// Interrupted. If a rank does otherwise, or one of its group's queues fails, every queue of every rank's manager fails
+// with the cause. See docs/clusters.md.
 func World(m *devmgr.Manager, queue string) (*Group, error) {
 	const call = "group.World"
 	g, err := all(m, queue)

@@ -12,11 +12,11 @@ import (
 
 var callSort, callSelect builtin.Call = "ops.SortByKey", "ops.Select"
 
-// SortByKey sorts keys into rising order, in place, and moves each element of values with its key. Equal keys keep their
-// order. Values is empty, or has an element for each key.
+// SortByKey sorts keys into rising order, in place, and moves each element of values with its key. Equal keys keep
+// their order. Values is empty, or has an element for each key.
 //
-// Among floats -0 comes before +0, and every NaN comes last, whatever its sign. The sort takes as much scratch memory as
-// its buffers hold and up to a quarter more, and two indices for each value that is not a word of 4 or 8 bytes.
+// Among floats -0 comes before +0, and every NaN comes last, whatever its sign. The sort takes as much scratch memory
+// as its buffers hold and up to a quarter more, and two indices for each value that is not a word of 4 or 8 bytes.
 func SortByKey[K Number, V any](q *devmgr.Queue, keys devmgr.Buffer[K], values devmgr.Buffer[V]) error {
 	return wrap(&callSort, sortByKey(q, keys, values))
 }
@@ -77,8 +77,8 @@ func sortByIndices[K Number](q *devmgr.Queue, pairs builtin.Pairs, n int) (err e
 	return devmgr.Copy(q, pairs.Values, moved)
 }
 
-// Select copies to the start of dst, in order, the elements of src whose flag is not 0, and sets the one element of count
-// to their number. The rest of dst is left alone.
+// Select copies to the start of dst, in order, the elements of src whose flag is not 0, and sets the one element of
+// count to their number. The rest of dst is left alone.
 //
 // Since Select does not wait for that number, dst must be at least as long as src. Dst and count overlap no other
 // argument.

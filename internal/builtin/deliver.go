@@ -41,8 +41,9 @@ kernel void deliver(Plan plan, global const BITS *order, global const int *refus
 	},
 }
 
-// Share says where the elements of one destination come from. So many Earlier ones are in its inbox, its Own follow from
-// the bundle's sources, and the rest are in the inbox again. Its own start at the place Ordered in the bundle's order.
+// Share says where the elements of one destination come from. So many Earlier ones are in its inbox, its Own follow
+// from the bundle's sources, and the rest are in the inbox again. Its own start at the place Ordered in the bundle's
+// order.
 type Share struct{ Earlier, Own, Ordered int64 }
 
 // Delivery is one launch that fills the destinations of a bundle. The buffers may be of any devices that share a

@@ -62,7 +62,8 @@ func (s *starts) find(element int64) (part, index int) {
 // after those is for no destination, and one more is for a destination that is out of range.
 //
 // Order gets the elements' numbers, and ends the end of every class but the last.
-func Route(q *devmgr.Queue, call *Call, order Bytes, ends devmgr.Buffer[int64], to *[Fan]devmgr.Buffer[int32], first int,
+func Route(q *devmgr.Queue, call *Call, order Bytes, ends devmgr.Buffer[int64], to *[Fan]devmgr.Buffer[int32],
+	first int,
 ) error {
 	from, parts := startsOf(to, 1), ends.Len()-1
 	n, passes := int(from.Of[Fan]), (bits.Len(uint(parts+1))+digitBits-1)/digitBits
@@ -86,8 +87,8 @@ func Route(q *devmgr.Queue, call *Call, order Bytes, ends devmgr.Buffer[int64], 
 		unsorted, spare = other, sorted
 	}
 	if err == nil {
-		err = q.Launch(kernels[0], devmgr.Range(n), devmgr.Cast[uint32](unsorted.Keys), from, int32(first), int32(parts),
-			to[0], to[1], to[2], to[3], to[4], to[5], to[6], to[7])
+		err = q.Launch(kernels[0], devmgr.Range(n), devmgr.Cast[uint32](unsorted.Keys), from, int32(first),
+			int32(parts), to[0], to[1], to[2], to[3], to[4], to[5], to[6], to[7])
 	}
 	if err == nil {
 		err = sorter.sortDigits(q, unsorted, spare, passes, true)

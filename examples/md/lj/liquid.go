@@ -70,7 +70,8 @@ func (l *Liquid) each(f func(int, *devmgr.Queue) error) func() error {
 }
 
 func (l *Liquid) locate(i int, q *devmgr.Queue) error {
-	return q.Launch(l.kernels["locate"][i], devmgr.Range(l.atoms.Len(i)), l.slabs[i], l.atoms[i], l.cells[i], l.owners[i])
+	return q.Launch(l.kernels["locate"][i], devmgr.Range(l.atoms.Len(i)), l.slabs[i], l.atoms[i], l.cells[i],
+		l.owners[i])
 }
 
 func (l *Liquid) address(i int, q *devmgr.Queue) error {
