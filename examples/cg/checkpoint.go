@@ -4,6 +4,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"io"
 	"log"
 	"os"
 
@@ -14,6 +15,31 @@ import (
 type state struct {
 	Iteration int
 	U, R, P   []float64
+}
+
+// pieceLen is how many elements of each array go in one of gob's messages, which may have at most 8 GiB.
+const pieceLen = 1 << 16
+
+// write gives the file a state for each piece of the arrays.
+func (s state) write(file io.Writer) (err error) {
+	encoder := gob.NewEncoder(file)
+	for lo := 0; lo < len(s.U) && err == nil; lo += pieceLen {
+		hi := min(lo+pieceLen, len(s.U))
+		err = encoder.Encode(state{s.Iteration, s.U[lo:hi], s.R[lo:hi], s.P[lo:hi]})
+	}
+	return err
+}
+
+func readState(file io.Reader) (whole state, err error) {
+	for decoder := gob.NewDecoder(file); ; {
+		var piece state
+		if err := decoder.Decode(&piece); errors.Is(err, io.EOF) && whole.U != nil {
+			return whole, nil
+		} else if err != nil {
+			return state{}, err
+		}
+		whole = state{piece.Iteration, append(whole.U, piece.U...), append(whole.R, piece.R...), append(whole.P, piece.P...)}
+	}
 }
 
 // save is called on every rank, and the first writes the file. Closing the manager then keeps the others from leaving
@@ -37,7 +63,7 @@ func (s *solver) save(path string) (err error) {
 	if err != nil {
 		return err
 	}
-	err = gob.NewEncoder(file).Encode(saved)
+	err = saved.write(file)
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
@@ -54,8 +80,7 @@ func (s *solver) load(path string) error {
 	if err != nil {
 		return err
 	}
-	var saved state
-	err = gob.NewDecoder(file).Decode(&saved)
+	saved, err := readState(file)
 	if err := errors.Join(err, file.Close()); err != nil {
 		return fmt.Errorf("reading %s: %w", path, err)
 	}
