@@ -88,6 +88,23 @@ func TestTheLogAndTheTimelineOnDoubles(t *testing.T) {
 		j.succeed(append(reader, j.devctlRun(client, "linked")...)...)
 		assert.Len(t, readLog(t, j.path("log.csv")).Events, 20)
 	})
+	t.Run("a program that does not call exit leaves the whole log", func(t *testing.T) {
+		j := newJob(t, "GPUYARD_POOL_LOG=log.csv")
+		j.succeed(j.devctlRun(client, "no_exit")...)
+		assert.Len(t, readLog(t, j.path("log.csv")).Events, 20)
+	})
+	t.Run("a log that takes no more neither kills nor holds the program", func(t *testing.T) {
+		for _, c := range []struct{ log, script, says string }{
+			{"/dev/stdout", `"$@" | head -1`, "Broken pipe"},
+			{"pipe", `mkfifo pipe; exec 3<>pipe; head -1 <&3 & exec 3<&-; "$@"`, "Broken pipe"},
+			{"log.csv", `ulimit -f 1; "$@"`, "File too large"},
+		} {
+			j := newJob(t, "GPUYARD_POOL_LOG="+c.log)
+			o := j.succeed(append([]string{"sh", "-c", c.script, "sh"}, j.devctlRun(client, "many")...)...)
+			assert.Contains(t, o.stderr, c.says)
+			assert.NotEmpty(t, o.served(), c.log)
+		}
+	})
 	t.Run("a file that the shell has opened is added to", func(t *testing.T) {
 		for _, c := range []struct{ setting, descriptor, redirection, holds string }{
 			{"POOL_LOG=/dev/stderr", "2", ">>", "free,9,8000,0"},

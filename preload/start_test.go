@@ -65,6 +65,19 @@ func TestALibraryMayLoadTheDriverAtItsFirstCall(t *testing.T) {
 	assert.Equal(t, "cuInit gave 0\n", j.alike(j.compile("lazy_loader.c", "program", loader)).stdout)
 }
 
+func TestAConstructorAndAnotherThreadMayStartCUDAAtOnce(t *testing.T) {
+	if !onDouble(t) {
+		return
+	}
+	j := newJob(t)
+	library := j.compile("two_starts.c", "library.so", withDriver("-DLIBRARY", "-shared", "-fPIC")...)
+	program := j.compile("two_starts.c", "program", withDriver("-rdynamic", "-pthread", "-ldl")...)
+	for _, timeline := range []string{"off", "run.json"} {
+		o := j.succeed(j.devctlRun("--timeline", timeline, program, library)...)
+		assert.Equal(t, "in the constructor 0\nin main 0\n", o.stdout)
+	}
+}
+
 func TestATimelineWithoutItsNameReplacesNoProgram(t *testing.T) {
 	j := newJob(t)
 	require.NoError(t, os.WriteFile(j.path("wrapper"), []byte(`exec "$@"`), 0o700))

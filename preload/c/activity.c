@@ -17,6 +17,7 @@ struct cupti cupti;
 
 static pthread_mutex_t flushing = PTHREAD_MUTEX_INITIALIZER;
 static bool recording; // guarded by flushing
+static const char *_Atomic load_failure;
 static _Atomic uint64_t buffers_lent;
 static char *(*demangle)(const char *name, char *buffer, size_t *size, int *status);
 
@@ -163,14 +164,19 @@ static CUptiResult subscribe(void) {
 	return cupti.cuptiEnableDomain(true, subscriber, CUPTI_CB_DOMAIN_DRIVER_API);
 }
 
-void activity_start(void) {
-	const char *reason = load_cupti();
+void activity_load(void) {
+	load_failure = load_cupti();
 	// Only the program's own C++ library is used: another version, loaded first, could break the program.
 	void *cxx = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);
 	if (cxx) demangle = dlsym(cxx, "__cxa_demangle");
 	dlerror();
-	if (reason) return say("recording no timeline: %s", reason);
+}
 
+bool activity_start(void) {
+	if (load_failure) {
+		say("recording no timeline: %s", load_failure);
+		return false;
+	}
 	uint64_t now;
 	CUptiResult result = cupti.cuptiGetTimestamp(&now);
 	if (result == CUPTI_SUCCESS) {
@@ -178,11 +184,13 @@ void activity_start(void) {
 		result = subscribe();
 	}
 	if (result != CUPTI_SUCCESS) {
-		reason = "an unknown error";
+		const char *reason = "an unknown error";
 		cupti.cuptiGetResultString(result, &reason);
-		return say("recording no timeline: CUPTI gave %s", reason);
+		say("recording no timeline: CUPTI gave %s", reason);
+		return false;
 	}
 	recording = true;
 	// This runs before the handlers that CUPTI and the driver have registered by now.
 	atexit(finish);
+	return true;
 }

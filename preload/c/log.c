@@ -18,22 +18,16 @@ static void open_log(CUdevice device) {
 	name_taken = true;
 	output_open(&logs[device], settings.log, number, suffix);
 	output_print(&logs[device], "op,id,size,stream\n");
-	output_flush(&logs[device]);
 }
 
-// A free has waited for the whole device, so the rows name one stream.
+// A free has waited for the whole device, so the rows name one stream. Each row is written at once, since a log has no
+// ending by which a reader could tell that the process stopped without calling exit.
 void log_row(const char *operation, const struct block *block) {
 	if (!settings.log.pattern || block->store == &pinned_store) return;
 	const CUdevice device = block->store - device_stores;
 	pthread_mutex_lock(&lock);
 	if (!logs[device].tried) open_log(device);
 	output_print(&logs[device], "%s,%" PRIu64 ",%zu,0\n", operation, block->number, block->requested);
-	pthread_mutex_unlock(&lock);
-}
-
-void log_flush(void) {
-	pthread_mutex_lock(&lock);
-	for (CUdevice device = 0; device < MAX_DEVICES; device++)
-		if (logs[device].open) output_flush(&logs[device]);
+	output_flush(&logs[device]);
 	pthread_mutex_unlock(&lock);
 }

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -79,13 +80,22 @@ static bool open_stream(struct output *output, const char *name) {
 	return true;
 }
 
+// open_file never waits for a pipe's reader. If there is none yet, the process stands in as one. It does not otherwise,
+// since its writes would then wait for ever once the true reader had gone.
+static int open_file(const char *name) {
+	const int file = open(name, O_WRONLY | O_CREAT | O_NONBLOCK | O_CLOEXEC, 0666);
+	if (file < 0) return errno == ENXIO ? open(name, O_RDWR | O_CLOEXEC) : -1;
+	fcntl(file, F_SETFL, 0);
+	return file;
+}
+
 // open_alone empties the file, under the first name that no other process has. A pipe is just opened.
 static void open_alone(struct output *output, char name[PATH_MAX], struct file_setting wanted, const char *device,
 	const char *suffix) {
 	for (int number = 1; number <= MAX_WRITERS; number++) {
 		fill_in_name(name, wanted.pattern, device, suffix, number);
 		struct stat status;
-		output->file = open(name, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+		output->file = open_file(name);
 		if (output->file < 0 || fstat(output->file, &status) != 0) return;
 		if (!S_ISREG(status.st_mode)) {
 			output->ending = NULL;
@@ -126,6 +136,27 @@ void output_print(struct output *output, const char *format, ...) {
 	if (length > 0 && length < LONGEST_PIECE) output->length += length;
 }
 
+// write_whole gives 0 or an errno. It runs on the program's threads, under locks. So it cannot be cancelled, and it
+// takes the fatal signal that comes with a closed pipe or with the limit on a file's size.
+static int write_whole(int file, const char *text, size_t length) {
+	sigset_t fatal, mask;
+	sigemptyset(&fatal);
+	sigaddset(&fatal, SIGPIPE);
+	sigaddset(&fatal, SIGXFSZ);
+	pthread_sigmask(SIG_BLOCK, &fatal, &mask);
+	int cancellation, failure = 0;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+	for (size_t done = 0; !failure && done < length;) {
+		const ssize_t written = write(file, text + done, length - done);
+		if (written >= 0) done += written;
+		else if (errno != EINTR) failure = errno;
+	}
+	if (failure == EPIPE || failure == EFBIG) sigtimedwait(&fatal, NULL, &(struct timespec){0});
+	pthread_setcancelstate(cancellation, NULL);
+	pthread_sigmask(SIG_SETMASK, &mask, NULL);
+	return failure;
+}
+
 void output_flush(struct output *output) {
 	size_t length = output->length;
 	output->length = 0;
@@ -137,10 +168,7 @@ void output_flush(struct output *output) {
 	const off_t ending = output->ending ? strlen(output->ending) : 0;
 	if (ending) memcpy(output->text + length, output->ending, ending);
 	length += ending;
-	for (size_t done = 0; done < length;) {
-		const ssize_t written = write(output->file, output->text + done, length - done);
-		if (written < 0 && errno != EINTR) return fail(output, strerror(errno));
-		if (written > 0) done += written;
-	}
+	const int failure = write_whole(output->file, output->text, length);
+	if (failure) return fail(output, strerror(failure));
 	if (ending) lseek(output->file, -ending, SEEK_CUR);
 }

@@ -190,12 +190,13 @@ bool neighbours_ask(void);
 // ---- log.c: pool.log.
 
 void log_row(const char *operation, const struct block *block);
-void log_flush(void);
 
 // ---- activity.c: recording with CUPTI.
 
-// activity_start begins to record, or says why it cannot.
-void activity_start(void);
+// activity_load finds CUPTI. Several threads may call it, and all find the same.
+void activity_load(void);
+// activity_start then begins to record, or says why it cannot.
+bool activity_start(void);
 // activity_flush writes the work that has finished.
 void activity_flush(void);
 // waiting_in is the name under which a wait of this thread's is recorded, while the library waits for the program.

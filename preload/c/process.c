@@ -13,7 +13,7 @@
 
 #include "preload.h"
 
-// How far a file may lag behind its process, which might be killed.
+// How far the timeline may lag behind its process, which might be killed.
 enum { FLUSH_MICROSECONDS = 100000 };
 
 struct settings settings;
@@ -84,10 +84,9 @@ bool start_thread(void *(*run)(void *)) {
 	return started;
 }
 
-static void *flush_files(void *unused) {
+static void *flush_timeline(void *unused) {
 	for (;;) {
 		usleep(FLUSH_MICROSECONDS);
-		log_flush();
 		activity_flush();
 	}
 	return unused;
@@ -95,21 +94,26 @@ static void *flush_files(void *unused) {
 
 static void stop_serving(void) { serving = false; }
 
-static void start_serving(void) {
+// load_libraries does all that needs the dynamic linker's lock. A thread that calls cuInit from a library's constructor
+// holds that lock, so it must not wait for another thread to do this. Instead several threads may do it.
+static void load_libraries(void) {
 	load();
+	// The books would outlive a driver that the program unloads.
+	Dl_info file;
+	if (dladdr(driver.cuInit, &file)) dlopen(file.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+	if (settings.timeline.pattern) activity_load();
+}
+
+static void start_serving(void) {
 	if (reach_error) return;
 #define REQUIRE(name, ...) \
 	if (!driver.name) return say("serving nothing, since the driver has no " #name "; it needs CUDA 11.4 or later");
 	HELPER_CALLS(REQUIRE)
-	// The books would outlive a driver that the program unloads.
-	Dl_info file;
-	if (dladdr(driver.cuInit, &file)) dlopen(file.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
 	books_open();
 	captures_open();
 	pthread_atfork(NULL, NULL, stop_serving);
 	serving = true;
-	if (settings.timeline.pattern) activity_start();
-	if (settings.timeline.pattern || settings.log.pattern) start_thread(flush_files);
+	if (settings.timeline.pattern && activity_start()) start_thread(flush_timeline);
 }
 
 CUresult cuInit(unsigned flags) {
@@ -120,6 +124,7 @@ CUresult cuInit(unsigned flags) {
 	static __thread bool called;
 	if (result == CUDA_SUCCESS && !called) {
 		called = true;
+		if (!serving) load_libraries();
 		pthread_once(&once, start_serving);
 	}
 	return result;
@@ -127,7 +132,6 @@ CUresult cuInit(unsigned flags) {
 
 __attribute__((destructor)) static void report(void) {
 	if (!serving || hooks_entered || !devices_used) return;
-	log_flush();
 	struct store devices = {0};
 	pthread_mutex_lock(&books_lock);
 	for (const struct store *store = device_stores; store < device_stores + MAX_DEVICES; store++) {

@@ -98,7 +98,7 @@ int main(int argc, char **argv) {
 		CASE(reset) CASE(release) CASE(capture) CASE(killed) CASE(sizes) CASE(pinned) CASE(wait) CASE(misuse)
 		CASE(identity) CASE(zero) CASE(info) CASE(bound) CASE(full) CASE(neighbour) CASE(take_all) CASE(many)
 		CASE(interrupted) CASE(stream_gone) CASE(context_gone) CASE(thread_gone) CASE(joined_gone) CASE(endless)
-		CASE(shared_release) CASE(surplus) CASE(grow) CASE(stopped) CASE(ask)
+		CASE(shared_release) CASE(surplus) CASE(grow) CASE(stopped) CASE(ask) CASE(no_exit)
 	};
 	self = argv[0];
 	CHECK(cuInit(0));

@@ -128,6 +128,12 @@ static void killed_case(void) {
 	pause();
 }
 
+// Go programs, and the workers of Python's multiprocessing, end like this.
+static void no_exit_case(void) {
+	linked_case();
+	_exit(0);
+}
+
 static void release_at_exit(void) { SHOW(cuDevicePrimaryCtxRelease_v2(1)); }
 
 static void exit_at_signal(int number) { exit(0); }
