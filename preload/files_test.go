@@ -169,6 +169,7 @@ func TestTheLogAndTheTimelineOnDoubles(t *testing.T) {
 		report := j.succeed(devctlPath(t), "timeline", "run.json").stdout
 		assert.Contains(t, report, "lacks 1 span of work that failed or never ended")
 		assert.Contains(t, report, "lacks 2 dropped spans")
+		assert.Contains(t, report, `queue "stream 7" waits for an event`)
 		assert.NotContains(t, report, "Manager")
 	})
 	t.Run("if CUPTI refuses, that is said, and no old timeline is left", func(t *testing.T) {

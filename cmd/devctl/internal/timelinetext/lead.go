@@ -154,8 +154,11 @@ func cause(r *timeline.Report, l *timeline.Loss) string {
 	case timeline.ReasonMPI, timeline.ReasonRankWait:
 		return text + quoted(", most of all where", l.Name)
 	case timeline.ReasonEventWait:
-		awaited := cmp.Or(quoted("queue", l.Name), "an event")
-		if l.Name != "" && l.Name == l.Queue {
+		awaited := quoted("queue", l.Name)
+		switch {
+		case l.Name == "" || isUnedited(r): // devctl run does not learn which stream recorded the event
+			awaited = "an event"
+		case l.Name == l.Queue:
 			awaited = "that of another device"
 		}
 		text = cmp.Or(quoted("queue", l.Queue), "a queue") + " waits for " + awaited
