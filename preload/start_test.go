@@ -65,7 +65,9 @@ func TestALibraryMayLoadTheDriverAtItsFirstCall(t *testing.T) {
 	assert.Equal(t, "cuInit gave 0\n", j.alike(j.compile("lazy_loader.c", "program", loader)).stdout)
 }
 
-func TestAConstructorAndAnotherThreadMayStartCUDAAtOnce(t *testing.T) {
+// The real driver's first cuInit takes the dynamic linker's lock itself, so on a GPU even a plain run of this hangs.
+// The double stands for a driver that is past that point when the library starts to load.
+func TestTheLibraryAddsNoDeadlockToAConstructorThatStartsCUDA(t *testing.T) {
 	if !onDouble(t) {
 		return
 	}
