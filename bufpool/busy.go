@@ -1,6 +1,10 @@
 package bufpool
 
-import "github.com/gpuyard/gpuyard/internal/progress"
+import (
+	"math"
+
+	"github.com/gpuyard/gpuyard/internal/progress"
+)
 
 // busyScan bounds the spans that a search passes at each end of a free block. It keeps Alloc's time the same however
 // many queues have left marks there.
@@ -163,11 +167,22 @@ func (l *busyList) readyNearEnd(user *progress.Clock, within span, size int64) (
 // so the longer the wait is likely to be. It stops looking once it has reached enough.
 func (l *busyList) delay(user *progress.Clock, bytes span, enough uint64) (delay uint64) {
 	for s := l.past(bytes.lo); s != nil && s.lo < bytes.hi && delay < enough; s = s.next {
-		if !user.RunsAfter(s.Mark) {
+		switch {
+		case user.RunsAfter(s.Mark):
+		case user.MayAwait(s.Clock):
 			delay = max(delay, s.freedAt)
+		default:
+			return endless
 		}
 	}
 	return delay
+}
+
+// endless is the delay for work that the user must not be made to wait for. The pool would rather grow to its limit.
+const endless = math.MaxUint64 - 1
+
+func (l *busyList) couldDeadlock(user *progress.Clock, bytes span) bool {
+	return l.delay(user, bytes, endless) == endless
 }
 
 // waiting is how many bytes of a free block are under pending marks. It drops the complete ones.

@@ -59,23 +59,23 @@ func (p *Pool) serve(r *request) (*block, error) {
 	if errors.Is(err, errNoRoom) || errors.Is(err, ErrOutOfMemory) {
 		b, err = p.serveInShortage(r)
 	}
-	if err == nil && p.addsNoWaits.Load() {
+	if err == nil {
 		return p.awaitEarlierUsers(b, r.user)
 	}
 	return b, err
 }
 
-// AddNoWaits is for a program in which one queue's wait for another could deadlock. From then on the pool grows rather than
-// give a queue memory that another still uses. If it cannot grow, the caller of Alloc waits for that memory.
-func (p *Pool) AddNoWaits() { p.addsNoWaits.Store(true) }
-
-// awaitEarlierUsers gives a block that has been taken, once user could work on it at once. The caller holds both locks.
+// awaitEarlierUsers has the caller wait for the work on a taken block that user must not be made to wait for. The
+// caller holds both locks.
 func (p *Pool) awaitEarlierUsers(b *block, user *progress.Clock) (*block, error) {
 	var work markSet
 	for _, m := range b.marks {
-		if !user.RunsAfter(m.Mark) {
+		if !user.MayAwait(m.Clock) && !user.RunsAfter(m.Mark) {
 			work.add(m.Mark)
 		}
+	}
+	if len(work.all) == 0 {
+		return b, nil
 	}
 	switch err := p.awaitUnlocked(work); {
 	case p.closed.Load():

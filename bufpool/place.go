@@ -54,8 +54,10 @@ func (p *Pool) take(a *arena, f *Front, user *progress.Clock, size int64) *block
 	case a == &p.heap.large && p.recallInitial():
 		return p.take(a, f, user, size)
 	}
-	if s.block == nil && unsuitable && f != nil && !p.addsNoWaits.Load() && !f.mayGrowForOverlap(size) {
-		s = p.oldestSpot(a, user, size, quickScan)
+	if s.block == nil && unsuitable && f != nil && !f.mayGrowForOverlap(size) {
+		if s = p.oldestSpot(a, user, size, quickScan); s.block != nil && s.block.busy.couldDeadlock(user, s.bytes(size)) {
+			return nil
+		}
 	}
 	if s.block == nil {
 		return nil

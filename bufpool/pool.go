@@ -36,8 +36,6 @@ type Pool struct {
 	source  Source
 	options Options
 	closed  atomic.Bool // changes under both locks
-	// addsNoWaits is set by AddNoWaits.
-	addsNoWaits atomic.Bool
 
 	// Private fronts read the fields above at every call, and waiters read the lock, so each has its own cache lines.
 	_      [128]byte

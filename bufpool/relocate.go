@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// leastRelocated is the size from which a buffer that cannot grow in place takes its chunks along. Copying a smaller one
-// is quicker than mapping, and room for two is not missed.
+// leastRelocated is the size from which a buffer that cannot grow in place takes its chunks along. Copying a smaller
+// one is quicker than mapping, and room for two is not missed.
 func (p *Pool) leastRelocated() int64 { return max(min(32<<20, p.options.Limit/64), 2*maxSmall) }
 
 // relocation is a buffer on its way to addresses with room to grow.

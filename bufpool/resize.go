@@ -3,6 +3,8 @@ package bufpool
 import (
 	"errors"
 	"slices"
+
+	"github.com/gpuyard/gpuyard/internal/progress"
 )
 
 const (
@@ -77,7 +79,7 @@ func (f *Front) resize(h Handle, size int64, copyPart func(to, from Handle, lo, 
 	case b.arena.whole || b.arena == &p.heap.small && padded > maxSmall:
 		return Handle{}, nil
 	}
-	resized, err := p.growInPlace(h, size, padded)
+	resized, err := p.growInPlace(h, size, padded, f.clock)
 	if errors.Is(err, errHemmedIn) {
 		resized, err = f.relocate(h, size, padded, copyPart)
 	}
@@ -136,9 +138,9 @@ func (b *block) inheritUses(marks []mark) {
 }
 
 // growInPlace adds to a buffer the start of the free block that follows it.
-func (p *Pool) growInPlace(h Handle, size, padded int64) (Handle, error) {
+func (p *Pool) growInPlace(h Handle, size, padded int64, user *progress.Clock) (Handle, error) {
 	b := h.lease.block
-	extension, err := p.takeAfter(b, padded)
+	extension, err := p.takeAfter(b, padded, user)
 	if err != nil {
 		return Handle{}, err
 	}
@@ -159,7 +161,7 @@ func (p *Pool) growInPlace(h Handle, size, padded int64) (Handle, error) {
 	return resized, err
 }
 
-func (p *Pool) takeAfter(b *block, padded int64) (*block, error) {
+func (p *Pool) takeAfter(b *block, padded int64, user *progress.Clock) (*block, error) {
 	allowance := p.allowance()
 	p.lockBoth()
 	defer p.unlockBoth()
@@ -171,7 +173,7 @@ func (p *Pool) takeAfter(b *block, padded int64) (*block, error) {
 	if !b.next.isFreeIn(b.arena) || b.size+b.next.size < padded {
 		return nil, errHemmedIn
 	}
-	if p.addsNoWaits.Load() && b.next.busy.delay(nil, span{b.end(), b.offset + padded}, 1) != 0 {
+	if b.next.busy.couldDeadlock(user, span{b.end(), b.offset + padded}) {
 		return nil, errHemmedIn
 	}
 	extension := p.heap.carve(b.next, b.end(), padded-b.size)

@@ -126,14 +126,14 @@ func TestBusyMemoryAtTheEndIsExtendedWithNoWaitOnTheHost(t *testing.T) {
 	assert.Zero(t, slow.awaits.Load())
 }
 
-func TestAPoolThatAddsNoWaitsGrowsToItsLimitAndThenHasTheCallerWait(t *testing.T) {
+func TestAQueueNeverWaitsForOneOutsideItsCircle(t *testing.T) {
 	eachGrowth(t, Options{Limit: 512 * mib}, func(t *testing.T, p *Pool, _ *sourceDouble) {
-		p.AddNoWaits()
 		producer, consumer := newQueueDouble(p), newQueueDouble(p)
+		consumer.clock.JoinCircle(1)
 		for round := range 100 {
 			h := producer.alloc(t, 16*mib)
 			require.Empty(t, producer.use(t, h))
-			require.Equal(t, round >= 32, consumer.awaits.Load() != 0, "round %d", round)
+			require.Equal(t, round >= 32, consumer.awaits.Load() != 0, "the caller waits only at the limit; round %d", round)
 			consumer.use(t, h)
 			require.NoError(t, h.Free())
 		}

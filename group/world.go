@@ -73,8 +73,6 @@ type member struct {
 	*job.Job
 	manager *engine.Manager
 	worlds  sync.Map // has the *Group for a queue's name
-	// worldCount is guarded by the manager's JobMu.
-	worldCount int
 }
 
 // join gives nil if the process is the only rank, or with an error.
@@ -108,15 +106,8 @@ func (m *member) worldOf(g *Group, queue string) (*Group, error) {
 	for rank, n := range parts {
 		g.world.firstParts = append(g.world.firstParts, g.world.firstParts[rank]+n)
 	}
-	if m.worldCount++; m.worldCount == 2 {
-		// Ranks may run their worlds' calls in different orders. If one world's queue waited for the other's, to reuse its
-		// memory, each rank could wait for a message that the other never comes to.
-		for _, d := range m.manager.Devices {
-			d.Memory.AddNoWaits()
-			d.Pinned.AddNoWaits()
-		}
-	}
 	m.worlds.Store(queue, g)
+	m.separateWorlds()
 	return g, nil
 }
 
@@ -127,6 +118,23 @@ func (m *member) Close() error {
 		err = cmp.Or(err, known.(*Group).world.takeRefusal())
 	}
 	return err
+}
+
+// separateWorlds keeps the pools from making one world's queue wait for memory that another's still uses. Ranks may run
+// their worlds' calls in different orders, so each rank could then wait for a message that the other never comes to.
+func (m *member) separateWorlds() {
+	var worlds []*Group
+	for _, known := range m.worlds.Range {
+		worlds = append(worlds, known.(*Group))
+	}
+	if len(worlds) < 2 {
+		return
+	}
+	for _, g := range worlds {
+		for _, core := range g.cores {
+			core.Stream().Clock().JoinCircle(1 + g.cores[0].Stream().ID())
+		}
+	}
 }
 
 // The methods below make a member a job.Host.

@@ -24,6 +24,7 @@ type Clock struct {
 	// firstFailed is the first submission that may have failed, or 0 while the queue has not.
 	firstFailed atomic.Uint64
 	awaited     atomic.Pointer[[]*awaited]
+	circle      atomic.Int64 // see JoinCircle
 }
 
 // awaited is what a queue's future submissions run after, of the work of one other queue.
@@ -57,6 +58,15 @@ func NewClock(queue Queue) *Clock {
 
 // Queue is what NewClock was given.
 func (c *Clock) Queue() Queue { return c.queue }
+
+// JoinCircle is for a queue whose waits for queues outside some circle could deadlock. All queues start in circle 0.
+func (c *Clock) JoinCircle(circle int) { c.circle.Store(int64(circle)) }
+
+// MayAwait reports whether the queue may be made to wait for another, where its program has not asked for that. A nil
+// clock stands for the host, which may.
+func (c *Clock) MayAwait(other *Clock) bool {
+	return c == nil || c.circle.Load() == other.circle.Load()
+}
 
 // Done is the number of the last submission known to be complete.
 func (c *Clock) Done() uint64 { return c.done.Load() }
