@@ -44,8 +44,8 @@ func (w *worker) newSmallWork(scope *devmgr.Scope) (_ *smallWork, err error) {
 	return s, err
 }
 
-// launch makes launch i of a series. Each differs from the one before in its kernel, its grid and its arguments, so that
-// nothing is gained by remembering the last.
+// launch makes launch i of a series. Each differs from the one before in its kernel, its grid and its arguments, so
+// that nothing is gained by remembering the last.
 func (s *smallWork) launch(q *devmgr.Queue, i int, value float32) error {
 	k, b := i%len(s.kernels), &s.buffers
 	return q.Launch(s.kernels[k], s.grids[k], b[k], b[(k+1)%3], b[(k+2)%3], value, uint32(axpyGroup))

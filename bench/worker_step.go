@@ -29,8 +29,8 @@ func (w *worker) steps(way string, count int, step func() error) (reply, error) 
 	return r, errors.Join(warmErr, err)
 }
 
-// step WAY KERNELS ONE-IN TRANSFORMS COUNT runs steps of small kernels with FFTs spread among them. One kernel in so many
-// has a new value in each step.
+// step WAY KERNELS ONE-IN TRANSFORMS COUNT runs steps of small kernels with FFTs spread among them. One kernel in so
+// many has a new value in each step.
 func (w *worker) step(a arguments) (_ reply, err error) {
 	kernels, oneIn, transforms := a.number(1), a.number(2), a.number(3)
 	var scope devmgr.Scope
@@ -112,8 +112,9 @@ func (w *worker) long(a arguments) (reply, error) {
 	return r, errors.Join(err, out.Free())
 }
 
-// parts WAY PARTS COUNT runs steps on the parts of a split device. In a step each part has two runs of five kernels that
-// take 20 microseconds and leave the card nearly empty, with a barrier after each run. The way may also be "replay".
+// parts WAY PARTS COUNT runs steps on the parts of a split device. In a step each part has two runs of five kernels
+// that take 20 microseconds and leave the card nearly empty, with a barrier after each run. The way may also be
+// "replay".
 func (w *worker) parts(a arguments) (_ reply, err error) {
 	if cfg := w.config(); len(w.manager.Devices()) != a.number(1) {
 		cfg.Split = a.number(1)

@@ -10,8 +10,8 @@ import (
 	"github.com/gpuyard/gpuyard/internal/testkit/testrig"
 )
 
-// The CPU makes a copy between pinned buffers while a gate holds its queue. If every link of a chain polled for its turn,
-// the polls would grow with the square of the queues.
+// The CPU makes a copy between pinned buffers while a gate holds its queue. If every link of a chain polled for its
+// turn, the polls would grow with the square of the queues.
 func TestAChainOfCopiesOverManyQueuesPollsLittle(t *testing.T) {
 	const queues, copies = 300, 1000
 	var polls atomic.Int64

@@ -56,8 +56,8 @@ func (q *Queue) launch(k *Kernel, g *Grid, args []any) error {
 	return q.core().Submit(&c.Command)
 }
 
-// command is a launch, and what was worked out from its grid and its arguments' types. Each kernel keeps its last, since
-// a program launches many kernels in turn but each in much the same way.
+// command is a launch, and what was worked out from its grid and its arguments' types. Each kernel keeps its last,
+// since a program launches many kernels in turn but each in much the same way.
 type command struct {
 	engine.Command
 	kernel            *Kernel

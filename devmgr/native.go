@@ -43,8 +43,8 @@ func (q *Queue) caller() native.User { return native.Caller(q.core().Stream()) }
 // is empty.
 func (b NativeBuffer) Handle() uintptr { return b.core.Handle() }
 
-// Buffer is a view of the memory for gpuyard's own commands, such as Fill and Copy; [Cast] gives it a type. Launch takes
-// a NativeBuffer as it is.
+// Buffer is a view of the memory for gpuyard's own commands, such as Fill and Copy; [Cast] gives it a type. Launch
+// takes a NativeBuffer as it is.
 func (b NativeBuffer) Buffer() Buffer[byte] { return bufferOf[byte](b.core.View()) }
 
 // UseOn lets later work on another queue use the memory, by making that queue wait for the memory's earlier owners.

@@ -42,7 +42,7 @@ func (m *Manager) StopTimeline() (TimelineSummary, error) {
 func (m *Manager) Step(name string) {
 	m.core().Steps.Add(1)
 	if r := m.core().Timeline.Current(); r != nil {
-		m.core().BeginStretch()
+		m.core().NoteBoundary()
 		r.BeginStep(name)
 	}
 }
@@ -50,7 +50,7 @@ func (m *Manager) Step(name string) {
 // EndStep ends the timeline's current step without beginning another.
 func (m *Manager) EndStep() {
 	if r := m.core().Timeline.Current(); r != nil {
-		m.core().BeginStretch()
+		m.core().NoteBoundary()
 		r.EndStep()
 	}
 }
@@ -67,14 +67,14 @@ func (m *Manager) Region(name string) Region {
 	if m.core().Timeline.Current() == nil {
 		return Region{}
 	}
-	m.core().BeginStretch()
+	m.core().NoteBoundary()
 	return Region{m.core(), m.core().Region(name)}
 }
 
 // End records the region.
 func (r Region) End() {
 	if r.manager != nil {
-		r.manager.BeginStretch()
+		r.manager.NoteBoundary()
 		r.core.End()
 	}
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// foreignCalls keeps apart two kinds of call that other libraries get in one context. A call that is intercepted has its
-// stream captured. One that may wait for the whole device would fail meanwhile, and would spoil that capture too.
+// foreignCalls keeps apart two kinds of call that other libraries get in one context. A call that is intercepted has
+// its stream captured. One that may wait for the whole device would fail meanwhile, and would spoil that capture too.
 type foreignCalls struct {
 	intercepted, mayWait atomic.Int32 // the calls in progress
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
-// A batch goes by the shapes of its commands: which kernel a launch runs, but not its values, buffers or range. It holds
-// a command back only if the shapes so far have come before, so work that never repeats is launched as usual. What it
-// holds runs as one graph, which is brought up to date first.
+// A batch goes by the shapes of its commands: which kernel a launch runs, but not its values, buffers or range. It
+// holds a command back only if the shapes so far have come before, so work that never repeats is launched as usual.
+// What it holds runs as one graph, which is brought up to date first.
 const (
 	// window is the most commands that are held at once. The device runs one window while the host prepares the next.
 	window = 32
@@ -33,16 +33,16 @@ type batch struct {
 	watch   idleWatch
 
 	// The stream's submit lock guards the fields below.
-	position  int                        // of the next command in its batch
-	prefix    uint64                     // a hash of the shapes so far in this window
-	seen      *seenPrefixes              // nil until the first batch
-	isAwaited bool                       // see seenPrefixes
-	recent    [4 * window]numberedPrefix // by seq, round and round
-	held      []heldCommand
-	heldHash  uint64 // of their position and shapes
-	stretch   int64  // the manager's, at the last command
-	graphs    batchGraphs
-	calls     interceptedCalls
+	position   int                        // of the next command in its batch
+	prefix     uint64                     // a hash of the shapes so far in this window
+	seen       *seenPrefixes              // nil until the first batch
+	isAwaited  bool                       // see seenPrefixes
+	recent     [4 * window]numberedPrefix // by seq, round and round
+	held       []heldCommand
+	heldHash   uint64 // of their position and shapes
+	boundaries int64  // the manager's count of them, at the last command
+	graphs     batchGraphs
+	calls      interceptedCalls
 }
 
 type numberedPrefix struct{ seq, prefix uint64 }
@@ -156,8 +156,8 @@ func (b *batch) expects(hash uint64) (known bool) {
 		b.seen, b.submit = new(seenPrefixes), b.submitHeld
 	}
 	s := b.runner.stream
-	if stretch := b.runner.device.Manager.stretch.Load(); stretch != b.stretch {
-		b.stretch = stretch
+	if boundaries := b.runner.device.Manager.boundaries.Load(); boundaries != b.boundaries {
+		b.boundaries = boundaries
 		_ = s.SubmitHeld() // a failure sticks to the stream
 	}
 	if seq := s.TakeWanted(); seq != 0 && b.recent[seq%uint64(len(b.recent))].seq == seq {

@@ -7,7 +7,8 @@ import (
 
 // This file has what makes a batch submit its commands early, other than a wait for one of them.
 
-// submitHeldOnCard is for a library's call that may wait for the whole card, as before it frees what its earlier work uses.
+// submitHeldOnCard is for a library's call that may wait for the whole card, as before it frees what its earlier work
+// uses.
 func (d *Device) submitHeldOnCard() {
 	if d.Manager.batches.Load() == 0 {
 		return
@@ -24,9 +25,9 @@ func (m *Manager) SubmitHeld() {
 	}
 }
 
-// BeginStretch is for the start or the end of a step or of a user's region, while a timeline is recorded. A batch puts no
-// commands from both sides of it in one graph, which the device times as a whole.
-func (m *Manager) BeginStretch() { m.stretch.Add(1) }
+// NoteBoundary is for the start or the end of a step or of a user's region, while a timeline is recorded. A batch puts
+// no commands from both sides of it in one graph, which the device times as a whole.
+func (m *Manager) NoteBoundary() { m.boundaries.Add(1) }
 
 // idleFor is about how long commands stay held while the program submits no other, and does something else.
 const idleFor = time.Millisecond

@@ -154,8 +154,8 @@ func (b *batch) newGraph() *batchGraph {
 	return g
 }
 
-// isProgramsOwn is false of a command that a call of package group may have submitted. Such a call is a region, which must
-// not be charged with the program's kernels.
+// isProgramsOwn is false of a command that a call of package group may have submitted. Such a call is a region, which
+// must not be charged with the program's kernels.
 func isProgramsOwn(h heldCommand) bool {
 	return (h.op == opLaunch || h.op == opEnqueue) && !strings.HasPrefix(*h.name, "group.")
 }
@@ -174,7 +174,8 @@ func (c *batchGraphs) dropStale() bool {
 	return len(c.all) < mostGraphs
 }
 
-// update tells the driver of the commands that differ from the last replay's, and reports whether the graph can be used.
+// update tells the driver of the commands that differ from the last replay's, and reports whether the graph can be
+// used.
 func (g *batchGraph) update(held []heldCommand, unmaps int64) bool {
 	if len(g.commands) != len(held) {
 		return false

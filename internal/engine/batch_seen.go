@@ -1,7 +1,7 @@
 package engine
 
-// seenPrefixes remembers the hashes of the sequences of shapes that have come lately. A hash has one row, where it pushes
-// out the oldest, so the table never grows and a look costs one line of the cache.
+// seenPrefixes remembers the hashes of the sequences of shapes that have come lately. A hash has one row, where it
+// pushes out the oldest, so the table never grows and a look costs one line of the cache.
 type seenPrefixes [2048][8]uint64
 
 // awaited is the bit of an entry which says that another queue has needed the sequence's last command sooner than the

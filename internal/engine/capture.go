@@ -123,8 +123,8 @@ func (c *capture) spoil(cause error) error {
 	return cause
 }
 
-// NoteAllocation tells a stand-in's capture of a buffer that was allocated on it. The graph may be replayed after such a
-// buffer has been freed. On a real queue it does nothing.
+// NoteAllocation tells a stand-in's capture of a buffer that was allocated on it. The graph may be replayed after such
+// a buffer has been freed. On a real queue it does nothing.
 func (q *Queue) NoteAllocation(v View) {
 	if c := q.capture; c != nil {
 		c.mu.Lock()

@@ -61,7 +61,8 @@ func (t *chunkedTransfer) prepare(claim *stagingClaim, patient bool) (err error)
 	return attempt()
 }
 
-// run moves the pieces in the queue's order: a lane follows the queue's earlier work, and its later work follows the lane.
+// run moves the pieces in the queue's order: a lane follows the queue's earlier work, and its later work follows the
+// lane.
 func (t *chunkedTransfer) run() error {
 	own := t.queue.runner
 	if t.mover == own {

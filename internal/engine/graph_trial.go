@@ -12,9 +12,9 @@ import (
 // trialReplays is how many replays are timed, half of them in each way.
 const trialReplays = 6
 
-// graphTrial chooses how a graph runs on the parts of one card, where the driver has no graphs. On one queue it needs no
-// waits between queues, and on the parts' own its kernels run side by side. Which is quicker depends on the kernels, so
-// the first replays are timed in each way by turns. The first queue's replaying guards a trial.
+// graphTrial chooses how a graph runs on the parts of one card, where the driver has no graphs. On one queue it needs
+// no waits between queues, and on the parts' own its kernels run side by side. Which is quicker depends on the kernels,
+// so the first replays are timed in each way by turns. The first queue's replaying guards a trial.
 type graphTrial struct {
 	timers     []backend.Timer // a start and an end for each timed replay; nil once the way is chosen
 	timed      int

@@ -89,8 +89,8 @@ func (d *Device) SetGuards(v View, kept int64) error {
 	})
 }
 
-// CheckGuards says which byte outside a buffer was written, or gives "" if none was. With freeing set it also poisons the
-// buffer, unless a graph or an export still needs that.
+// CheckGuards says which byte outside a buffer was written, or gives "" if none was. With freeing set it also poisons
+// the buffer, unless a graph or an export still needs that.
 func (d *Device) CheckGuards(v View, freeing bool) (overrun string, err error) {
 	guard := d.Guard()
 	err = d.onGuarded(v, func(g guarded) error {

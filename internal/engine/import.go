@@ -70,7 +70,8 @@ func (d *Device) addImport(e *importEntry, start backend.Ref, size int64, releas
 		e.released = make(chan struct{})
 		go func() {
 			defer close(e.released)
-			_ = stream.WaitUntilStopped(context.Background(), "release of an import", uses...) // only a context's end is an error
+			// On a goroutine of its own, and with no deadline, the wait cannot fail.
+			_ = stream.WaitUntilStopped(context.Background(), "release of an import", uses...)
 			release()
 			i.mu.Lock()
 			defer i.mu.Unlock()

@@ -9,8 +9,8 @@ import (
 	"github.com/gpuyard/gpuyard/internal/errclass"
 )
 
-// openCaptures knows which goroutines are inside a capture's function. A command that one of those sends to a real queue
-// is a mistake, while any other goroutine may use the same queue meanwhile.
+// openCaptures knows which goroutines are inside a capture's function. A command that one of those sends to a real
+// queue is a mistake, while any other goroutine may use the same queue meanwhile.
 type openCaptures struct {
 	count atomic.Int64 // spares every command the look-up while no capture is open
 	by    sync.Map     // has a *capture for a goroutine's name

@@ -30,11 +30,11 @@ type Manager struct {
 	JobMu sync.Mutex
 	Job   io.Closer
 
-	routes   routes
-	captures openCaptures
-	loans    loans
-	batches  atomic.Int64 // calls of Batch in progress, on any queue
-	stretch  atomic.Int64 // counts the calls of BeginStretch
+	routes     routes
+	captures   openCaptures
+	loans      loans
+	batches    atomic.Int64 // calls of Batch in progress, on any queue
+	boundaries atomic.Int64 // counts the calls of NoteBoundary
 }
 
 // CloseJob is for a manager that takes no more calls.

@@ -71,8 +71,8 @@ func (g *Graph) usingAll(op operation) *Command {
 	return &Command{op: op, Name: &operationNames[opReplay], Operands: g.uses, graph: g}
 }
 
-// dropLastWaits takes out the waits with which the other branches end, as after a captured barrier. Their queues wait for
-// the whole replay anyway.
+// dropLastWaits takes out the waits with which the other branches end, as after a captured barrier. Their queues wait
+// for the whole replay anyway.
 func (g *Graph) dropLastWaits() {
 	continues, awaited := make([]bool, len(g.runners)), make([]bool, len(g.steps))
 	for i := len(g.steps) - 1; i > firstStep; i-- {

@@ -13,8 +13,8 @@ import (
 	"github.com/gpuyard/gpuyard/timeline"
 )
 
-// Queue is a user's queue, or the stand-in for one that a capture lends. Its methods that submit work rely on the caller
-// to have made one of the checks below, and to have checked the views.
+// Queue is a user's queue, or the stand-in for one that a capture lends. Its methods that submit work rely on the
+// caller to have made one of the checks below, and to have checked the views.
 type Queue struct {
 	*realQueue
 	sink    sink     // the runner, or on a stand-in a branch of the capture
@@ -124,7 +124,8 @@ func (q *Queue) Submit(c *Command) error { return q.sink.submit(c) }
 // Fail makes cause stick to the queue, or on a stand-in to its capture.
 func (q *Queue) Fail(cause error) { _ = q.sink.fail(cause) }
 
-// Close waits for a real queue's work and releases it. It returns the queue's failure, if it had one. It is called once.
+// Close waits for a real queue's work and releases it. It returns the queue's failure, if it had one. It is called
+// once.
 func (q *Queue) Close() error {
 	q.calls.RefuseAndWait()
 	return errors.Join(q.runner.close(), q.lanes.close())

@@ -77,7 +77,8 @@ func (g *Graph) enter() error {
 	return nil
 }
 
-// replay submits the steps. Those of the first branch go to first, and the others to the runners that they stood in for.
+// replay submits the steps. Those of the first branch go to first, and the others to the runners that they stood in
+// for.
 func (g *Graph) replay(first *runner) (err error) {
 	if g.hasForeign {
 		first.batch.begin()

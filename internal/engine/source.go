@@ -88,7 +88,8 @@ func (r *region) Free() error {
 		for _, s := range d.streamsOnCard() {
 			work = append(work, s.Latest())
 		}
-		_ = stream.WaitUntilStopped(context.Background(), "release of memory", work...) // only a context's end is an error
+		// If the caller cannot wait here, the driver still does.
+		_ = stream.WaitUntilStopped(context.Background(), "release of memory", work...)
 	}
 	return r.device.Driver.Free(r.memory)
 }

@@ -80,8 +80,8 @@ func (c *stagingClaim) take(d *Device, wanted, count int64, allocate func(size i
 	return err
 }
 
-// takeInTurn calls attempt, which calls take and keeps no chunk if it fails. It tries again, until ctx ends, for as long
-// as other calls' chunks may be what is in the way.
+// takeInTurn calls attempt, which calls take and keeps no chunk if it fails. It tries again, until ctx ends, for as
+// long as other calls' chunks may be what is in the way.
 func (c *stagingClaim) takeInTurn(ctx context.Context, attempt func() error) error {
 	err := attempt()
 	for c.full != nil {
@@ -141,8 +141,8 @@ func (r *runner) hostChunk(size int64) (View, error) {
 // errChunkInUse is a chunk that could be had only by waiting for another queue.
 var errChunkInUse = errors.New("the pinned memory on offer is still in use on another queue")
 
-// freeIfInUse frees a new chunk and returns errChunkInUse, unless other queues are done with its memory within a moment.
-// It is for a caller that can do without the chunk.
+// freeIfInUse frees a new chunk and returns errChunkInUse, unless other queues are done with its memory within a
+// moment. It is for a caller that can do without the chunk.
 func (r *runner) freeIfInUse(chunk View) error {
 	var room [4]progress.Mark
 	_, _, inherited, _ := chunk.handle.Marks(nil, room[:0]) // if the pool has closed, the chunk's first use says so

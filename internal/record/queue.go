@@ -71,7 +71,8 @@ func (q *Queue) Begin(s timeline.Span) Pending {
 		return Pending{}
 	}
 	now := backend.Now()
-	s.Device, s.Queue, s.Seq, s.Submitted = q.Device, q.ID, cmp.Or(s.Seq, q.Stream.Latest().Seq+1), cmp.Or(s.Submitted, now)
+	s.Device, s.Queue = q.Device, q.ID
+	s.Seq, s.Submitted = cmp.Or(s.Seq, q.Stream.Latest().Seq+1), cmp.Or(s.Submitted, now)
 	p := Pending{track: q.track, span: s}
 	p.follows = now-q.track.lastSubmitted < backToBack && q.track.lastSeq == s.Seq-1 && s.Kind != timeline.KindWait
 	p.first = p.timeNext(p.follows)

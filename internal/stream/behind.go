@@ -8,8 +8,8 @@ import (
 )
 
 // Work that lies behind a shut gate cannot be complete, so whoever waits for it need not ask the driver. In a chain of
-// gates over hundreds of queues, that leaves only the head of the chain polling, and wakes each link the moment that the
-// one before it opens.
+// gates over hundreds of queues, that leaves only the head of the chain polling, and wakes each link the moment that
+// the one before it opens.
 
 // gatesShut numbers the gates of all streams, in the order in which they were shut.
 var gatesShut atomic.Uint64

@@ -46,8 +46,8 @@ func (s *Stream) SubmitHeldNow() {
 	}
 }
 
-// TakeWanted gives the latest submission for which another stream had to wait for more than it needed, and forgets it. It
-// is 0 if there has been none.
+// TakeWanted gives the latest submission for which another stream had to wait for more than it needed, and forgets it.
+// It is 0 if there has been none.
 func (s *Stream) TakeWanted() uint64 {
 	if s.wanted.Load() == 0 {
 		return 0

@@ -6,9 +6,9 @@ import (
 	"github.com/gpuyard/gpuyard/internal/progress"
 )
 
-// idleWaits is a stream's latest run of submissions that did nothing but wait for one other stream. That stream need not
-// wait for them in turn. So two barriers in a row cost what one does, and a replayed step need not wait for queues that
-// only waited for it.
+// idleWaits is a stream's latest run of submissions that did nothing but wait for one other stream. That stream need
+// not wait for them in turn. So two barriers in a row cost what one does, and a replayed step need not wait for queues
+// that only waited for it.
 type idleWaits struct {
 	mu          sync.Mutex // guards the fields below
 	awaited     *progress.Clock

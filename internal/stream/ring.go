@@ -63,8 +63,8 @@ const (
 	neverCaller
 )
 
-// checkpointFor gives the earliest checkpoint that stands for a submission, which the caller releases. It may not be recorded
-// yet. It is nil if the submission is complete, or there is an error. It never waits for the submit lock.
+// checkpointFor gives the earliest checkpoint that stands for a submission, which the caller releases. It may not be
+// recorded yet. It is nil if the submission is complete, or there is an error. It never waits for the submit lock.
 func (s *Stream) checkpointFor(seq uint64, who recorder) (*checkpoint, error) {
 	if s.clock.Done() >= seq {
 		return nil, s.FailureAt(seq)
