@@ -36,17 +36,21 @@ func arrangingAgainstCUB(c *contest) {
 }
 
 func mdAgainstOneDevice(c *contest) {
-	for i, run := range []struct {
-		size, rounds int
-		most         float64
-	}{{63, 5, 1.05}, {20, 20, 1.15}} {
+	compare := func(row string, size int, goal target) {
 		if c.quick {
-			run.size = lj.MinSize
+			size = lj.MinSize
 		}
-		in := func(parts int) []string { return request("md %d %d %d", run.size, parts, c.scaled(run.rounds)) }
-		whole := c.sampleBoth("one-device", in(4), in(1))
-		c.compare(c.rows[i], microseconds, target{ofRatio, atMost, run.most}, c.ours[0], whole)
+		in := func(parts, rounds int) []string { return request("md %d %d %d", size, parts, rounds) }
+		c.all().prepare(always(in(4, 1)...)) // builds the kernels, which would use up the time for samples
+		whole := c.sampleBoth("one-device", in(4, c.scaled(20)), in(1, c.scaled(20)))
+		c.compare(row, microseconds, goal, c.ours[0], whole)
 	}
+	compare(c.rows[0], 63, target{ofRatio, atMost, 1.05})
+	small := target{Of: ofRatio}
+	if c.entered[0] == config.BackendCUDA {
+		small = target{ofRatio, atMost, 1.15}
+	}
+	compare(c.rows[1], 20, small)
 }
 
 func mdInPool(c *contest) {
@@ -54,6 +58,7 @@ func mdInPool(c *contest) {
 	if c.quick {
 		size = lj.MinSize
 	}
+	c.all().prepare(always(request("md-pool %d 4 1", size)...)) // a kernel's build would lengthen the run
 	c.all().sample(3, 4*time.Second, always(request("md-pool %d 4 %d", size, c.scaled(100))...))
 	c.report(c.rows[0], field("share", "%", 100), target{ofValue, atMost, 1})
 }

@@ -24,39 +24,42 @@ func (w *worker) md(a arguments) (_ reply, err error) {
 	}
 	liquid, err := lj.New(g, a.number(0))
 	defer func() { err = errors.Join(err, liquid.Free()) }()
-	run := func(rounds int) (err error) {
-		for i := 0; i < rounds && err == nil; i++ {
-			err = liquid.Round()
-		}
-		return errors.Join(err, g.Sync(context.Background()))
-	}
 	if err == nil {
-		err = run(5)
+		err = runRounds(g, liquid, 5)
 	}
 	if err != nil {
 		return nil, err
 	}
-	r, err := w.timed(a.number(2)*lj.StepsPerRound, func() error { return run(a.number(2)) })
+	r, err := w.timed(a.number(2)*lj.StepsPerRound, func() error { return runRounds(g, liquid, a.number(2)) })
 	if err == nil {
 		r["energy"], _, err = liquid.Measure()
 	}
 	return r, err
 }
 
-// md-pool SIZE PARTS ROUNDS gives the share of a whole run of examples/md, from empty pools, that is spent in them.
+// md-pool SIZE PARTS ROUNDS gives the share of examples/md's time loop that is spent in the pools. It starts at the
+// first step, so it takes in all their growth but that for the starting atoms and their upload.
 func (w *worker) mdInPool(a arguments) (_ reply, err error) {
 	g, err := w.splitInto(a.number(1))
 	if err != nil {
 		return nil, err
 	}
+	liquid, err := lj.New(g, a.number(0))
+	defer func() { err = errors.Join(err, liquid.Free()) }()
+	if err != nil {
+		return nil, err
+	}
 	share, err := shareIn(reflect.TypeFor[bufpool.Pool]().PkgPath(), func() error {
-		liquid, err := lj.New(g, a.number(0))
-		for i := 0; i < a.number(2) && err == nil; i++ {
-			err = liquid.Round()
-		}
-		return errors.Join(err, g.Sync(context.Background()), liquid.Free())
+		return runRounds(g, liquid, a.number(2))
 	})
 	return reply{"share": share}, err
+}
+
+func runRounds(g *group.Group, liquid *lj.Liquid, rounds int) (err error) {
+	for i := 0; i < rounds && err == nil; i++ {
+		err = liquid.Round()
+	}
+	return errors.Join(err, g.Sync(context.Background()))
 }
 
 // shareIn gives the share of run's time in which some goroutine is inside a package, whether it works, waits or is in

@@ -64,18 +64,23 @@ func (each *Buffers[T]) Resize(g *Group, length func(i int) int) error {
 			return g.conclude(call, errclass.Invalidf("the length of buffer %d is %d", i, wanted[i]))
 		}
 	}
-	// Growing comes first, since only that can be undone.
-	if err := each.resizeSome(g, wanted, func(from, to int) bool { return to > from }); err != nil {
-		return g.conclude(call, errors.Join(err, each.resizeSome(g, old, shrinks)))
+	// Whatever can fail comes first, and drops no element. A buffer that is to shrink keeps its length there, which
+	// refuses a view, and gives one that a graph holds a copy that can shrink in place.
+	for i := range *each {
+		var err error
+		if wanted[i] != old[i] {
+			(*each)[i], err = devmgr.Resize(g.queues[i], (*each)[i], max(old[i], wanted[i]))
+		}
+		if err != nil {
+			return g.conclude(call, errors.Join(err, each.shrink(g, old)))
+		}
 	}
-	return g.conclude(call, each.resizeSome(g, wanted, shrinks))
+	return g.conclude(call, each.shrink(g, wanted))
 }
 
-func shrinks(from, to int) bool { return to < from }
-
-func (each Buffers[T]) resizeSome(g *Group, lengths []int, chosen func(from, to int) bool) (err error) {
+func (each Buffers[T]) shrink(g *Group, lengths []int) (err error) {
 	for i := 0; i < len(each) && err == nil; i++ {
-		if chosen(each[i].Len(), lengths[i]) {
+		if lengths[i] < each[i].Len() {
 			each[i], err = devmgr.Resize(g.queues[i], each[i], lengths[i])
 		}
 	}

@@ -1,6 +1,7 @@
 package group_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -23,6 +24,9 @@ func TestBuffersAreResizedAllOrNotAtAll(t *testing.T) {
 	assert.ErrorIs(t, resize(1, 9, 9, -1), devmgr.ErrInvalid)
 	assert.ErrorIs(t, each.Resize(r.g, nil), devmgr.ErrInvalid)
 	assert.ErrorIs(t, each.Resize(r.first(2).g, each.Len), devmgr.ErrInvalid)
+	withView := slices.Concat(each[:3], group.Buffers[int32]{each[3].Slice(0, 2)})
+	assert.ErrorContains(t, withView.Resize(r.g, func(int) int { return 1 }), "a view")
+	copy(each, withView[:3])
 	for i, want := range [][]int32{{7, 7}, {7, 7}, {}, {7, 7}} {
 		assert.Equal(t, want, read(r, i, each[i]))
 	}
@@ -30,5 +34,10 @@ func TestBuffersAreResizedAllOrNotAtAll(t *testing.T) {
 	r.ok(resize(1, 1000, 3, 0))
 	assert.Equal(t, []int{1, 1000, 3, 0, 0}, []int{each.Len(0), each.Len(1), each.Len(2), each.Len(3), each.Len(4)})
 	assert.Equal(t, []int32{7, 7}, read(r, 1, each[1])[:2])
-	r.ok(each.Free())
+
+	r.ok(resize(9, 1_500_000, 3, 0)) // which leaves no room for a copy
+	graph, err := r.qs[1].Capture(func(q *devmgr.Queue) error { return devmgr.Fill(q, each[1], 0) })
+	assert.ErrorIs(t, resize(1, 1_499_000, 9, 0), devmgr.ErrOutOfMemory)
+	assert.Equal(t, []int{9, 1_500_000, 3}, []int{each.Len(0), each.Len(1), each.Len(2)})
+	r.ok(err, graph.Close(), each.Free())
 }

@@ -4,8 +4,9 @@
 // array.
 //
 // A call works in the order of each of the group's queues, while the caller goes on, unless it takes a Go slice or a
-// context. Any goroutine may make any call. A call that is refused for its arguments changes nothing. Once a call meets
-// a queue that has failed, all the group's queues fail, so that nobody goes on with half a result.
+// context. Any goroutine may make any call. A call that is refused for its arguments changes nothing. But if only some
+// ranks of a World refuse a collective call, other than NewRouting or [Send], the job then fails with that error. Once
+// a call meets a queue that has failed, all the group's queues fail, so that nobody goes on with half a result.
 //
 // The first reduction of each type of element blocks while its kernels are built. See docs/multi-gpu.md.
 package group

@@ -31,7 +31,7 @@ func ExchangeDuring[T any](g *Group, a *Array[T], work func() error) (err error)
 		return g.concludeCollective(call, err)
 	}
 	if work == nil {
-		return wrap(call, errNilFunction)
+		return g.concludeCollective(call, errNilFunction)
 	}
 	sides := append(make([]*devmgr.Queue, 0, usualSize), g.queues...)
 	for i := range sides {

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -92,4 +93,12 @@ func (w *world) takeRefusal() error {
 		return *refusal
 	}
 	return nil
+}
+
+// awaitRefusal waits for the world's first queue, and gives its failure or else takeRefusal.
+func (g *Group) awaitRefusal() error {
+	if err := g.queues[0].Sync(context.Background()); err != nil {
+		return err
+	}
+	return g.world.takeRefusal()
 }

@@ -2,7 +2,6 @@ package group
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -200,10 +199,9 @@ func (r *Routing) findStray(g *Group, b *bundle, to []devmgr.Buffer[int32]) erro
 
 // tradeFlows tells other ranks of the flows to their parts, and adds those to this rank's, unless any rank refuses.
 func (r *Routing) tradeFlows(g *Group, refusal error) error {
-	if err := g.queues[0].Sync(context.Background()); err != nil {
-		return err
+	if refusal = cmp.Or(g.awaitRefusal(), refusal); errors.Is(refusal, devmgr.ErrQueueFailed) {
+		return refusal
 	}
-	refusal = cmp.Or(g.world.takeRefusal(), refusal)
 	var letters []job.Letter
 	for _, f := range r.flows {
 		if _, own := g.local(f.to); !own {

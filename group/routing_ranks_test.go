@@ -66,6 +66,9 @@ func TestASendThatOneRankRefusesChangesNothing(t *testing.T) {
 	refused(orSync(r.g.Batch(func() error { return send(dst, cut(src)) })), devmgr.ErrInvalid, "the routing is for")
 	refused(orSync(withNoMemory()), devmgr.ErrOutOfMemory, "group.Send")
 
+	array, err := arrayOf[int32](r, group.Layout{Planes: 1, PlaneLen: 1}, nil), send(cut(dst), src)
+	refused(errors.Join(err, group.Download(r.g, nil, array)), devmgr.ErrInvalid, "arrive there")
+
 	// Nothing is delivered until every rank has heard, which NewRouting sees to as well.
 	assert.Equal(t, atFault, send(cut(dst), src) != nil)
 	r.ok(send(dst, src))

@@ -21,8 +21,8 @@ var callSend builtin.Call = "group.Send"
 // caller goes on, and may be captured.
 //
 // A call that any rank refuses changes nothing on any, and the group goes on working. A rank that refuses returns the
-// error. Since Send waits for no other rank, the rest have it from their next [Group.Sync] or NewRouting, and no Send
-// delivers until they have. So a program that means to recover calls Sync whenever Send returns nil.
+// error. Since Send waits for no other rank, the rest have it from their next [Group.Sync], NewRouting or Download,
+// and no Send delivers until they have. So a program that means to recover calls Sync whenever Send returns nil.
 func Send[T any](g *Group, r *Routing, dst, src []devmgr.Buffer[T]) error {
 	defer g.region(callSend).End()
 	if err := g.check(); err != nil {
@@ -37,11 +37,11 @@ func Send[T any](g *Group, r *Routing, dst, src []devmgr.Buffer[T]) error {
 	}
 	err := checkSend(g, r, dst, src)
 	if err == nil {
-		s.ends = make([]bundleEnds, len(r.bundles))
+		s.launches = make([]launches, len(r.bundles))
 		for k, b := range r.bundles {
 			for i := b.lo; i < b.hi; i++ {
-				s.ends[k].deliver.Dst[i-b.lo] = devmgr.Cast[byte](dst[i].Slice(0, r.Arrivals(i)))
-				s.ends[k].deliver.Src[i-b.lo] = devmgr.Cast[byte](src[i])
+				s.launches[k].deliver.Dst[i-b.lo] = devmgr.Cast[byte](dst[i].Slice(0, r.Arrivals(i)))
+				s.launches[k].deliver.Src[i-b.lo] = devmgr.Cast[byte](src[i])
 			}
 		}
 		err = s.run(g)
@@ -76,38 +76,38 @@ func checkSend[T any](g *Group, r *Routing, dst, src []devmgr.Buffer[T]) error {
 // one word can call the whole of it off. Within one card, that launch is all there is.
 type sending struct {
 	*Routing
-	size int          // of an element
-	ends []bundleEnds // for each bundle
+	size     int        // of an element
+	launches []launches // for each bundle
 	// These are set only in a world.
 	vote   *vote
 	detail string
 }
 
-// bundleEnds is a bundle's launches before the transport and after it. They own their scratch memory.
-type bundleEnds struct{ pack, deliver builtin.Delivery }
+// launches are a bundle's, before the transport and after it. They own their scratch memory.
+type launches struct{ pack, deliver builtin.Delivery }
 
-func (e *bundleEnds) packed() builtin.Bytes { return e.pack.Dst[0] }
+func (e *launches) packed() builtin.Bytes { return e.pack.Dst[0] }
 
 func (s *sending) run(g *Group) (err error) {
 	var t *transport
 	defer func() {
-		for k := range s.ends {
-			e := &s.ends[k]
+		for k := range s.launches {
+			e := &s.launches[k]
 			err = errors.Join(err, e.packed().Free(), Buffers[byte](e.deliver.Inbox[:]).Free(), e.deliver.Refused.Free())
 		}
 		err = errors.Join(err, t.free())
 	}()
 	// All the memory and kernels come first, so that a lack of them changes nothing.
-	for k := 0; k < len(s.ends) && err == nil; k++ {
-		err = s.prepare(g, s.bundles[k], &s.ends[k])
+	for k := 0; k < len(s.launches) && err == nil; k++ {
+		err = s.prepare(g, s.bundles[k], &s.launches[k])
 	}
 	if err == nil && (g.world != nil || len(s.flows) != 0) {
 		t, err = newTransport(g, callSend, s.detail, s.parcels(g))
 		t.vote = s.vote
 	}
-	for k := 0; k < len(s.ends) && err == nil; k++ {
+	for k := 0; k < len(s.launches) && err == nil; k++ {
 		if err = s.bundles[k].join(g); err == nil {
-			err = s.ends[k].pack.Launch(g.queues[s.bundles[k].lo])
+			err = s.launches[k].pack.Launch(g.queues[s.bundles[k].lo])
 		}
 	}
 	if err == nil && t != nil {
@@ -116,15 +116,15 @@ func (s *sending) run(g *Group) (err error) {
 	if err != nil {
 		return err
 	}
-	for k := 0; k < len(s.ends) && err == nil; k++ {
-		if err = s.ends[k].deliver.Launch(g.queues[s.bundles[k].lo]); err == nil {
+	for k := 0; k < len(s.launches) && err == nil; k++ {
+		if err = s.launches[k].deliver.Launch(g.queues[s.bundles[k].lo]); err == nil {
 			err = s.bundles[k].fork(g)
 		}
 	}
 	return g.failHalfDone(err)
 }
 
-func (s *sending) prepare(g *Group, b *bundle, e *bundleEnds) (err error) {
+func (s *sending) prepare(g *Group, b *bundle, e *launches) (err error) {
 	q := g.queues[b.lo]
 	if err := g.cores[b.lo].CheckCommand(); err != nil {
 		return err
@@ -150,17 +150,17 @@ func (s *sending) parcels(g *Group) (parcels []parcel) {
 	for _, f := range s.flows {
 		p := parcel{to: f.to, from: f.from}
 		if i, leaves := g.local(f.from); leaves {
-			p.src = s.ends[s.devices[i].bundle.number].packed().Slice(f.sentAt*s.size, (f.sentAt+f.count)*s.size)
+			p.src = s.launches[s.devices[i].bundle.number].packed().Slice(f.sentAt*s.size, (f.sentAt+f.count)*s.size)
 		}
 		if i, arrives := g.local(f.to); arrives {
 			b := s.devices[i].bundle
-			p.dst = s.ends[b.number].deliver.Inbox[i-b.lo].Slice(f.receivedAt*s.size, (f.receivedAt+f.count)*s.size)
+			p.dst = s.launches[b.number].deliver.Inbox[i-b.lo].Slice(f.receivedAt*s.size, (f.receivedAt+f.count)*s.size)
 		}
 		parcels = append(parcels, p)
 	}
 	for k, b := range s.bundles {
 		parcels = append(parcels, parcel{
-			to: s.first + b.lo, from: fromRanks, dst: devmgr.Cast[byte](s.ends[k].deliver.Refused),
+			to: s.first + b.lo, from: fromRanks, dst: devmgr.Cast[byte](s.launches[k].deliver.Refused),
 		})
 	}
 	return parcels

@@ -40,6 +40,10 @@ func Download[T any](g *Group, dst []T, src *Array[T]) error {
 		err = g.block(job.Call{Name: callDownload, Detail: src.detail}, func(t *job.Turn) error {
 			return src.collect(g, t, dst)
 		})
+		if err == nil {
+			// The call has had its place in the order, so another rank's refusal is only passed on.
+			return g.conclude(callDownload, g.awaitRefusal())
+		}
 	}
 	return g.concludeCollective(callDownload, err)
 }

@@ -49,12 +49,14 @@ func (l *Liquid) migrate() error {
 
 // move replaces an array with what arrives by a routing.
 func move[T any](g *group.Group, routing *group.Routing, array *group.Buffers[T]) error {
-	old := *array
-	*array = nil
-	if err := array.Resize(g, routing.Arrivals); err != nil {
-		return errors.Join(err, old.Free())
+	var arrived group.Buffers[T]
+	resizeErr := arrived.Resize(g, routing.Arrivals) // if this fails, Send refuses too, and so tells the other ranks
+	if err := cmp.Or(resizeErr, group.Send(g, routing, arrived, *array)); err != nil {
+		return errors.Join(err, arrived.Free())
 	}
-	return errors.Join(group.Send(g, routing, *array, old), old.Free())
+	old := *array
+	*array = arrived
+	return old.Free()
 }
 
 // sort orders a part's atoms by cell. Routings and the sort both keep the order of equals, so however the cube is
