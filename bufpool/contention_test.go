@@ -20,7 +20,7 @@ func TestFreesAndSubmissionsAreNotContention(t *testing.T) {
 			for h := range handles {
 				q.use(t, h)
 				assert.NoError(t, h.Free())
-				q.Await(q.submitted.Load())
+				assert.NoError(t, q.Await(q.submitted.Load()))
 			}
 		})
 	}

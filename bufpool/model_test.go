@@ -310,7 +310,7 @@ func TestPoolAgreesWithAModel(t *testing.T) {
 		require.Zero(t, m.source.used, "everything merges back")
 		require.Zero(t, m.pool.heap.taken)
 		for _, q := range m.queues {
-			q.Await(q.submitted.Load())
+			require.NoError(t, q.Await(q.submitted.Load()))
 		}
 		left, err := m.pool.Close()
 		require.False(t, left)
