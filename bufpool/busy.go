@@ -1,8 +1,6 @@
 package bufpool
 
 import (
-	"math"
-
 	"github.com/gpuyard/gpuyard/internal/progress"
 )
 
@@ -167,22 +165,22 @@ func (l *busyList) readyNearEnd(user *progress.Clock, within span, size int64) (
 // so the longer the wait is likely to be. It stops looking once it has reached enough.
 func (l *busyList) delay(user *progress.Clock, bytes span, enough uint64) (delay uint64) {
 	for s := l.past(bytes.lo); s != nil && s.lo < bytes.hi && delay < enough; s = s.next {
-		switch {
-		case user.RunsAfter(s.Mark):
-		case user.MayAwait(s.Clock):
+		if !user.RunsAfter(s.Mark) {
 			delay = max(delay, s.freedAt)
-		default:
-			return endless
 		}
 	}
 	return delay
 }
 
-// endless is the delay for work that the user must not be made to wait for. The pool would rather grow to its limit.
-const endless = math.MaxUint64 - 1
-
-func (l *busyList) couldDeadlock(user *progress.Clock, bytes span) bool {
-	return l.delay(user, bytes, endless) == endless
+// couldDeadlock reports whether these bytes have work on them that a queue must not be made to wait for. The pool would
+// rather grow to its limit.
+func (l *busyList) couldDeadlock(queue *progress.Clock, bytes span) bool {
+	for s := l.past(bytes.lo); s != nil && s.lo < bytes.hi; s = s.next {
+		if !queue.MayAwait(s.Clock) && !queue.RunsAfter(s.Mark) {
+			return true
+		}
+	}
+	return false
 }
 
 // waiting is how many bytes of a free block are under pending marks. It drops the complete ones.

@@ -59,18 +59,18 @@ func (p *Pool) serve(r *request) (*block, error) {
 	if errors.Is(err, errNoRoom) || errors.Is(err, ErrOutOfMemory) {
 		b, err = p.serveInShortage(r)
 	}
-	if err == nil {
-		return p.awaitEarlierUsers(b, r.user)
+	if err == nil && r.front != nil {
+		return p.awaitEarlierUsers(b, r.front.clock)
 	}
 	return b, err
 }
 
-// awaitEarlierUsers has the caller wait for the work on a taken block that user must not be made to wait for. The
+// awaitEarlierUsers has the caller wait for the work on a taken block that its queue must not be made to wait for. The
 // caller holds both locks.
-func (p *Pool) awaitEarlierUsers(b *block, user *progress.Clock) (*block, error) {
+func (p *Pool) awaitEarlierUsers(b *block, queue *progress.Clock) (*block, error) {
 	var work markSet
 	for _, m := range b.marks {
-		if !user.MayAwait(m.Clock) && !user.RunsAfter(m.Mark) {
+		if !queue.MayAwait(m.Clock) && !queue.RunsAfter(m.Mark) {
 			work.add(m.Mark)
 		}
 	}
@@ -110,7 +110,7 @@ func (p *Pool) workInTheWay(r *request) (work markSet) {
 // wouldGrowForOverlap reports whether growing for a request would only spare its queue a wait.
 func (p *Pool) wouldGrowForOverlap(r *request) bool {
 	return p.heap.mayWait && r.front != nil && r.front.mayGrowForOverlap(r.size) &&
-		p.oldestSpot(r.arena, r.user, r.size, quickScan).block != nil
+		p.oldestSpot(r.arena, r.user, nil, r.size, quickScan).block != nil
 }
 
 // grow takes new memory for a request, and some ahead of the next. It gives none back, and waits for no queue. The

@@ -55,9 +55,7 @@ func (p *Pool) take(a *arena, f *Front, user *progress.Clock, size int64) *block
 		return p.take(a, f, user, size)
 	}
 	if s.block == nil && unsuitable && f != nil && !f.mayGrowForOverlap(size) {
-		if s = p.oldestSpot(a, user, size, quickScan); s.block != nil && s.block.busy.couldDeadlock(user, s.bytes(size)) {
-			return nil
-		}
+		s = p.oldestSpot(a, user, f.clock, size, quickScan)
 	}
 	if s.block == nil {
 		return nil
@@ -155,13 +153,16 @@ func (p *Pool) readySpot(a *arena, user *progress.Clock, size int64, limit int) 
 }
 
 // oldestSpot has memory behind it, and was freed the longest ago of those where a run of memory starts or a mark ends.
-func (p *Pool) oldestSpot(a *arena, user *progress.Clock, size int64, limit int) (s spot) {
+// Unless waiter is nil, it is one that this queue can wait for with no risk of deadlock.
+func (p *Pool) oldestSpot(a *arena, user, waiter *progress.Clock, size int64, limit int) (s spot) {
 	least := uint64(math.MaxUint64)
 	p.scan(a, size, limit, func(b *block) bool {
 		for run := range b.backedRuns {
 			at, next := run.lo, b.busy.past(run.lo)
 			for tried := 0; tried <= busyScan && at+size <= run.hi; tried++ {
-				if delay := b.busy.delay(user, span{at, at + size}, least); delay < least {
+				bytes := span{at, at + size}
+				delay := b.busy.delay(user, bytes, least)
+				if delay < least && (waiter == nil || !b.busy.couldDeadlock(waiter, bytes)) {
 					s, least = spot{b, at}, delay
 				}
 				if next == nil {

@@ -138,9 +138,9 @@ func (b *block) inheritUses(marks []mark) {
 }
 
 // growInPlace adds to a buffer the start of the free block that follows it.
-func (p *Pool) growInPlace(h Handle, size, padded int64, user *progress.Clock) (Handle, error) {
+func (p *Pool) growInPlace(h Handle, size, padded int64, queue *progress.Clock) (Handle, error) {
 	b := h.lease.block
-	extension, err := p.takeAfter(b, padded, user)
+	extension, err := p.takeAfter(b, padded, queue)
 	if err != nil {
 		return Handle{}, err
 	}
@@ -161,7 +161,7 @@ func (p *Pool) growInPlace(h Handle, size, padded int64, user *progress.Clock) (
 	return resized, err
 }
 
-func (p *Pool) takeAfter(b *block, padded int64, user *progress.Clock) (*block, error) {
+func (p *Pool) takeAfter(b *block, padded int64, queue *progress.Clock) (*block, error) {
 	allowance := p.allowance()
 	p.lockBoth()
 	defer p.unlockBoth()
@@ -173,7 +173,7 @@ func (p *Pool) takeAfter(b *block, padded int64, user *progress.Clock) (*block, 
 	if !b.next.isFreeIn(b.arena) || b.size+b.next.size < padded {
 		return nil, errHemmedIn
 	}
-	if b.next.busy.couldDeadlock(user, span{b.end(), b.offset + padded}) {
+	if b.next.busy.couldDeadlock(queue, span{b.end(), b.offset + padded}) {
 		return nil, errHemmedIn
 	}
 	extension := p.heap.carve(b.next, b.end(), padded-b.size)

@@ -110,7 +110,7 @@ func (p *Pool) anySpot(r *request) (s spot) {
 		s = p.readySpot(arenas[i], r.user, r.size, fullScan)
 	}
 	for i := 0; i < len(arenas) && s.block == nil && r.front != nil; i++ {
-		s = p.oldestSpot(arenas[i], r.user, r.size, fullScan)
+		s = p.oldestSpot(arenas[i], r.user, nil, r.size, fullScan)
 	}
 	return s
 }

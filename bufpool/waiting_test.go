@@ -127,7 +127,7 @@ func TestBusyMemoryAtTheEndIsExtendedWithNoWaitOnTheHost(t *testing.T) {
 }
 
 func TestAQueueNeverWaitsForOneOutsideItsCircle(t *testing.T) {
-	eachGrowth(t, Options{Limit: 512 * mib}, func(t *testing.T, p *Pool, _ *sourceDouble) {
+	check := func(t *testing.T, p *Pool, _ *sourceDouble) {
 		producer, consumer := newQueueDouble(p), newQueueDouble(p)
 		consumer.clock.JoinCircle(1)
 		for round := range 100 {
@@ -137,7 +137,9 @@ func TestAQueueNeverWaitsForOneOutsideItsCircle(t *testing.T) {
 			consumer.use(t, h)
 			require.NoError(t, h.Free())
 		}
-	})
+	}
+	eachGrowth(t, Options{Limit: 512 * mib}, check)
+	eachGrowth(t, Options{Limit: 512 * mib, HostMemory: true}, check)
 }
 
 func TestAllocReadyGrowsPastTheBudgetAndIsRefusedRatherThanWait(t *testing.T) {

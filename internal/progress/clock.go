@@ -62,10 +62,9 @@ func (c *Clock) Queue() Queue { return c.queue }
 // JoinCircle is for a queue whose waits for queues outside some circle could deadlock. All queues start in circle 0.
 func (c *Clock) JoinCircle(circle int) { c.circle.Store(int64(circle)) }
 
-// MayAwait reports whether the queue may be made to wait for another, where its program has not asked for that. A nil
-// clock stands for the host, which may.
+// MayAwait reports whether the queue may be made to wait for another, where its program has not asked for that.
 func (c *Clock) MayAwait(other *Clock) bool {
-	return c == nil || c.circle.Load() == other.circle.Load()
+	return c.circle.Load() == other.circle.Load()
 }
 
 // Done is the number of the last submission known to be complete.
