@@ -105,6 +105,9 @@ func (b Buffer[T]) Host(ctx context.Context) ([]T, error) {
 		return nil, b.Device().wrap("Host", invalid("the buffer is in device memory; use AllocPinned, or Download"))
 	}
 	memory, err := v.HostBytes(ctx, "Host")
+	if err == nil {
+		err = v.Device().Manager.CheckDelivered()
+	}
 	if err != nil || len(memory) == 0 {
 		return nil, b.Device().wrap("Host", err)
 	}

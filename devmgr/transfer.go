@@ -48,7 +48,10 @@ func download[T any](ctx context.Context, q *Queue, dst []T, src Buffer[T]) erro
 	if err := cmp.Or(src.view().Check(q.manager()), checkLengths(len(dst), src.Len())); err != nil {
 		return err
 	}
-	return q.core().Download(ctx, bytesOf(dst), src.view())
+	if err := q.core().Download(ctx, bytesOf(dst), src.view()); err != nil {
+		return err
+	}
+	return q.core().Device().Manager.CheckDelivered()
 }
 
 func (q *Queue) checkTransfer(ctx context.Context) error {

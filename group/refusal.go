@@ -48,6 +48,9 @@ type vote struct {
 	isCast  bool
 }
 
+var errEarlierRefusal = errclass.Invalidf("it has yet to hear of an earlier refusal; to recover from one, every rank " +
+	"makes the same calls whatever they return, and then calls Group.Sync")
+
 // before gives messages that run only if no rank refuses. Each of verdicts is a word of pinned memory, which is set to
 // 0 if they run.
 func (v *vote) before(m messaging, verdicts []engine.View) messaging {
@@ -56,8 +59,8 @@ func (v *vote) before(m messaging, verdicts []engine.View) messaging {
 	m.writes = slices.Concat(m.writes, verdicts)
 	m.run = func(t *job.Turn, reads, writes [][]byte) error {
 		own := v.refusal
-		if earlier := v.world.unreported.Load(); own == nil && earlier != nil {
-			own = fmt.Errorf("its Sync has yet to report this: %w", *earlier)
+		if own == nil && v.world.unreported.Load() != nil {
+			own = errEarlierRefusal
 		}
 		refusal, err := agree(t, own)
 		var refused uint32
@@ -85,6 +88,18 @@ func (v *vote) refuse(g *Group, m messaging, refusal error) error {
 	}
 	v.refusal = refusal
 	return errors.Join(refusal, g.message(g.queues[0], v.before(m, nil)))
+}
+
+// errUndelivered marks a refusal that a download has met. Only a call of the group's ends it.
+var errUndelivered = errors.New("downloads give this error until Group.Sync has")
+
+func (m *member) unreportedRefusal() error {
+	for _, known := range m.worlds.Range {
+		if refusal := known.(*Group).world.unreported.Load(); refusal != nil {
+			return fmt.Errorf("%w; %w", *refusal, errUndelivered)
+		}
+	}
+	return nil
 }
 
 // takeRefusal is for a call that has waited for the world's first queue.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
+	"sync"
 
 	"github.com/gpuyard/gpuyard/devmgr"
 	"github.com/gpuyard/gpuyard/internal/builtin"
@@ -27,7 +27,10 @@ type Routing struct {
 	// flows are those with an end on this rank, by destination and then by sender.
 	flows []flow
 	name  string // tells the routing from a world's others, alike on every rank
-	freed atomic.Bool
+
+	// Each Send holds mu for reading, so that Free cannot cut it short. It guards freed.
+	mu    sync.RWMutex
+	freed bool
 }
 
 // routedDevice is what a routing knows of one of this rank's devices.
@@ -256,9 +259,12 @@ func (r *Routing) Free() error {
 	if r == nil {
 		return nil
 	}
-	if r.freed.Swap(true) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.freed {
 		return wrap(call, errRoutingFreed)
 	}
+	r.freed = true
 	return wrap(call, r.release())
 }
 
@@ -275,7 +281,7 @@ func (r *Routing) check(g *Group) error {
 	switch first, parts := g.Parts(); {
 	case r == nil || r.devices == nil:
 		return errclass.Invalidf("the routing is nil, or was not made by NewRouting")
-	case r.freed.Load():
+	case r.freed:
 		return errRoutingFreed
 	case first != r.first || parts != r.parts || len(g.queues) != len(r.devices):
 		return errclass.Invalidf("the routing was made for a group with other parts")

@@ -69,11 +69,20 @@ func TestASendThatOneRankRefusesChangesNothing(t *testing.T) {
 	array, err := arrayOf[int32](r, group.Layout{Planes: 1, PlaneLen: 1}, nil), send(cut(dst), src)
 	refused(errors.Join(err, group.Download(r.g, nil, array)), devmgr.ErrInvalid, "arrive there")
 
+	// No rank is given the old contents as if they had arrived.
+	if err = send(cut(dst), src); !atFault {
+		assert.ErrorContains(t, devmgr.Download(r.qs[last], make([]int64, n), dst[last]), "arrive there")
+		pinned, err := devmgr.AllocPinned[int64](r.qs[0], 1)
+		r.ok(err, devmgr.Copy(r.qs[0], pinned, dst[0].Slice(0, 1)))
+		assert.ErrorContains(t, errorOf(pinned.Host(r.ctx)), "arrive there")
+		r.ok(pinned.Free())
+	}
+	refused(orSync(err), devmgr.ErrInvalid, "arrive there")
+
 	// Nothing is delivered until every rank has heard, which NewRouting sees to as well.
-	assert.Equal(t, atFault, send(cut(dst), src) != nil)
+	err = send(cut(dst), src)
 	r.ok(send(dst, src))
-	_, err = group.NewRouting(r.g, to)
-	refused(err, devmgr.ErrInvalid, "arrive there")
+	refused(errors.Join(err, errorOf(group.NewRouting(r.g, to))), devmgr.ErrInvalid, "arrive there")
 
 	r.ok(send(dst, src), r.g.Sync(r.ctx), routing.Free())
 	for i := range dst {

@@ -3,7 +3,10 @@ package group_test
 import (
 	"math/rand/v2"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -139,4 +142,25 @@ func TestARefusedSendChangesNothing(t *testing.T) {
 	for i := range dst {
 		assert.False(t, slices.Contains(read(r, i, dst[i]), [3]int32{1}))
 	}
+}
+
+func TestFreeingARoutingCutsNoSendShort(t *testing.T) {
+	var freeing sync.WaitGroup
+	var atLaunch atomic.Pointer[func()]
+	r := newRig(t, testrig.Config(t, testrig.Host), devmgr.WithFaults(func(call devmgr.DriverCall) error {
+		if call.Name == "Launch" && atLaunch.Load() != nil {
+			(*atLaunch.Swap(nil))()
+		}
+		return nil
+	}))
+	to := [][]int32{{0}, {1}}
+	routing, err := group.NewRouting(r.g, spreadOut(r, func(part int) []int32 { return to[part] }))
+	r.ok(err)
+	atLaunch.Store(new(func() {
+		freeing.Go(func() { assert.NoError(t, routing.Free()) })
+		time.Sleep(10 * time.Millisecond) // lets Free run, if it does not wait for the Send
+	}))
+	sendsInOrder(r, routing, to, func(part, _ int) int32 { return int32(part + 1) },
+		func(send func(*group.Group) error) error { return send(r.g) })
+	freeing.Wait()
 }

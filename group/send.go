@@ -21,12 +21,17 @@ var callSend builtin.Call = "group.Send"
 // caller goes on, and may be captured.
 //
 // A call that any rank refuses changes nothing on any, and the group goes on working. A rank that refuses returns the
-// error. Since Send waits for no other rank, the rest have it from their next [Group.Sync], NewRouting or Download,
-// and no Send delivers until they have. So a program that means to recover calls Sync whenever Send returns nil.
+// error. Since Send waits for no other rank, the rest have it from their next [Group.Sync], NewRouting or Download.
+// Until then no Send delivers, and devmgr's Download and Host give that error too. To recover, every rank makes the same
+// calls whatever they return, and then calls Sync.
 func Send[T any](g *Group, r *Routing, dst, src []devmgr.Buffer[T]) error {
 	defer g.region(callSend).End()
 	if err := g.check(); err != nil {
 		return g.conclude(callSend, err)
+	}
+	if r != nil {
+		r.mu.RLock()
+		defer r.mu.RUnlock()
 	}
 	s := sending{Routing: r, size: max(sizeOf[T](), 1)}
 	if g.world != nil {

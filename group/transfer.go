@@ -1,6 +1,7 @@
 package group
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/gpuyard/gpuyard/devmgr"
@@ -88,7 +89,11 @@ func (a *Array[T]) transferPart(g *Group, i int, host []T, upload bool) error {
 	if upload {
 		return devmgr.Upload(g.queues[i], a.Interior(i), host)
 	}
-	return devmgr.Download(g.queues[i], host, a.Interior(i))
+	err := devmgr.Download(g.queues[i], host, a.Interior(i))
+	if g.world != nil && errors.Is(err, errUndelivered) {
+		return nil // the other ranks count on this one's planes, and Download reports the refusal afterwards
+	}
+	return err
 }
 
 // collect gives the whole array to the ranks whose dst is not empty.

@@ -50,6 +50,7 @@ func World(m *devmgr.Manager, queue string) (*Group, error) {
 			return g, nil
 		}
 		manager.Job = joined
+		manager.Undelivered.Store(new(joined.unreportedRefusal))
 	}
 	g, err = manager.Job.(*member).worldOf(g, queue)
 	return g, wrap(call, err)

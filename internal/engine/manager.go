@@ -29,6 +29,8 @@ type Manager struct {
 	// while a group joins. The manager closes it once its queues have stopped.
 	JobMu sync.Mutex
 	Job   io.Closer
+	// Undelivered is set once the manager has joined a job. See CheckDelivered.
+	Undelivered atomic.Pointer[func() error]
 
 	routes     routes
 	captures   openCaptures
@@ -43,6 +45,15 @@ func (m *Manager) CloseJob() error {
 		return nil
 	}
 	return m.Job.Close()
+}
+
+// CheckDelivered is for a call that has waited for data, and is about to give it to the program. It is an error if another
+// rank has called off some of the work, and the program has yet to hear of that.
+func (m *Manager) CheckDelivered() error {
+	if check := m.Undelivered.Load(); check != nil {
+		return (*check)()
+	}
+	return nil
 }
 
 // Callers gives the stacks of a program in another language, for the sites of its allocations.
