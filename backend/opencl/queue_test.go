@@ -139,6 +139,8 @@ func TestAClockThatStandsStillIsNoClock(t *testing.T) {
 
 func TestEverythingMadeIsReleased(t *testing.T) {
 	double := interpose(t)
+	barriers := double.number("barriers_with_events")
+	barriers.Store(0)
 	t.Run("work", func(t *testing.T) {
 		r := open(t, chosen(t))
 		data, e, timer := r.zeroes(4), r.event(), r.timer()
@@ -163,7 +165,7 @@ func TestEverythingMadeIsReleased(t *testing.T) {
 	} {
 		assert.Equal(t, double.calls(makers...), double.calls(release), release)
 	}
-	events := double.calls(markerCall, "clCreateUserEvent") + probesPerSync
+	events := double.calls(markerCall, "clCreateUserEvent") + int(barriers.Load()) + probesPerSync
 	if load(t).(*driver).devices[chosen(t)].takesTurns {
 		events += double.calls("clEnqueueNDRangeKernel")
 	}

@@ -19,7 +19,7 @@ typedef uintptr_t word;
 enum { INVALID_OPERATION = -59, COMMAND_TYPE = 0x11D1, COMMAND_USER = 0x1204, MAX_GATES = 4096 };
 static _Atomic word shut_gates[MAX_GATES];
 static _Atomic long gates_shut;
-_Atomic long releases_behind_gates;
+_Atomic long releases_behind_gates, barriers_with_events;
 
 static int swap_gate(word old, word new) {
 	for (int i = 0; i < MAX_GATES; i++)
@@ -44,6 +44,7 @@ static int breaks_rule_of_gates(const char *function, word first, word third) {
 #define FUNCTION(result, name, ...) \
 	word counted_##name(PARAMETERS) { \
 		calls_##name++; \
+		barriers_with_events += !strcmp(#name, "clEnqueueBarrierWithWaitList") && d; \
 		if (breaks_rule_of_gates(#name, a, c)) return releases_behind_gates++, INVALID_OPERATION; \
 		return fail_##name ? (word)fail_##name : FORWARD(name); \
 	}
