@@ -107,6 +107,7 @@ func TestATimerOnAnAdoptedQueueMeasuresTheOwnersWorkOnTheDevice(t *testing.T) {
 	withOwner(t, func(l, owner *lab) {
 		const held = 30 * time.Millisecond
 		q := l.adopt(owner.q)
+		owner.busy(owner.q, 0) // building its kernel later could pass for the time on the device
 		timer, err := q.NewTimer()
 		l.ok(err, timer.Start())
 		l.sync(q)

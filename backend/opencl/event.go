@@ -53,10 +53,10 @@ type event struct{ handle C.cl_event }
 
 func eventOf(e backend.Event) *event { return cgo.Handle(e).Value().(*event) }
 
-// record may use a barrier, which on a queue that runs in order means what a marker does.
-func (e *event) record(d *device, queue C.cl_command_queue) error {
+// record may use a barrier, which on a queue that runs in order means what a marker does, but has no true times.
+func (e *event) record(queue C.cl_command_queue, barrier bool) error {
 	call, asBarrier := markerCall, C.int(0)
-	if d.markersWaitForAll {
+	if barrier {
 		call, asBarrier = "clEnqueueBarrierWithWaitList", 1
 	}
 	r := C.record(queue, e.handle, asBarrier)
@@ -127,12 +127,12 @@ func (q *queue) stamp(t *timer) error {
 	}
 	// Recording flushes both queues.
 	var reached, seen event
-	err := reached.record(q.context.device, q.current)
+	err := reached.record(q.current, q.context.device.markersWaitForAll)
 	if err == nil {
 		err = cmp.Or(holdUntil(q.witness, reached.handle), releaseEvent(reached.handle))
 	}
 	if err == nil {
-		err = seen.record(q.context.device, q.witness)
+		err = seen.record(q.witness, false)
 	}
 	if err != nil {
 		return err
@@ -148,7 +148,7 @@ func (q *queue) Record(e backend.Event) error {
 	if err != nil {
 		return err
 	}
-	return eventOf(e).record(q.context.device, q.current)
+	return eventOf(e).record(q.current, q.context.device.markersWaitForAll)
 }
 
 func (q *queue) Wait(e backend.Event) error { return q.hold(eventOf(e).handle) }

@@ -127,7 +127,7 @@ func (q *queue) moveTo(next C.cl_command_queue) error {
 	}
 	// The driver may block behind a gate, so the lock that OpenGate needs is not held.
 	var handOver event
-	if err := handOver.record(q.context.device, q.current); err != nil {
+	if err := handOver.record(q.current, q.context.device.markersWaitForAll); err != nil {
 		return err
 	}
 	err := cmp.Or(holdUntil(next, handOver.handle), releaseEvent(handOver.handle))
