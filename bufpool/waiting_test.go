@@ -129,7 +129,7 @@ func TestBusyMemoryAtTheEndIsExtendedWithNoWaitOnTheHost(t *testing.T) {
 func TestAQueueNeverWaitsForOneOutsideItsCircle(t *testing.T) {
 	check := func(t *testing.T, p *Pool, _ *sourceDouble) {
 		producer, consumer := newQueueDouble(p), newQueueDouble(p)
-		consumer.clock.JoinCircle(1)
+		consumer.clock.JoinCircle(consumer.clock)
 		for round := range 100 {
 			h := producer.alloc(t, 16*mib)
 			require.Empty(t, producer.use(t, h))

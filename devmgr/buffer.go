@@ -106,7 +106,7 @@ func (b Buffer[T]) Host(ctx context.Context) ([]T, error) {
 	}
 	memory, err := v.HostBytes(ctx, "Host")
 	if err == nil {
-		err = v.Device().Manager.CheckDelivered()
+		err = v.Device().Manager.CheckDelivered(v.Maker())
 	}
 	if err != nil || len(memory) == 0 {
 		return nil, b.Device().wrap("Host", err)

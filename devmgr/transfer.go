@@ -51,7 +51,7 @@ func download[T any](ctx context.Context, q *Queue, dst []T, src Buffer[T]) erro
 	if err := q.core().Download(ctx, bytesOf(dst), src.view()); err != nil {
 		return err
 	}
-	return q.core().Device().Manager.CheckDelivered()
+	return q.core().Device().Manager.CheckDelivered(q.core().Stream())
 }
 
 func (q *Queue) checkTransfer(ctx context.Context) error {

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"github.com/gpuyard/gpuyard/internal/engine"
 	"github.com/gpuyard/gpuyard/internal/errclass"
 	"github.com/gpuyard/gpuyard/internal/job"
+	"github.com/gpuyard/gpuyard/internal/stream"
 )
 
 // refusalClasses are those that one rank's refusal keeps on the others. The last stands for any other.
@@ -91,15 +93,22 @@ func (v *vote) refuse(g *Group, m messaging, refusal error) error {
 }
 
 // errUndelivered marks a refusal that a download has met. Only a call of the group's ends it.
-var errUndelivered = errors.New("downloads give this error until Group.Sync has")
+var errUndelivered = errors.New("downloads give this error until that group's Sync has")
 
-func (m *member) unreportedRefusal() error {
+// unreportedRefusal is that of the stream's own world. A stream of no world may have read the data of any.
+func (m *member) unreportedRefusal(s *stream.Stream) (err error) {
 	for _, known := range m.worlds.Range {
-		if refusal := known.(*Group).world.unreported.Load(); refusal != nil {
-			return fmt.Errorf("%w; %w", *refusal, errUndelivered)
+		g := known.(*Group)
+		var its error
+		if refusal := g.world.unreported.Load(); refusal != nil {
+			its = fmt.Errorf("in world %q, %w; %w", g.world.queue, *refusal, errUndelivered)
 		}
+		if slices.ContainsFunc(g.cores, func(q *engine.Queue) bool { return q.Stream() == s }) {
+			return its
+		}
+		err = cmp.Or(err, its)
 	}
-	return nil
+	return err
 }
 
 // takeRefusal is for a call that has waited for the world's first queue.

@@ -69,13 +69,15 @@ func TestASendThatOneRankRefusesChangesNothing(t *testing.T) {
 	array, err := arrayOf[int32](r, group.Layout{Planes: 1, PlaneLen: 1}, nil), send(cut(dst), src)
 	refused(errors.Join(err, group.Download(r.g, nil, array)), devmgr.ErrInvalid, "arrive there")
 
-	// No rank is given the old contents as if they had arrived.
+	// No rank is given the old contents as if they had arrived, and another world goes on.
+	aside, err := group.World(r.m, "copy")
+	r.ok(err)
 	if err = send(cut(dst), src); !atFault {
 		assert.ErrorContains(t, devmgr.Download(r.qs[last], make([]int64, n), dst[last]), "arrive there")
 		pinned, err := devmgr.AllocPinned[int64](r.qs[0], 1)
 		r.ok(err, devmgr.Copy(r.qs[0], pinned, dst[0].Slice(0, 1)))
 		assert.ErrorContains(t, errorOf(pinned.Host(r.ctx)), "arrive there")
-		r.ok(pinned.Free())
+		r.ok(pinned.Free(), devmgr.Download(aside.Queues()[0], make([]int64, 1), src[0].Slice(0, 1)))
 	}
 	refused(orSync(err), devmgr.ErrInvalid, "arrive there")
 

@@ -123,6 +123,7 @@ func (m *member) Close() error {
 
 // separateWorlds keeps the pools from making one world's queue wait for memory that another's still uses. Ranks may run
 // their worlds' calls in different orders, so each rank could then wait for a message that the other never comes to.
+// Such a wait could also pass through a queue of no world, so each of those is kept to itself.
 func (m *member) separateWorlds() {
 	var worlds []*Group
 	for _, known := range m.worlds.Range {
@@ -131,9 +132,12 @@ func (m *member) separateWorlds() {
 	if len(worlds) < 2 {
 		return
 	}
+	for _, d := range m.manager.Devices {
+		d.Streams.Separate()
+	}
 	for _, g := range worlds {
 		for _, core := range g.cores {
-			core.Stream().Clock().JoinCircle(1 + g.cores[0].Stream().ID())
+			core.Stream().Clock().JoinCircle(g.cores[0].Stream().Clock())
 		}
 	}
 }

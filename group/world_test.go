@@ -280,6 +280,19 @@ func TestRanksMayRunAheadInDifferentWorlds(t *testing.T) {
 		}
 		r.ok(scope.Free())
 	}
+	// Nor may two queues of no world pass memory on, since each may be waiting for a world.
+	release := r.hold(0)
+	for range 2 {
+		helper, err := r.m.Devices()[0].NewQueue(devmgr.QueueOptions{})
+		r.ok(err, helper.After(r.qs[0]))
+		var scope devmgr.Scope
+		for range 20 {
+			b, err := devmgr.AllocIn[int32](&scope, helper, 1<<20)
+			r.ok(err, devmgr.Fill(helper, b, 1))
+		}
+		r.ok(scope.Free())
+	}
+	release()
 	require.Zero(t, r.m.Devices()[0].Stats().PoolWaits)
 	r.ok(r.g.Sync(r.ctx), other.Sync(r.ctx))
 }

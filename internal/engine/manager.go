@@ -10,6 +10,7 @@ import (
 	"github.com/gpuyard/gpuyard/backend"
 	"github.com/gpuyard/gpuyard/config"
 	"github.com/gpuyard/gpuyard/internal/record"
+	"github.com/gpuyard/gpuyard/internal/stream"
 )
 
 // Manager is what the devices of one devmgr.Manager have in common. Config, Warn and Devices do not change once a
@@ -30,7 +31,7 @@ type Manager struct {
 	JobMu sync.Mutex
 	Job   io.Closer
 	// Undelivered is set once the manager has joined a job. See CheckDelivered.
-	Undelivered atomic.Pointer[func() error]
+	Undelivered atomic.Pointer[func(*stream.Stream) error]
 
 	routes     routes
 	captures   openCaptures
@@ -47,11 +48,11 @@ func (m *Manager) CloseJob() error {
 	return m.Job.Close()
 }
 
-// CheckDelivered is for a call that has waited for data, and is about to give it to the program. It is an error if another
-// rank has called off some of the work, and the program has yet to hear of that.
-func (m *Manager) CheckDelivered() error {
+// CheckDelivered is for a call that has waited for a stream's data, and is about to give it to the program. It is an
+// error if another rank has called off some of the work, and the program has yet to hear of that.
+func (m *Manager) CheckDelivered(s *stream.Stream) error {
 	if check := m.Undelivered.Load(); check != nil {
-		return (*check)()
+		return (*check)(s)
 	}
 	return nil
 }

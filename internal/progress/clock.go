@@ -24,7 +24,7 @@ type Clock struct {
 	// firstFailed is the first submission that may have failed, or 0 while the queue has not.
 	firstFailed atomic.Uint64
 	awaited     atomic.Pointer[[]*awaited]
-	circle      atomic.Int64 // see JoinCircle
+	circle      atomic.Pointer[Clock] // see JoinCircle
 }
 
 // awaited is what a queue's future submissions run after, of the work of one other queue.
@@ -59,8 +59,9 @@ func NewClock(queue Queue) *Clock {
 // Queue is what NewClock was given.
 func (c *Clock) Queue() Queue { return c.queue }
 
-// JoinCircle is for a queue whose waits for queues outside some circle could deadlock. All queues start in circle 0.
-func (c *Clock) JoinCircle(circle int) { c.circle.Store(int64(circle)) }
+// JoinCircle is for a queue whose waits for queues outside some circle could deadlock. A circle is known by one of its
+// members. The queues that have joined none are a circle too.
+func (c *Clock) JoinCircle(member *Clock) { c.circle.Store(member) }
 
 // MayAwait reports whether the queue may be made to wait for another, where its program has not asked for that.
 func (c *Clock) MayAwait(other *Clock) bool {

@@ -26,10 +26,11 @@ type Device struct {
 	lingering sync.WaitGroup
 
 	// mu guards the fields below.
-	mu      sync.Mutex
-	streams []*Stream
-	made    int
-	lateErr error // from releasing the events of lingering streams
+	mu       sync.Mutex
+	streams  []*Stream
+	made     int
+	separate bool  // see Separate
+	lateErr  error // from releasing the events of lingering streams
 }
 
 // Streams lists the open streams, oldest first.
@@ -60,4 +61,15 @@ func (d *Device) Close() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.lateErr
+}
+
+// Separate puts each of the device's streams, and each later one, in a circle of its own, as
+// progress.Clock.JoinCircle describes.
+func (d *Device) Separate() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for i := 0; i < len(d.streams) && !d.separate; i++ {
+		d.streams[i].clock.JoinCircle(d.streams[i].clock)
+	}
+	d.separate = true
 }

@@ -69,6 +69,9 @@ func (d *Device) New(native *driver.Queue, name string) *Stream {
 	s.timeline = record.Queue{
 		Switch: d.Timeline, Device: d.Index, ID: d.made, Name: name, Driver: d.Driver, Native: native, Stream: s,
 	}
+	if d.separate {
+		s.clock.JoinCircle(s.clock)
+	}
 	d.made++
 	d.streams = append(d.streams, s)
 	return s
