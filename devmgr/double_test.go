@@ -195,7 +195,10 @@ func TestCloseLeavesPeerAccessEnabled(t *testing.T) {
 func TestAFaultSticksToItsDeviceAndSparesTheOthers(t *testing.T) {
 	labOnDouble(t, "double", cudadouble.Options{Devices: 2}, func(l *lab) {
 		b := holding(l, l.q, []uint32{1, 2})
-		l.ok(l.q.Launch(l.kernel(l.q, "add"), devmgr.Range(gib), b, b, uint32(1), uint32(gib)))
+		// The kernel may fault before Launch has recorded its event, and then Launch reports it too.
+		if err := l.q.Launch(l.kernel(l.q, "add"), devmgr.Range(gib), b, b, uint32(1), uint32(gib)); err != nil {
+			assert.ErrorIs(l, err, devmgr.ErrQueueFailed)
+		}
 		refusal(l, l.q.Sync(background), devmgr.ErrQueueFailed, `device 0 \(cuda:0`, `\(700\)`, "recent kernels.*add")
 		refusesEveryCommand(l, l.q, b, devmgr.ErrQueueFailed, `\(700\)`)
 		refusal(l, devmgr.Fill(l.side, b, 1), devmgr.ErrQueueFailed, `add on "compute"`)
